@@ -1,0 +1,77 @@
+// Package transport is the contract between the engine and whatever carries its bytes,
+// and the rule that chooses among carriers.
+//
+// A transport knows nothing of the wire protocol. It supplies reliable, ordered byte streams
+// that never block. Abilities beyond that are optional interfaces, resolved once per connection.
+package transport
+
+import "context"
+
+// A Conn is a reliable, ordered, two-way byte stream. No method blocks.
+//
+// The engine never calls two methods of one Conn at once, but it does call them while another
+// goroutine is in the driver's Poll or in a method of another Conn.
+// An error from any method means that the stream is broken for good.
+type Conn interface {
+	// Send takes as much of head, and then of body, as fits, and returns the total that it took.
+	// What it took is delivered with no further call, and neither slice is kept.
+	// After a short count, the handler is called when there is room again.
+	Send(head, body []byte) (int, error)
+
+	// Peek returns some of the bytes that have arrived, or none. Message boundaries are not kept.
+	// The bytes stay valid until Consume, and a faulty peer may still be able to change them.
+	// After an empty result, the handler is called when more arrive.
+	Peek() ([]byte, error)
+
+	// Consume discards the first n bytes of the last Peek.
+	Consume(n int)
+
+	// Watch names the handler that Poll calls for this stream. It is called once, before the rest.
+	Watch(h Handler)
+
+	// Close releases the stream. What Send took still reaches a peer that is alive, provided
+	// that the driver is polled until its own Close. Afterwards no buffer of the caller is touched.
+	Close()
+}
+
+// A Handler is told that its Conn may have bytes, room, completions or an error.
+// Spurious calls are harmless.
+type Handler interface {
+	// Ready may call any method of the Conn, so a driver holds no lock of the Conn's around it.
+	Ready()
+}
+
+// A Driver makes and polls the connections of one transport for one rank.
+//
+// Dial and Answer may be called concurrently with anything. Poll and Arm are called by one
+// goroutine at a time.
+type Driver interface {
+	// Dial connects to a rank, and may block until ctx ends. exchange carries an offer to that
+	// rank's Answer over an authenticated link, and returns its reply.
+	Dial(ctx context.Context, rank int, exchange Exchange) (Conn, error)
+
+	// Answer is the other end of Dial. It must not wait for the peer.
+	Answer(rank int, offer []byte) (conn Conn, reply []byte, err error)
+
+	// Poll calls the handler of each connection that needs it, and reports whether there was one.
+	Poll() bool
+
+	// Arm asks that WakeFD become readable at the next event. It returns false if one is
+	// already waiting, in which case the caller polls instead of sleeping.
+	Arm() bool
+
+	// WakeFD is the descriptor that the agent sleeps on. Poll or Arm drains it.
+	WakeFD() int
+
+	// Close lets the connections' last bytes leave, for as long as ctx allows, and releases everything.
+	Close(ctx context.Context)
+}
+
+// Exchange carries a few bytes to the peer's [Driver.Answer] and returns the reply.
+type Exchange func(offer []byte) (reply []byte, err error)
+
+// A DirectReader is a Conn that can deliver bulk data without passing it through its own buffer.
+type DirectReader interface {
+	// ReadInto is Peek, a copy to dst and Consume. Only call it when the last Peek is used up.
+	ReadInto(dst []byte) (int, error)
+}
