@@ -1,0 +1,23 @@
+package verbs
+
+import (
+	"fmt"
+	"log/slog"
+
+	"github.com/farside/farside/internal/config"
+	"github.com/farside/farside/internal/transport"
+	"github.com/farside/farside/memhooks"
+)
+
+var errNoCgo = fmt.Errorf("%w: this program was built with CGO_ENABLED=0", ErrUnavailable)
+
+// Devices fails, since libibverbs cannot be loaded without cgo.
+func Devices() ([]Device, error) { return nil, errNoCgo }
+
+// Probe fails, since libibverbs cannot be loaded without cgo.
+func Probe(*config.Settings) error { return errNoCgo }
+
+// Open fails, since libibverbs cannot be loaded without cgo.
+func Open(*config.Settings, *memhooks.Hooks, *slog.Logger) (transport.Driver, error) {
+	return nil, errNoCgo
+}
