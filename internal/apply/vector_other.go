@@ -1,0 +1,5 @@
+package apply
+
+func copyVector(_, _ []byte) bool { return false }
+
+func combineVector(_ Op, _ Type, _, _, _ []byte) int { return 0 }
