@@ -1,0 +1,31 @@
+package sys
+
+import (
+	"runtime"
+	"unsafe"
+)
+
+// OnStack reports whether b lies on the calling goroutine's stack, which can move at any call.
+// It does not make b escape.
+func OnStack(b []byte) bool { return onStack(unsafe.SliceData(b)) }
+
+// onStack compares p with the stack bounds at the start of the runtime's g, whose place cgo also
+// relies on. It is assembly so that the stack cannot move between reading p and reading them.
+//
+//go:noescape
+func onStack(p *byte) bool
+
+// Unescaped returns b in a way that escape analysis cannot follow, so that keeping the result does
+// not force every caller's buffer onto the heap. b must not be on the stack: see [OnStack].
+//
+//go:nocheckptr
+func Unescaped(b []byte) []byte {
+	address := uintptr(unsafe.Pointer(unsafe.SliceData(b)))
+	hidden := *(**byte)(unsafe.Pointer(&address))
+	runtime.KeepAlive(unsafe.SliceData(b)) // until hidden holds it
+	return unsafe.Slice(hidden, cap(b))[:len(b)]
+}
+
+// Address returns the address of b's first byte. It does not make b escape, so for memory on a
+// stack the answer may be stale at once.
+func Address(b []byte) uint64 { return uint64(uintptr(unsafe.Pointer(unsafe.SliceData(b)))) }

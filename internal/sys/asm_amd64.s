@@ -1,0 +1,18 @@
+#include "textflag.h"
+
+// func Pause()
+TEXT ·Pause(SB), NOSPLIT, $0-0
+	PAUSE
+	RET
+
+// func onStack(p *byte) bool
+TEXT ·onStack(SB), NOSPLIT, $0-9
+	MOVQ  TLS, CX
+	MOVQ  0(CX)(TLS*1), CX // g
+	MOVQ  p+0(FP), AX
+	MOVQ  8(CX), DX        // g.stack.hi
+	SUBQ  0(CX), AX        // g.stack.lo
+	SUBQ  0(CX), DX
+	CMPQ  AX, DX
+	SETCS ret+8(FP)
+	RET
