@@ -1,0 +1,195 @@
+package bootstrap
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/farside/farside/internal/config"
+	"github.com/farside/farside/internal/pmi"
+	"github.com/farside/farside/internal/status"
+)
+
+// grace is how long a rank of a failed job has to return errors and flush its output.
+const grace = 400 * time.Millisecond
+
+// launcher is one way of reaching the other ranks.
+type launcher interface {
+	join(s *Session, settings *config.Settings) error
+	// allgather gives up after patience, unless that is zero.
+	allgather(dst, src []byte, patience time.Duration) error
+	leave() error
+	// abort and lost tell the others that the job ends. They do not block.
+	abort(status int, cause string)
+	lost(rank int, cause string)
+	// die ends this process, and the rest of the job if nothing else will. It is called once the grace is over.
+	die(status int, cause error)
+}
+
+// Session is this process's membership of its job.
+type Session struct {
+	rank, size int
+	via        launcher
+
+	mu       sync.Mutex // orders joining, exchanging and leaving
+	users    int        // Joins not yet matched by a Leave
+	patience time.Duration
+
+	report atomic.Pointer[func() status.Report]
+
+	failing sync.Once
+	failed  chan struct{}
+	cause   error // set before failed is closed
+}
+
+// process holds the one session, because the launcher's connection belongs to the process.
+var process struct {
+	sync.Mutex
+	session *Session
+}
+
+// Join finds this process's launcher from the environment. With none, the job has one rank.
+// Every Join is matched by one Leave, and a process may join again afterwards.
+func Join(settings *config.Settings) (*Session, error) {
+	process.Lock()
+	defer process.Unlock()
+	if process.session == nil {
+		found, err := discover(os.Getenv)
+		if err != nil {
+			return nil, err
+		}
+		process.session = found
+	}
+	if err := process.session.join(settings); err != nil {
+		return nil, err
+	}
+	return process.session, nil
+}
+
+func newSession(rank, size int, via launcher) *Session {
+	return &Session{rank: rank, size: size, via: via, failed: make(chan struct{})}
+}
+
+func (s *Session) join(settings *config.Settings) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.users == 0 {
+		s.patience = config.StartTimeout.Get(settings)
+		if err := s.via.join(s, settings); err != nil {
+			return fmt.Errorf("rank %d cannot join its job: %w", s.rank, err)
+		}
+	}
+	s.users++
+	return nil
+}
+
+// Rank is this process's number, from 0.
+func (s *Session) Rank() int { return s.rank }
+
+// Size is the number of ranks in the job.
+func (s *Session) Size() int { return s.size }
+
+var errLeft = errors.New("this rank has left its job")
+
+// Allgather implements [Group]. The first one after Join waits no longer than start_timeout.
+func (s *Session) Allgather(dst, src []byte) error {
+	if err := CheckAllgather(dst, src, s.size); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.users == 0 {
+		return errLeft
+	}
+	if err := s.Err(); err != nil {
+		return err
+	}
+	patience := s.patience
+	s.patience = 0
+	return s.via.allgather(dst, src, patience)
+}
+
+// CheckAllgather reports arguments that do not fit an allgather among size ranks.
+func CheckAllgather(dst, src []byte, size int) error {
+	switch {
+	case len(src) > pmi.MaxContribution:
+		return fmt.Errorf("allgather: a block of %d bytes is over the limit of %d", len(src), pmi.MaxContribution)
+	case len(dst) != len(src)*size:
+		return fmt.Errorf("allgather: %d blocks of %d bytes do not make the destination's %d", size, len(src), len(dst))
+	}
+	return nil
+}
+
+// Leave says that this rank has closed cleanly. To exit without it, even with status 0, fails the job.
+func (s *Session) Leave() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.users == 0 {
+		return errLeft
+	}
+	if s.users--; s.users > 0 {
+		return nil
+	}
+	s.report.Store(nil)
+	return s.via.leave()
+}
+
+// Abort ends the job with status, which may be 0. It returns at once, and every rank, this one included,
+// then has about half a second to live. Only a job's first failure counts. With no launcher, Abort does nothing.
+func (s *Session) Abort(status int, cause string) {
+	if s.via != (alone{}) {
+		s.fail(status, errors.New(cause), func() { s.via.abort(status, cause) })
+	}
+}
+
+// Lost is like Abort with status 1, from a rank that only saw another one die or fall silent.
+// The launcher blames that rank, or whatever made it fail.
+func (s *Session) Lost(rank int, cause string) {
+	if s.via != (alone{}) {
+		s.fail(1, errors.New(cause), func() { s.via.lost(rank, cause) })
+	}
+}
+
+// fail acts on the first failure only: what follows it is an echo, and the launcher must not hear of that.
+func (s *Session) fail(status int, cause error, announce func()) {
+	s.failing.Do(func() {
+		announce()
+		s.cause = cause
+		close(s.failed)
+		time.AfterFunc(grace, func() { s.via.die(status, cause) })
+	})
+}
+
+// Failed implements [Failing].
+func (s *Session) Failed() <-chan struct{} { return s.failed }
+
+// Err returns why the job has failed, or nil.
+func (s *Session) Err() error {
+	select {
+	case <-s.failed:
+		return s.cause
+	default:
+		return nil
+	}
+}
+
+// Serve answers the launcher's status queries with report, until Leave. It is called on another goroutine.
+func (s *Session) Serve(report func() status.Report) { s.report.Store(&report) }
+
+// listener lets a pmi.Link reach its session.
+type listener struct{ *Session }
+
+func (l listener) JobFailed(status int, cause error) { l.fail(status, cause, func() {}) }
+
+func (l listener) Report() []byte {
+	var r status.Report
+	if report := l.report.Load(); report != nil && *report != nil {
+		r = (*report)()
+	}
+	encoded, _ := json.Marshal(r) // a Report always encodes
+	return encoded
+}

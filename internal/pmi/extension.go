@@ -1,0 +1,31 @@
+package pmi
+
+import "time"
+
+// version changes whenever the extension does.
+const version = 1
+
+// The extension. Only an allgather is answered, so joining and leaving cost no round trip.
+const (
+	// From a rank.
+	cmdJoin      = "farside_join"      // version, survive, timeout
+	cmdLeave     = "farside_leave"     //
+	cmdAllgather = "farside_allgather" // value
+	cmdLate      = "farside_late"      // waited: the allgather has outlasted start_timeout
+	cmdAbort     = "farside_abort"     // status, cause, at
+	cmdLost      = "farside_lost"      // rank, cause, at
+	cmdReport    = "farside_report"    // id, value
+
+	// From the server.
+	cmdGathered = "farside_gathered" // value, or cause
+	cmdQuery    = "farside_query"    // id
+	cmdFailed   = "farside_failed"   // status, cause
+)
+
+// Policy is how a rank wants its launcher to treat failures.
+type Policy struct {
+	// Survive lets this rank run on when another one dies.
+	Survive bool
+	// PeerTimeout is how long this rank may stay stopped. Zero means for ever.
+	PeerTimeout time.Duration
+}

@@ -1,0 +1,186 @@
+package pmi
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"time"
+)
+
+// Conn is a stream whose reads can be interrupted.
+type Conn interface {
+	io.ReadWriter
+	SetReadDeadline(time.Time) error
+}
+
+// Listener receives what the server says unasked. Its methods are called on the link's own goroutine.
+type Listener interface {
+	// Report describes this rank, or returns nil if it cannot.
+	Report() []byte
+	// JobFailed is called when the server says so, and when the connection ends.
+	JobFailed(status int, cause error)
+}
+
+// ErrHangUp means that the server has gone.
+var ErrHangUp = errors.New("the connection to the launcher has closed")
+
+// Link is one rank's side of the extension. It may join and leave any number of times.
+// Join, Leave and Allgather must not overlap each other; Abort and Lost may overlap anything.
+type Link struct {
+	conn    Conn
+	lines   *LineReader
+	sending sync.Mutex
+
+	gathered chan message
+	broken   chan struct{} // closed once no answer can come
+	cause    error         // set before broken is closed
+	stopped  chan struct{} // closed when the reading goroutine returns
+}
+
+// NewLink wraps the connection of a rank in a job of that size.
+func NewLink(conn Conn, size int) *Link {
+	return &Link{
+		conn:     conn,
+		lines:    NewLineReader(conn, maxReply(size)),
+		gathered: make(chan message, 1),
+		broken:   make(chan struct{}),
+	}
+}
+
+func (l *Link) send(m message) error {
+	l.sending.Lock()
+	defer l.sending.Unlock()
+	if _, err := l.conn.Write(m.line()); err != nil {
+		return fmt.Errorf("%w: %w", ErrHangUp, err)
+	}
+	return nil
+}
+
+// Join announces this rank, and listens to the server until Leave.
+func (l *Link) Join(p Policy, to Listener) error {
+	select {
+	case <-l.broken:
+		return l.cause
+	default:
+	}
+	m := command(cmdJoin).withInt("version", version).withInt("timeout", int64(p.PeerTimeout))
+	if p.Survive {
+		m = m.with("survive", "1")
+	}
+	if err := errors.Join(l.conn.SetReadDeadline(time.Time{}), l.send(m)); err != nil {
+		return err
+	}
+	l.stopped = make(chan struct{})
+	go l.listen(to)
+	return nil
+}
+
+// Leave says that this rank may exit, and stops listening.
+func (l *Link) Leave() error {
+	err := l.send(command(cmdLeave))
+	if err := l.conn.SetReadDeadline(time.Unix(1, 0)); err != nil {
+		return err
+	}
+	<-l.stopped
+	return err
+}
+
+func (l *Link) listen(to Listener) {
+	defer close(l.stopped)
+	status, err := l.dispatch(to)
+	if !errors.Is(err, os.ErrDeadlineExceeded) {
+		l.cause = err
+		to.JobFailed(status, err)
+		close(l.broken)
+	}
+}
+
+// dispatch handles the server's messages until the job or the connection ends.
+func (l *Link) dispatch(to Listener) (status int, cause error) {
+	for {
+		line, err := l.lines.Next()
+		if err != nil {
+			return 1, fmt.Errorf("%w: %w", ErrHangUp, err)
+		}
+		m, err := parse(line)
+		if err != nil {
+			return 1, err
+		}
+		switch d := (decoder{message: m}); m.cmd {
+		case cmdGathered:
+			select {
+			case l.gathered <- m:
+			default:
+				return 1, fmt.Errorf("%w: an answer that was not asked for", ErrProtocol)
+			}
+		case cmdQuery:
+			// Report may block on a rank that is stuck, and the news of a failure must still arrive.
+			go func() { _ = l.send(command(cmdReport).with("id", m.get("id")).withBytes("value", fit(to.Report()))) }()
+		case cmdFailed:
+			return int(d.int("status")), errors.New(d.text("cause"))
+		default:
+			return 1, fmt.Errorf("%w: unexpected command %.40q", ErrProtocol, m.cmd)
+		}
+	}
+}
+
+// fit drops a report that the server would refuse.
+func fit(report []byte) []byte {
+	if len(report) > MaxContribution {
+		return nil
+	}
+	return report
+}
+
+// Allgather takes one round trip. If patience is not zero and runs out, the server ends the job and names the late ranks.
+func (l *Link) Allgather(dst, src []byte, patience time.Duration) error {
+	if err := l.send(command(cmdAllgather).withBytes("value", src)); err != nil {
+		return err
+	}
+	if patience > 0 {
+		late := time.AfterFunc(patience, func() { _ = l.send(command(cmdLate).withInt("waited", int64(patience))) })
+		defer late.Stop()
+	}
+	select {
+	case m := <-l.gathered:
+		return unpack(dst, m)
+	case <-l.broken:
+	}
+	select {
+	case m := <-l.gathered: // it came before the bad news
+		return unpack(dst, m)
+	default:
+		return l.cause
+	}
+}
+
+func unpack(dst []byte, m message) error {
+	d := decoder{message: m}
+	if cause := d.text("cause"); cause != "" {
+		return errors.New(cause)
+	}
+	all := d.bytes("value")
+	if d.err == nil && len(all) != len(dst) {
+		return fmt.Errorf("%w: gathered %d bytes, not %d", ErrProtocol, len(all), len(dst))
+	}
+	copy(dst, all)
+	return d.err
+}
+
+// Abort says that the job must end with this status.
+func (l *Link) Abort(status int, cause string) error {
+	return l.send(stamped(cmdAbort, cause).withInt("status", int64(status)))
+}
+
+// Lost says that the job must end because another rank died or fell silent.
+func (l *Link) Lost(rank int, cause string) error {
+	return l.send(stamped(cmdLost, cause).withInt("rank", int64(rank)))
+}
+
+// stamped notes the time, because the server may read two ranks' connections in either order.
+func stamped(cmd, cause string) message {
+	const maxCause = 16 << 10
+	return command(cmd).withInt("at", time.Now().UnixNano()).withText("cause", cause[:min(len(cause), maxCause)])
+}

@@ -1,0 +1,149 @@
+package pmi
+
+import (
+	"fmt"
+	"time"
+)
+
+// Everyone addresses all ranks in [Job.Send].
+const Everyone = -1
+
+// Job is what a [Server] serves.
+type Job struct {
+	Name     string
+	Hosts    []int // for each rank, the number of its host, counted from 0 in order of first use
+	Programs []int // for each rank, the number of its program
+	// Send delivers a line to a rank, or to Everyone, without blocking. It may keep the line.
+	Send func(rank int, line []byte)
+	// Owner is told what the ranks say about the job.
+	Owner Owner
+}
+
+// Owner runs the job. It may call back into the Server.
+type Owner interface {
+	// Joined says that a rank has started its library. The policy is nil for a plain PMI-1 client.
+	Joined(rank int, p *Policy)
+	// Aborted asks to end the job. The time is by the rank's clock, and zero if it gave none.
+	Aborted(rank, status int, cause string, at time.Time)
+	// Accused says that a witness has lost a rank.
+	Accused(witness, rank int, cause string, at time.Time)
+	// Stranded says that ranks wait in an exchange for one that will not come.
+	Stranded(missing int, cause string)
+	// Reported answers [Server.Query].
+	Reported(rank int, id int64, report []byte)
+}
+
+// Phase is how far a rank has come.
+type Phase uint8
+
+// The phases. A rank may go from Left back to Joined.
+const (
+	Unjoined Phase = iota
+	Joined
+	Left
+	Gone
+)
+
+type client struct {
+	phase    Phase
+	extended bool // speaks the extension, and so expects messages that it did not ask for
+}
+
+// Server is the protocol's state for one job. It does no I/O of its own, and is not safe for concurrent use.
+type Server struct {
+	job      Job
+	clients  []client
+	store    map[string]string
+	exchange exchange
+	gone     int    // the first rank that went, or -1
+	farewell string // how it went
+	failure  []byte // the line that announces the job's failure
+}
+
+// NewServer returns a server for job.
+func NewServer(job Job) *Server {
+	return &Server{job: job, clients: make([]client, len(job.Hosts)), gone: -1}
+}
+
+// Phase reports how far a rank has come.
+func (s *Server) Phase(rank int) Phase { return s.clients[rank].phase }
+
+// Handle executes one line from a rank. After an error the job cannot go on.
+func (s *Server) Handle(rank int, line []byte) error {
+	m, err := parse(line)
+	if err != nil {
+		return err
+	}
+	d, c, owner := &decoder{message: m}, &s.clients[rank], s.job.Owner
+	switch m.cmd {
+	case cmdJoin:
+		return s.join(rank, d)
+	case cmdLeave:
+		c.phase = Left
+	case cmdAllgather:
+		if block := d.bytes("value"); d.err == nil {
+			return s.enter(rank, cmdAllgather, block)
+		}
+	case cmdLate:
+		s.late(rank, time.Duration(d.int("waited")))
+	case cmdAbort:
+		if status, cause, at := d.int("status"), d.text("cause"), d.int("at"); d.err == nil {
+			owner.Aborted(rank, int(status), cause, time.Unix(0, at))
+		}
+	case cmdLost:
+		lost, cause, at := d.int("rank"), d.text("cause"), d.int("at")
+		if lost < 0 || lost >= int64(len(s.clients)) {
+			lost = int64(rank) // the witness cannot say whom it lost
+		}
+		if d.err == nil {
+			owner.Accused(rank, int(lost), cause, time.Unix(0, at))
+		}
+	case cmdReport:
+		if id, report := d.int("id"), d.bytes("value"); d.err == nil {
+			owner.Reported(rank, id, report)
+		}
+	default:
+		return s.handlePlain(rank, d)
+	}
+	return d.err
+}
+
+func (s *Server) join(rank int, d *decoder) error {
+	if v := d.int("version"); v != version {
+		return fmt.Errorf("the program speaks version %d of Farside's launch protocol, and the launcher version %d: "+
+			"build both from one release", v, version)
+	}
+	policy := &Policy{Survive: d.get("survive") == "1", PeerTimeout: time.Duration(d.int("timeout"))}
+	s.clients[rank] = client{phase: Joined, extended: true}
+	s.job.Owner.Joined(rank, policy)
+	if s.failure != nil {
+		s.job.Send(rank, s.failure)
+	}
+	return d.err
+}
+
+func (s *Server) listening(rank int) bool {
+	return s.clients[rank] == client{phase: Joined, extended: true}
+}
+
+// Query asks a rank for a report, and says whether one can be expected.
+func (s *Server) Query(rank int, id int64) bool {
+	if !s.listening(rank) {
+		return false
+	}
+	s.job.Send(rank, command(cmdQuery).withInt("id", id).line())
+	return true
+}
+
+// Fail tells every rank that listens, now or later, that the job has failed. Only the first call counts.
+func (s *Server) Fail(status int, cause string) {
+	if s.failure != nil {
+		return
+	}
+	s.failure = command(cmdFailed).withInt("status", int64(status)).withText("cause", cause).line()
+	for rank := range s.clients {
+		if s.listening(rank) {
+			s.job.Send(rank, s.failure)
+		}
+	}
+}
