@@ -1,3 +1,5 @@
+//go:build !amd64 || race
+
 package apply
 
 func copyVector(_, _ []byte) bool { return false }

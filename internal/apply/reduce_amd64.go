@@ -1,0 +1,104 @@
+//go:build !race
+
+package apply
+
+import "golang.org/x/sys/cpu"
+
+// A kernel is one of the loops in reduce_amd64.s, which defines them in this
+// order. They are numbers because a call through a func value would make its
+// pointers escape.
+type kernel uint8
+
+const (
+	noKernel kernel = iota
+	sum8
+	sum16
+	sum32
+	sum64
+	sumF32
+	sumF64
+	prod8
+	prod16
+	prod32
+	prod64
+	prodF32
+	prodF64
+	minI8
+	minI16
+	minI32
+	minI64
+	minU8
+	minU16
+	minU32
+	minU64
+	minF32
+	minF64
+	maxI8
+	maxI16
+	maxI32
+	maxI64
+	maxU8
+	maxU16
+	maxU32
+	maxU64
+	maxF32
+	maxF64
+	land8
+	land16
+	land32
+	land64
+	lor8
+	lor16
+	lor32
+	lor64
+	lxor8
+	lxor16
+	lxor32
+	lxor64
+	band
+	bor
+	bxor
+	kernelCount
+)
+
+var kernels = [TwoDouble + 1][NoOp + 1]kernel{
+	// The columns: invalid, Sum, Prod, Min, Max, LAnd, LOr, LXor, BAnd, BOr, BXor.
+	Int8:       {0, sum8, prod8, minI8, maxI8, land8, lor8, lxor8, band, bor, bxor},
+	Int16:      {0, sum16, prod16, minI16, maxI16, land16, lor16, lxor16, band, bor, bxor},
+	Int32:      {0, sum32, prod32, minI32, maxI32, land32, lor32, lxor32, band, bor, bxor},
+	Int64:      {0, sum64, prod64, minI64, maxI64, land64, lor64, lxor64, band, bor, bxor},
+	Uint8:      {0, sum8, prod8, minU8, maxU8, land8, lor8, lxor8, band, bor, bxor},
+	Uint16:     {0, sum16, prod16, minU16, maxU16, land16, lor16, lxor16, band, bor, bxor},
+	Uint32:     {0, sum32, prod32, minU32, maxU32, land32, lor32, lxor32, band, bor, bxor},
+	Uint64:     {0, sum64, prod64, minU64, maxU64, land64, lor64, lxor64, band, bor, bxor},
+	Float32:    {Sum: sumF32, Prod: prodF32, Min: minF32, Max: maxF32},
+	Float64:    {Sum: sumF64, Prod: prodF64, Min: minF64, Max: maxF64},
+	Complex64:  {Sum: sumF32},
+	Complex128: {Sum: sumF64},
+	Bool:       {LAnd: land8, LOr: lor8, LXor: lxor8},
+	Byte:       {BAnd: band, BOr: bor, BXor: bxor},
+}
+
+// combineVector does as much of combine as whole vectors cover, and returns
+// that number of bytes.
+func combineVector(op Op, t Type, dst, a, b []byte) int {
+	k := kernels[t][op]
+	if k == noKernel || !cpu.X86.HasAVX2 {
+		return 0
+	}
+	whole := len(dst) &^ (vectorBlock - 1)
+	for at := 0; at < whole; at += pieceSize {
+		combinePiece(k, &dst[at], &a[at], &b[at], min(whole-at, pieceSize))
+	}
+	return whole
+}
+
+// combinePiece is a real call so that its prologue lets the scheduler in.
+//
+//go:noinline
+func combinePiece(k kernel, dst, a, b *byte, n int) { combineAVX2(k, dst, a, b, n) }
+
+// combineAVX2 runs k on n bytes, a multiple of vectorBlock.
+//
+//go:noescape
+func combineAVX2(k kernel, dst, a, b *byte, n int)
