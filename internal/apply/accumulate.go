@@ -1,15 +1,45 @@
 package apply
 
-import (
-	"bytes"
-	"fmt"
-)
+import "fmt"
 
 // Accumulate sets target[i] = target[i] op in[i], atomically for each element.
 // ownerAddr is the address of target[0] in its owner. Unless fetched is empty
 // it receives the previous contents. NoOp ignores in. The three buffers must
 // not overlap, and in and fetched must be at least as long as target.
 func (g *Guard) Accumulate(op Op, t Type, target []byte, ownerAddr uint64, in, fetched []byte) error {
+	n := len(target)
+	if !wordOps(t).has(op) || n != t.Size() || n > spanRoom(ownerAddr) ||
+		len(in) < n && op != NoOp || len(fetched) < n && len(fetched) != 0 {
+		return g.accumulateChecked(op, t, target, ownerAddr, in, fetched)
+	}
+	s := g.stripeOf(ownerAddr)
+	if !g.tryLock(s) {
+		return g.accumulateChecked(op, t, target, ownerAddr, in, fetched)
+	}
+	// One uncontended word is the common case, and calls would triple its cost.
+	var operand uint64
+	if op != NoOp {
+		operand = loadWord(in, n)
+	}
+	word := loadWord(target, n)
+	if len(fetched) != 0 {
+		storeWord(fetched, n, word)
+	}
+	switch {
+	case op == Replace:
+		storeWord(target, n, operand)
+	case op == Sum && t == Float64:
+		storeWord(target, n, addFloat64(word, operand))
+	case op == Sum && t == Float32:
+		storeWord(target, n, uint64(addFloat32(uint32(word), uint32(operand))))
+	case op != NoOp:
+		storeWord(target, n, combineWords(op, word, operand))
+	}
+	s.unlock()
+	return nil
+}
+
+func (g *Guard) accumulateChecked(op Op, t Type, target []byte, ownerAddr uint64, in, fetched []byte) error {
 	if !wellFormed(op, t, len(target)) {
 		return malformed(op, t, len(target))
 	}
@@ -69,16 +99,20 @@ func (g *Guard) CompareSwap(target []byte, ownerAddr uint64, old, replacement, f
 		return fmt.Errorf("%w: compare-and-swap on %d bytes, with operands of %d and %d and a result of %d",
 			ErrLength, n, len(old), len(replacement), len(fetched))
 	}
-	h, err := g.lockRange(ownerAddr, n)
-	if err != nil {
-		return err
+	h := held{first: g.stripeOf(ownerAddr)}
+	if n > spanRoom(ownerAddr) || !g.tryLock(h.first) {
+		var err error
+		if h, err = g.lockRange(ownerAddr, n); err != nil {
+			return err
+		}
 	}
-	var prev [8]byte
-	copy(prev[:], target)
-	if bytes.Equal(prev[:n], old[:n]) {
-		copy(target, replacement)
+	prev := loadWord(target, n)
+	if prev == loadWord(old, n) {
+		storeWord(target, n, loadWord(replacement, n))
 	}
 	h.unlock()
-	copy(fetched, prev[:n])
+	if len(fetched) != 0 {
+		storeWord(fetched, n, prev)
+	}
 	return nil
 }

@@ -33,6 +33,22 @@ func TestAccumulateAcrossSpans(t *testing.T) {
 	require.True(t, *g.Table == Stripes{}, "a stripe is still held")
 }
 
+func TestAccumulateOneElement(t *testing.T) {
+	g := newGuard()
+	for op, typ := range allowedPairs() {
+		n := typ.Size()
+		mem, in, fetched := awkward(1, typ, 500*n), awkward(2, typ, 500*n), make([]byte, 500*n)
+		want, wantFetched := bytes.Clone(mem), make([]byte, len(mem))
+		for at := 0; at < len(mem); at += 2 * n { // every other element is a guard
+			modelAssign(typ, wantFetched[at:], mem[at:at+n])
+			modelCombine(op, typ, want[at:], mem[at:], in[at:at+n])
+			require.NoError(t, g.Accumulate(op, typ, mem[at:at+n], uint64(at), in[at:], fetched[at:]))
+		}
+		sameBytes(t, want, mem, op, typ)
+		sameBytes(t, wantFetched, fetched, op, typ, "fetched")
+	}
+}
+
 func TestAccumulateRuns(t *testing.T) {
 	g, start := newGuard(), noise(1, 2*layoutReach)
 	for op, typ := range map[Op]Type{Sum: Int64, Prod: Float32, BXor: Byte, MaxLoc: DoubleInt, Replace: ShortInt, NoOp: Int16} {
@@ -63,6 +79,8 @@ func TestBadAccumulatesChangeNothing(t *testing.T) {
 		g.Accumulate(Sum, Int64, mem[:12], 0, in, nil),
 		g.Accumulate(Sum, Int64, mem, 0, in[:31], nil),
 		g.Accumulate(Sum, Int64, mem, 0, in, make([]byte, 8)),
+		g.Accumulate(Sum, Int64, mem[:8], 0, in[:7], nil),
+		g.Accumulate(NoOp, Int64, mem[:8], 0, nil, make([]byte, 7)),
 		g.CompareSwap(mem[:3], 0, mem, in, nil),
 		g.CompareSwap(mem[:16], 0, mem, in, nil),
 		g.CompareSwap(mem[:8], 0, mem, in[:4], nil),
@@ -155,6 +173,7 @@ func TestStall(t *testing.T) {
 		require.ErrorIs(t, g.Accumulate(Sum, Int64, BytesOf(&word), addr, BytesOf(&one), nil), errLost)
 		require.ErrorIs(t, g.CompareSwap(BytesOf(&word), addr, make([]byte, 8), BytesOf(&one), nil), errLost)
 		require.ErrorIs(t, g.AccumulateRuns(Sum, Int16, BytesOf(&word), 0, heldAt&^7, []Run{{0, 2, 4, 2}}, BytesOf(&one), nil), errLost)
+		require.ErrorIs(t, g.Accumulate(Sum, Int64, BytesOf(&word), heldAt&^7, BytesOf(&one), nil), errLost)
 		require.Zero(t, word)
 
 		var holders []uint32

@@ -8,8 +8,9 @@ import (
 // The destinations are shared mappings, as a peer's memory is.
 
 func BenchmarkCopy(b *testing.B) {
-	for _, n := range []int{8, 256, 512, 1024, 2048, 4 << 10, 64 << 10, 1 << 20, 32 << 20} {
+	for _, n := range []int{8, 256, 2048, 4 << 10, 64 << 10, 1 << 20, 32 << 20} {
 		dst, src := fenced(b, n), noise(1, n)
+		copy(dst, src) // faults the pages in
 		b.Run(fmt.Sprint(n), func(b *testing.B) {
 			b.SetBytes(int64(n))
 			for range b.N {

@@ -31,7 +31,15 @@ func moveBlocks(dst []byte, offset, stride int64, src []byte, from Run) {
 	case n == 8:
 		moveEach[uint64](d, offset, stride, s, from)
 	case n == 16:
-		moveEach[[2]uint64](d, offset, stride, s, from)
+		moveEach[[16]byte](d, offset, stride, s, from)
+	case n < 4:
+		moveEnds[uint16](d, offset, stride, s, from)
+	case n < 8:
+		moveEnds[uint32](d, offset, stride, s, from)
+	case n < 16:
+		moveEnds[uint64](d, offset, stride, s, from)
+	case n <= 32:
+		moveEnds[[16]byte](d, offset, stride, s, from)
 	default:
 		for i := range from.Count {
 			Copy(dst[offset+i*stride:], src[from.Offset+i*from.Stride:][:n])
@@ -49,6 +57,17 @@ func (r Run) mustFit(length int) {
 func moveEach[Block any](dst unsafe.Pointer, offset, stride int64, src unsafe.Pointer, from Run) {
 	for range from.Count {
 		*(*Block)(unsafe.Add(dst, offset)) = *(*Block)(unsafe.Add(src, from.Offset))
+		offset += stride
+		from.Offset += from.Stride
+	}
+}
+
+// moveEnds moves blocks of between one and two Words, as a first and a last Word that may overlap.
+func moveEnds[Word any](dst unsafe.Pointer, offset, stride int64, src unsafe.Pointer, from Run) {
+	last := from.Len - int64(unsafe.Sizeof(*new(Word)))
+	for range from.Count {
+		d, s := unsafe.Add(dst, offset), unsafe.Add(src, from.Offset)
+		*(*Word)(d), *(*Word)(unsafe.Add(d, last)) = *(*Word)(s), *(*Word)(unsafe.Add(s, last))
 		offset += stride
 		from.Offset += from.Stride
 	}

@@ -2,7 +2,7 @@ package apply
 
 const (
 	// shortCopy is the length below which the runtime's copy is as fast as ours.
-	shortCopy = 512
+	shortCopy = 2048
 
 	// pieceSize bounds the work of one call into assembly, where a goroutine
 	// cannot be preempted. It is a multiple of every element's size.

@@ -32,7 +32,10 @@ func checkCopies(t *testing.T, shortest, longest int, move func(dst, src []byte)
 	}
 }
 
-func TestCopyAtEveryAlignmentAndLength(t *testing.T) { checkCopies(t, 0, shortCopy+256, Copy) }
+func TestCopyAtEveryAlignmentAndLength(t *testing.T) {
+	checkCopies(t, 0, 130, Copy)
+	checkCopies(t, shortCopy-2, shortCopy+256, Copy)
+}
 
 func TestLongCopies(t *testing.T) {
 	source := noise(1, 9<<20)

@@ -28,6 +28,8 @@ const (
 // An opSet has bit op set for each operation in it.
 type opSet uint16
 
+func (s opSet) has(op Op) bool { return s>>op&1 != 0 }
+
 // The operations that MPI allows on each group of types.
 const (
 	anyTypeOps opSet = 1<<Replace | 1<<NoOp
@@ -46,7 +48,7 @@ var opNames = [...]string{
 }
 
 // Allowed reports whether MPI defines op on t. It is false if either is invalid.
-func Allowed(op Op, t Type) bool { return typeFacts[t].ops>>op&1 != 0 }
+func Allowed(op Op, t Type) bool { return typeFacts[t].ops.has(op) }
 
 // Valid reports whether op is one of the operations.
 func (op Op) Valid() bool { return op >= Sum && op <= NoOp }

@@ -19,7 +19,7 @@ func layouts(unit int64) *rapid.Generator[[]Run] {
 	return rapid.SliceOfN(rapid.Custom(func(t *rapid.T) Run {
 		r := Run{
 			Offset: rapid.Int64Range(-2000, 2000).Draw(t, "offset"),
-			Len:    unit * rapid.SampledFrom([]int64{1, 2, 4, 8, 16, 3, 0, 11}).Draw(t, "units"),
+			Len:    unit * rapid.SampledFrom([]int64{1, 2, 4, 8, 16, 3, 0, 11, 6}).Draw(t, "units"),
 			Count:  rapid.SampledFrom([]int64{1, 2, 3, 0, 7, 70}).Draw(t, "count"),
 		}
 		r.Stride = (r.Len + rapid.Int64Range(-3, 40).Draw(t, "gap")) * rapid.SampledFrom([]int64{1, -1, 0}).Draw(t, "direction")
@@ -72,7 +72,7 @@ func exactSpan(runs []Run) (span [3]int64, ok bool) {
 func TestGatherAndScatter(t *testing.T) {
 	start := noise(1, 2*layoutReach)
 	rapid.Check(t, func(t *rapid.T) {
-		runs := layouts(1).Draw(t, "runs")
+		runs := layouts(rapid.Int64Range(1, 5).Draw(t, "unit")).Draw(t, "runs")
 		places := offsets(runs)
 		src, wantPacked, wantMem := noise(2, len(places)), make([]byte, len(places)), bytes.Clone(start)
 		for i, at := range places {

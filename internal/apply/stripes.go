@@ -61,8 +61,10 @@ type Guard struct {
 
 func (g *Guard) stripeOf(ownerAddr uint64) *stripe { return &g.Table.stripes[stripeIndex(ownerAddr)] }
 
+func (g *Guard) tryLock(s *stripe) bool { return s.holder.CompareAndSwap(0, g.Holder) }
+
 func (g *Guard) lock(s *stripe) error {
-	if s.holder.CompareAndSwap(0, g.Holder) {
+	if g.tryLock(s) {
 		return nil
 	}
 	return g.lockContended(s)
