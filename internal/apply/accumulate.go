@@ -1,41 +1,32 @@
 package apply
 
-import "fmt"
+import (
+	"fmt"
+	"math"
+)
 
 // Accumulate sets target[i] = target[i] op in[i], atomically for each element.
 // ownerAddr is the address of target[0] in its owner. Unless fetched is empty
 // it receives the previous contents. NoOp ignores in. The three buffers must
 // not overlap, and in and fetched must be at least as long as target.
 func (g *Guard) Accumulate(op Op, t Type, target []byte, ownerAddr uint64, in, fetched []byte) error {
-	n := len(target)
-	if !wordOps(t).has(op) || n != t.Size() || n > spanRoom(ownerAddr) ||
-		len(in) < n && op != NoOp || len(fetched) < n && len(fetched) != 0 {
-		return g.accumulateChecked(op, t, target, ownerAddr, in, fetched)
-	}
+	// Adding to one uncontended 8-byte word is by far the commonest call.
 	s := g.stripeOf(ownerAddr)
-	if !g.tryLock(s) {
-		return g.accumulateChecked(op, t, target, ownerAddr, in, fetched)
+	if op != Sum || t != Int64 && t != Uint64 && t != Float64 || len(target) != 8 || ownerAddr%8 != 0 ||
+		len(in) < 8 || len(fetched) < 8 && len(fetched) != 0 || !g.tryLock(s) {
+		return g.accumulateWord(op, t, target, ownerAddr, in, fetched)
 	}
-	// One uncontended word is the common case, and calls would triple its cost.
-	var operand uint64
-	if op != NoOp {
-		operand = loadWord(in, n)
+	word, operand := loadWord(target, 8), loadWord(in, 8)
+	sum := word + operand
+	if t == Float64 {
+		a, b := math.Float64frombits(word), math.Float64frombits(operand)
+		sum = math.Float64bits(settle(a+b, a, b))
 	}
-	word := loadWord(target, n)
-	if len(fetched) != 0 {
-		storeWord(fetched, n, word)
-	}
-	switch {
-	case op == Replace:
-		storeWord(target, n, operand)
-	case op == Sum && t == Float64:
-		storeWord(target, n, addFloat64(word, operand))
-	case op == Sum && t == Float32:
-		storeWord(target, n, uint64(addFloat32(uint32(word), uint32(operand))))
-	case op != NoOp:
-		storeWord(target, n, combineWords(op, word, operand))
-	}
+	storeWord(target, 8, sum)
 	s.unlock()
+	if len(fetched) != 0 {
+		storeWord(fetched, 8, word)
+	}
 	return nil
 }
 

@@ -14,10 +14,10 @@ import (
 )
 
 func TestAccumulateAcrossSpans(t *testing.T) {
-	const n = spanSize + 64
+	const n = 1024
 	g := newGuard()
 	for op, typ := range allowedPairs() {
-		for _, addr := range []uint64{0, spanSize - 3} {
+		for _, addr := range []uint64{0, spanSize - 3, spanSize - 512, spanSize - 509} {
 			target, in, fetched := awkward(1, typ, n), awkward(2, typ, n), make([]byte, n)
 			want, wantFetched := bytes.Clone(target), make([]byte, n)
 			modelCombine(Replace, typ, wantFetched, target, target)
@@ -31,6 +31,16 @@ func TestAccumulateAcrossSpans(t *testing.T) {
 		}
 	}
 	require.True(t, *g.Table == Stripes{}, "a stripe is still held")
+}
+
+func TestLongAccumulate(t *testing.T) {
+	const n = 3*spanSize + 40
+	target, in, fetched := noise(1, n), noise(2, n), make([]byte, n)
+	want := make([]byte, n)
+	modelCombine(Sum, Float64, want, target, in)
+	require.NoError(t, newGuard().Accumulate(Sum, Float64, target, 5, in, fetched))
+	sameBytes(t, want, target)
+	sameBytes(t, noise(1, n), fetched)
 }
 
 func TestAccumulateOneElement(t *testing.T) {
@@ -62,8 +72,9 @@ func TestAccumulateRuns(t *testing.T) {
 				modelAssign(typ, wantFetched[i:], element)
 				modelCombine(op, typ, element, element, in[i:i+size])
 			}
+			addr := spanSize - layoutReach + rapid.Uint64Range(0, 500).Draw(t, "shift") // a span ends near the base
 			mem, fetched := bytes.Clone(start), make([]byte, len(places))
-			require.NoError(t, g.AccumulateRuns(op, typ, mem, layoutReach, rapid.Uint64Range(0, spanSize).Draw(t, "addr"), runs, in, fetched))
+			require.NoError(t, g.AccumulateRuns(op, typ, mem, layoutReach, addr, runs, in, fetched))
 			sameBytes(t, want, mem, op)
 			sameBytes(t, wantFetched, fetched, op, "fetched")
 		})

@@ -2,6 +2,7 @@ package apply
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 	"sync/atomic"
 )
@@ -108,7 +109,8 @@ func next32(op AtomicOp, word, operand uint32) uint32 {
 	case AtomicXor:
 		return word ^ operand
 	case AtomicAddFloat:
-		return addFloat32(word, operand)
+		a, b := math.Float32frombits(word), math.Float32frombits(operand)
+		return math.Float32bits(settle(a+b, a, b))
 	}
 	panic(fmt.Errorf("%w: %v on 32 bits", ErrOp, op))
 }
@@ -118,7 +120,8 @@ func next64(op AtomicOp, word, operand uint64) uint64 {
 	case AtomicXor:
 		return word ^ operand
 	case AtomicAddFloat:
-		return addFloat64(word, operand)
+		a, b := math.Float64frombits(word), math.Float64frombits(operand)
+		return math.Float64bits(settle(a+b, a, b))
 	case AtomicAddHalves:
 		return (word>>32+operand>>32)<<32 | uint64(uint32(word)+uint32(operand))
 	}

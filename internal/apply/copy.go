@@ -1,18 +1,13 @@
 package apply
 
-const (
-	// shortCopy is the length below which the runtime's copy is as fast as ours.
-	shortCopy = 2048
-
-	// pieceSize bounds the work of one call into assembly, where a goroutine
-	// cannot be preempted. It is a multiple of every element's size.
-	pieceSize = 256 << 10
-)
+// pieceSize bounds the work of one call into assembly, where a goroutine cannot
+// be preempted. It is a multiple of every element's size.
+const pieceSize = 256 << 10
 
 // Copy copies all of src to the start of dst, which may overlap it.
 // Its stores are ordered before any later atomic operation or [Fence].
 func Copy(dst, src []byte) {
-	if len(src) < shortCopy {
+	if len(src) <= pieceSize {
 		copy(dst[:len(src):len(dst)], src)
 	} else {
 		copyLong(dst, src)

@@ -2,17 +2,19 @@
 
 package apply
 
-import "golang.org/x/sys/cpu"
+import (
+	"sync"
+
+	"golang.org/x/sys/cpu"
+)
 
 // A copyMethod is one of the loops in copy_amd64.s.
 type copyMethod uint8
 
 const (
-	// copyPlain is unrolled AVX2 with aligned stores.
-	copyPlain copyMethod = iota
-	// copyTouching also loads each line of the destination. AMD's cores keep
-	// more load misses than store misses in flight, which gains 6% beyond L2.
-	copyTouching
+	// copyTouching is AVX2 that also loads what it is about to overwrite.
+	// On AMD's cores that is about 5% faster than storing alone.
+	copyTouching copyMethod = iota
 	// copyString is REP MOVSB, with which Intel's cores need not read the
 	// lines that they overwrite.
 	copyString
@@ -20,41 +22,38 @@ const (
 	copyStreaming
 )
 
-// The lengths from which each method beats copyPlain.
 const (
-	stringFrom    = 8 << 10
-	touchingFrom  = 512 << 10
+	// The runtime's copy is as fast as any while the data fits in L2. From
+	// 1 MiB it streams, which is slower until the data no longer fits in L3.
+	vectorFrom    = 512 << 10
 	streamingFrom = 8 << 20
+
+	shortestPiece = 256
 )
 
-var fastStrings = cpu.X86.HasERMS && isIntel()
-
-func copyMethodFor(length int) copyMethod {
-	switch {
-	case length < stringFrom:
-		return copyPlain
-	case length >= streamingFrom:
-		return copyStreaming
-	case fastStrings:
+// cachedMethod is lazy because a hypervisor makes CPUID slow.
+var cachedMethod = sync.OnceValue(func() copyMethod {
+	if cpu.X86.HasERMS && isIntel() {
 		return copyString
-	case length >= touchingFrom:
-		return copyTouching
 	}
-	return copyPlain
-}
+	return copyTouching
+})
 
-// copyVector copies between disjoint buffers of one length, at least
-// shortCopy, and reports whether the processor could.
+// copyVector copies between disjoint buffers of one length if it can do so
+// faster than the runtime, and reports whether it did.
 func copyVector(dst, src []byte) bool {
-	if !cpu.X86.HasAVX2 {
+	if len(src) < vectorFrom || !cpu.X86.HasAVX2 {
 		return false
 	}
-	method := copyMethodFor(len(src))
-	for len(src) >= pieceSize+shortCopy {
+	method := copyStreaming
+	if len(src) < streamingFrom {
+		method = cachedMethod()
+	}
+	for len(src) >= pieceSize+shortestPiece {
 		copyPiece(method, dst, src[:pieceSize])
 		dst, src = dst[pieceSize:], src[pieceSize:]
 	}
-	copyAVX2(method, &dst[0], &src[0], len(src))
+	copyPiece(method, dst, src)
 	return true
 }
 
@@ -63,7 +62,7 @@ func copyVector(dst, src []byte) bool {
 //go:noinline
 func copyPiece(method copyMethod, dst, src []byte) { copyAVX2(method, &dst[0], &src[0], len(src)) }
 
-// copyAVX2 copies n bytes, at least 256, between disjoint buffers.
+// copyAVX2 copies n bytes, at least shortestPiece, between disjoint buffers.
 //
 //go:noescape
 func copyAVX2(method copyMethod, dst, src *byte, n int)

@@ -43,23 +43,6 @@ TEXT ·copyAVX2(SB), NOSPLIT, $0-32
 	ADDQ AX, DI
 
 aligned:
-	TESTL BX, BX
-	JNZ   special
-
-	PCALIGN $32
-
-plain:
-	LOAD(SI)
-	STORE(VMOVDQA, DI)
-	REPEAT(plain)
-
-tail:
-	LOAD(R9)
-	STORE(VMOVDQU, R8)
-	VZEROUPPER
-	RET
-
-special:
 	CMPL BX, $const_copyString
 	JEQ  string
 	CMPL BX, $const_copyStreaming
@@ -78,7 +61,12 @@ touching:
 	VMOVDQA 96(DI), Y4
 	VMOVDQA Y3, 96(DI)
 	REPEAT(touching)
-	JMP     tail
+
+tail:
+	LOAD(R9)
+	STORE(VMOVDQU, R8)
+	VZEROUPPER
+	RET
 
 string:
 	LEAQ 128(R8), CX
@@ -90,6 +78,8 @@ string:
 	PCALIGN $32
 
 streaming:
+	PREFETCHNTA 448(SI)
+	PREFETCHNTA 512(SI)
 	LOAD(SI)
 	STORE(VMOVNTDQ, DI)
 	REPEAT(streaming)

@@ -32,14 +32,11 @@ func checkCopies(t *testing.T, shortest, longest int, move func(dst, src []byte)
 	}
 }
 
-func TestCopyAtEveryAlignmentAndLength(t *testing.T) {
-	checkCopies(t, 0, 130, Copy)
-	checkCopies(t, shortCopy-2, shortCopy+256, Copy)
-}
+func TestCopyAtEveryAlignmentAndLength(t *testing.T) { checkCopies(t, 0, 300, Copy) }
 
 func TestLongCopies(t *testing.T) {
 	source := noise(1, 9<<20)
-	for _, n := range []int{4096, 8<<10 + 1, pieceSize, pieceSize + 1, pieceSize + shortCopy, 1<<20 + 77, 8<<20 + 3} {
+	for _, n := range []int{4096, pieceSize, pieceSize + 1, 2 * pieceSize, 2*pieceSize + 255, 2*pieceSize + 256, 1<<20 + 77, 8<<20 + 3} {
 		got := make([]byte, n+10)
 		Copy(got[5:], source[3:][:n])
 		sameBytes(t, source[3:][:n], got[5:5+n], n)
@@ -48,7 +45,7 @@ func TestLongCopies(t *testing.T) {
 }
 
 func TestCopyOverlapping(t *testing.T) {
-	for _, n := range []int{100, shortCopy, 5000, 2*pieceSize + 9} {
+	for _, n := range []int{100, 5000, pieceSize + 1, 2*pieceSize + 9} {
 		start := noise(1, 3*n)
 		for _, shift := range []int{-n, 1 - n, -33, -1, 0, 1, 33, n - 1, n} {
 			got, want := bytes.Clone(start), bytes.Clone(start)
@@ -60,7 +57,7 @@ func TestCopyOverlapping(t *testing.T) {
 }
 
 func TestCopyNeverTruncates(t *testing.T) {
-	for _, n := range []int{8, 4096} {
+	for _, n := range []int{8, 2 * pieceSize} {
 		require.Panics(t, func() { Copy(make([]byte, n-1, n), make([]byte, n)) })
 	}
 }

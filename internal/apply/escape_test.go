@@ -9,9 +9,10 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Everything here is local, so whatever escaped would be allocated on each run.
+// All but long is local, so whatever escaped would be allocated on each run.
 func TestNothingEscapesOrAllocates(t *testing.T) {
 	var err error
+	long := make([]byte, 2<<20)
 	allocations := testing.AllocsPerRun(5, func() {
 		var a, b, c [512]float64
 		var table Stripes
@@ -23,6 +24,7 @@ func TestNothingEscapesOrAllocates(t *testing.T) {
 		g := Guard{Table: &table, Holder: 1}
 
 		Copy(x, y)
+		Copy(long[:len(long)/2], long[len(long)/2:])
 		Reduce(Sum, TypeOf[float64](), x, y)
 		Combine(MinLoc, DoubleInt, x, y, z)
 		Fence()

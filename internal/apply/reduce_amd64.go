@@ -79,18 +79,27 @@ var kernels = [TwoDouble + 1][NoOp + 1]kernel{
 	Byte:       {BAnd: band, BOr: bor, BXor: bxor},
 }
 
-// combineVector does as much of combine as whole vectors cover, and returns
-// that number of bytes.
+// alignFrom is the length from which aligning the stores repays a scalar start.
+const alignFrom = 4 << 10
+
+// combineVector does combine up to the last whole vector, and returns the
+// number of bytes done.
 func combineVector(op Op, t Type, dst, a, b []byte) int {
 	k := kernels[t][op]
 	if k == noKernel || !cpu.X86.HasAVX2 {
 		return 0
 	}
-	whole := len(dst) &^ (vectorBlock - 1)
-	for at := 0; at < whole; at += pieceSize {
-		combinePiece(k, &dst[at], &a[at], &b[at], min(whole-at, pieceSize))
+	head := int(-address(dst) % vectorBlock)
+	if head != 0 && len(dst) >= alignFrom && head%t.Size() == 0 {
+		combineScalar(op, t, dst[:head], a[:head], b[:head])
+	} else {
+		head = 0
 	}
-	return whole
+	end := len(dst) - (len(dst)-head)&(vectorBlock-1)
+	for at := head; at < end; at += pieceSize {
+		combinePiece(k, &dst[at], &a[at], &b[at], min(end-at, pieceSize))
+	}
+	return end
 }
 
 // combinePiece is a real call so that its prologue lets the scheduler in.

@@ -11,12 +11,12 @@ const (
 
 	// A span is the aligned range of the owner's addresses that one turn with
 	// a stripe may touch. It is long enough for a vector loop to hide the cost
-	// of locking, and short enough that nobody waits a microsecond for it.
-	spanBits = 13
+	// of locking, and short enough that a turn takes about a microsecond.
+	spanBits = 15
 	spanSize = 1 << spanBits
 
 	// stallAfter is the number of looks at a held stripe before giving way.
-	stallAfter = 2000
+	stallAfter = 4000
 )
 
 // Stripes is the table of locks that makes accumulates on one process's memory

@@ -14,9 +14,9 @@ func TestEveryCopyMethod(t *testing.T) {
 	if !cpu.X86.HasAVX2 {
 		t.Skip("the processor has no AVX2")
 	}
-	for method := copyPlain; method <= copyStreaming; method++ {
+	for method := copyTouching; method <= copyStreaming; method++ {
 		t.Run(fmt.Sprint(method), func(t *testing.T) {
-			checkCopies(t, 256, 520, func(dst, src []byte) { copyPiece(method, dst, src) })
+			checkCopies(t, shortestPiece, shortestPiece+260, func(dst, src []byte) { copyPiece(method, dst, src) })
 		})
 	}
 }

@@ -1,17 +1,36 @@
 package apply
 
-import (
-	"encoding/binary"
-	"math"
-)
+import "encoding/binary"
+
+// accumulateWord is Accumulate, made cheap for the simple operations on one
+// element, which would otherwise spend most of their time in calls.
+func (g *Guard) accumulateWord(op Op, t Type, target []byte, ownerAddr uint64, in, fetched []byte) error {
+	n, s := len(target), g.stripeOf(ownerAddr)
+	if !wordOps(t).has(op) || n != t.Size() || n > spanRoom(ownerAddr) ||
+		len(in) < n && op != NoOp || len(fetched) < n && len(fetched) != 0 || !g.tryLock(s) {
+		return g.accumulateChecked(op, t, target, ownerAddr, in, fetched)
+	}
+	word := loadWord(target, n)
+	if op != NoOp {
+		storeWord(target, n, combineWords(op, word, loadWord(in, n)))
+	}
+	s.unlock()
+	if len(fetched) != 0 {
+		storeWord(fetched, n, word)
+	}
+	return nil
+}
 
 // wordOps returns the operations on one element of t that can be done on its
 // bits in a uint64, with no regard to its sign.
 func wordOps(t Type) opSet {
-	if t > Float64 {
-		return 0
+	switch {
+	case t >= Int8 && t <= Uint64:
+		return byteOps | 1<<Sum
+	case t == Float32 || t == Float64:
+		return anyTypeOps
 	}
-	return typeFacts[t].ops & (byteOps | 1<<Sum)
+	return 0
 }
 
 // loadWord reads the first n bytes of b, where n is 1, 2, 4 or 8.
@@ -41,9 +60,11 @@ func storeWord(b []byte, n int, word uint64) {
 	}
 }
 
-// combineWords is Sum, BAnd, BOr or BXor on integers of any width.
+// combineWords is Replace, Sum, BAnd, BOr or BXor on integers of any width.
 func combineWords(op Op, a, b uint64) uint64 {
 	switch op {
+	case Replace:
+		return b
 	case Sum:
 		return a + b
 	case BAnd:
@@ -52,14 +73,4 @@ func combineWords(op Op, a, b uint64) uint64 {
 		return a | b
 	}
 	return a ^ b
-}
-
-func addFloat32(aBits, bBits uint32) uint32 {
-	a, b := math.Float32frombits(aBits), math.Float32frombits(bBits)
-	return math.Float32bits(settle(a+b, a, b))
-}
-
-func addFloat64(aBits, bBits uint64) uint64 {
-	a, b := math.Float64frombits(aBits), math.Float64frombits(bBits)
-	return math.Float64bits(settle(a+b, a, b))
 }
