@@ -1,0 +1,204 @@
+//go:build cgo
+
+package verbs
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/farside/farside/internal/config"
+	"github.com/farside/farside/internal/transport/verbs/ibv"
+)
+
+// A port is a snapshot of one port of one device.
+type port struct {
+	ibv.Port
+	device string
+	number int
+	gids   []ibv.GID
+	gid    ibv.GID // the chosen one
+	unfit  error   // why the device cannot be used, whatever the port's state
+}
+
+// A wish is what the settings ask for. Its fields are "", 0 and -1 where they leave the choice.
+type wish struct {
+	device    string
+	port, gid int
+	atomics   bool
+}
+
+// wishesOf returns one wish for each device that verbs.device lists. Ranks take them in turn.
+func wishesOf(s *config.Settings) (wishes []wish) {
+	for name := range strings.SplitSeq(config.VerbsDevice.Get(s), ",") {
+		wishes = append(wishes, wish{strings.TrimSpace(name), config.VerbsPort.Get(s), config.VerbsGID.Get(s), config.VerbsAtomics.Get(s)})
+	}
+	return wishes
+}
+
+// Devices lists every port of every device, usable or not.
+func Devices() ([]Device, error) {
+	ports, err := survey(wish{})
+	devices := make([]Device, len(ports))
+	for i, p := range ports {
+		devices[i] = p.describe()
+	}
+	return devices, err
+}
+
+// Probe returns nil if the settings allow a port that is active, and otherwise why not.
+// On a host without RDMA it costs one system call.
+func Probe(s *config.Settings) error {
+	for _, w := range wishesOf(s) {
+		if _, err := findPort(w); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func findPort(w wish) (port, error) {
+	ports, err := survey(w)
+	if err != nil {
+		return port{}, err
+	}
+	return choose(ports, w)
+}
+
+func survey(w wish) ([]port, error) {
+	// Looking first spares most hosts the loading of libibverbs and all its providers.
+	if _, err := os.Stat("/dev/infiniband"); errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w: this host has no RDMA device (no /dev/infiniband)", ErrUnavailable)
+	}
+	names, err := ibv.Names()
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+	if len(names) == 0 {
+		return nil, fmt.Errorf("%w: libibverbs finds no device: is its provider installed (ibverbs-providers)?", ErrUnavailable)
+	}
+	slices.Sort(names) // so that like hosts choose alike
+	var ports []port
+	for _, name := range names {
+		ports = append(ports, portsOf(name, w)...)
+	}
+	return ports, nil
+}
+
+func portsOf(name string, w wish) []port {
+	device, err := ibv.Open(name)
+	if err != nil {
+		return []port{{device: name, number: 1, unfit: err}}
+	}
+	defer func() { _ = device.Close() }() // nothing was made on it
+	ports := make([]port, device.Ports)
+	for i := range ports {
+		p := port{device: name, number: i + 1}
+		if p.Port, p.unfit = device.Port(p.number); p.unfit == nil {
+			p.unfit = fitness(device, w)
+		}
+		for index := range min(p.GIDs, 256) { // an address holds its index in a byte
+			if gid, ok := device.GID(p.number, index); ok {
+				p.gids = append(p.gids, gid)
+			}
+		}
+		ports[i] = p
+	}
+	return ports
+}
+
+func fitness(d *ibv.Device, w wish) error {
+	switch {
+	case !d.IBTransport:
+		return errors.New("it is neither InfiniBand nor RoCE")
+	case d.SharedDepth < bankBuffers(1):
+		return errors.New("it has no shared receive queues")
+	case d.SendDepth < minDepth || d.ReadsIn < 1 || d.ReadsOut < 1:
+		return errors.New("its queue pairs are too shallow")
+	case w.atomics && !d.Atomics:
+		return errors.New("it has no atomics, which verbs.atomics asks for")
+	}
+	return nil
+}
+
+// choose returns the first usable port that w allows. InfiniBand comes before Ethernet,
+// which on a host that has both is usually the management network.
+func choose(ports []port, w wish) (port, error) {
+	var usable []port
+	var reasons []string
+	for _, p := range ports {
+		if err := p.accept(w); err != nil {
+			reasons = append(reasons, fmt.Sprintf("%s port %d: %v", p.device, p.number, err))
+		} else {
+			usable = append(usable, p)
+		}
+	}
+	if len(usable) == 0 {
+		return port{}, fmt.Errorf("%w: no usable port: %s", ErrUnavailable, strings.Join(reasons, "; "))
+	}
+	return usable[max(0, slices.IndexFunc(usable, func(p port) bool { return !p.Ethernet }))], nil
+}
+
+// accept chooses the port's GID, or says why the port will not do.
+func (p *port) accept(w wish) error {
+	switch {
+	case w.device != "" && w.device != p.device:
+		return fmt.Errorf("verbs.device is %.80q", w.device)
+	case w.port != 0 && w.port != p.number:
+		return fmt.Errorf("verbs.port is %d", w.port)
+	case p.unfit != nil:
+		return p.unfit
+	case p.State != ibv.PortActive:
+		return fmt.Errorf("it is %v", p.State)
+	case len(p.gids) == 0:
+		return errors.New("it has no GID")
+	case w.gid < 0:
+		p.gid = p.bestGID()
+		return nil
+	}
+	i := slices.IndexFunc(p.gids, func(g ibv.GID) bool { return g.Index == w.gid })
+	if i < 0 {
+		return fmt.Errorf("it has no GID %d, which verbs.gid asks for", w.gid)
+	}
+	p.gid = p.gids[i]
+	return nil
+}
+
+// bestGID prefers what routers forward: RoCE v2, an address that is not link-local, and then IPv4.
+func (p *port) bestGID() ibv.GID {
+	if !p.Ethernet {
+		return p.gids[0]
+	}
+	merit := func(g ibv.GID) (m int) {
+		addr := g.Addr.Unmap()
+		for _, good := range [...]bool{g.RoCEv2, !addr.IsLinkLocalUnicast(), addr.Is4()} {
+			if m *= 2; good {
+				m++
+			}
+		}
+		return m
+	}
+	return slices.MaxFunc(p.gids, func(a, b ibv.GID) int { return merit(a) - merit(b) })
+}
+
+func (p *port) describe() Device {
+	d := Device{Name: p.device, Port: p.number, State: p.State.String(), LinkLayer: linkLayer(p.Ethernet), GIDIndex: -1}
+	if p.unfit != nil {
+		d.State = fmt.Sprintf("unusable (%v)", p.unfit)
+	}
+	if len(p.gids) > 0 {
+		gid := p.bestGID()
+		d.GIDIndex, d.GID = gid.Index, gid.Addr.String()
+	}
+	return d
+}
+
+func linkLayer(ethernet bool) string {
+	if ethernet {
+		return "Ethernet"
+	}
+	return "InfiniBand"
+}
