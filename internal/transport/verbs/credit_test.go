@@ -3,11 +3,18 @@
 package verbs
 
 import (
+	"flag"
+	"os"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 )
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1") // the command line is parsed later, and wins
+	os.Exit(m.Run())
+}
 
 // A modelEnd is one end of a stream, with the wire that leads to it.
 type modelEnd struct {
