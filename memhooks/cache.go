@@ -63,28 +63,21 @@ type Lease[R any] struct {
 // range. If register fails, the cache ends every idle registration and tries once more, in case they
 // were in the way, and then returns register's error.
 func (c *Cache[R]) Acquire(b []byte) (*Lease[R], error) {
-	// Small enough to inline, so that a lease need not be allocated.
-	l := &Lease[R]{cache: c}
-	return l.acquire(b)
-}
-
-func (l *Lease[R]) acquire(b []byte) (_ *Lease[R], err error) {
 	if len(b) == 0 {
 		return nil, errEmpty
 	}
-	c := l.cache
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	e := c.find(rangeOf(b))
 	if e == nil {
+		var err error
 		if e, err = c.add(b); err != nil {
 			return nil, err
 		}
 	}
 	e.unlink()
 	e.leases++
-	l.entry = e
-	return l, nil
+	return &Lease[R]{c, e}, nil
 }
 
 // Value returns the registration. It is valid until the lease or its memory is released, or the cache
