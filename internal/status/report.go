@@ -48,3 +48,6 @@ type Snapshot struct {
 	// Absent gives the reason for ranks without a report. The default is Silent.
 	Absent map[int]Absence
 }
+
+// StartUp is the wait of a rank in its launcher's allgather.
+func StartUp(missing []int) Wait { return Wait{Call: "start-up", Ranks: missing} }

@@ -1,0 +1,229 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"runtime"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/farside/farside/internal/pmi"
+)
+
+const (
+	// descriptorsPerRank is what a rank costs this process: two pipes and a socket.
+	descriptorsPerRank = 3
+	// controlFD is where a rank finds its socket.
+	controlFD = 3
+	// maxSpawners bounds the threads that start ranks side by side.
+	maxSpawners = 8
+)
+
+// spawner starts the ranks of a node.
+type spawner struct {
+	*Node
+	paths    []string   // of each program
+	environs [][]string // of each program
+	cpus     []unix.CPUSet
+	null     int
+	next     atomic.Int64 // index of the next rank to start
+	failed   atomic.Bool
+}
+
+// startAll returns when every rank has started, or one has failed to. Its threads live until over is closed.
+func (n *Node) startAll(over <-chan struct{}) {
+	s := &spawner{Node: n}
+	if rank, err := s.prepare(); err != nil {
+		n.broken(rank, startStatus(err), err)
+		return
+	}
+	defer unix.Close(s.null)
+
+	var started sync.WaitGroup
+	var thread func(first bool)
+	thread = func(first bool) {
+		// The parent-death signal fires when the thread that forked ends, so no other goroutine may get to end this one.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		if first && s.startNext() { // the others join its process group
+			for range min(len(n.spec.Ranks)-1, runtime.NumCPU(), maxSpawners) - 1 {
+				started.Add(1)
+				go thread(false)
+			}
+		}
+		for s.startNext() {
+		}
+		started.Done()
+		<-over
+	}
+	started.Add(1)
+	go thread(true)
+	started.Wait()
+}
+
+// prepare does what all ranks share. With an error it returns the rank at fault, if one is.
+func (s *spawner) prepare() (rank int, err error) {
+	if err := reserveDescriptors(len(s.spec.Ranks)); err != nil {
+		return NoRank, err
+	}
+	if s.spec.Dir != "" {
+		if _, err := os.Stat(s.spec.Dir + "/."); err != nil {
+			return NoRank, fmt.Errorf("cannot enter the working directory %s: %s", s.spec.Dir, errors.Unwrap(err).Error())
+		}
+	}
+	if s.cpus, err = s.spec.Bind.assign(len(s.spec.Ranks)); err != nil {
+		return NoRank, err
+	}
+	s.paths = make([]string, len(s.spec.Programs))
+	s.environs = make([][]string, len(s.spec.Programs))
+	for _, r := range s.spec.Ranks {
+		if s.paths[r.Program] != "" {
+			continue
+		}
+		program := s.spec.Programs[r.Program]
+		if s.paths[r.Program], err = lookPath(program.Path); err != nil {
+			return r.Rank, cannotStart(program.Path, err)
+		}
+		s.environs[r.Program] = s.spec.environ(os.Environ(), program)
+	}
+	s.null, err = unix.Open(os.DevNull, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	return NoRank, err
+}
+
+// lookPath leaves a name with a slash alone: it is relative to the ranks' directory, not to ours.
+func lookPath(name string) (string, error) {
+	if strings.Contains(name, "/") {
+		return name, nil
+	}
+	path, err := exec.LookPath(name)
+	if err != nil {
+		return "", errors.Unwrap(err)
+	}
+	return path, nil
+}
+
+// startNext starts one rank, and reports whether to go on.
+func (s *spawner) startNext() bool {
+	i := int(s.next.Add(1) - 1)
+	s.mu.Lock()
+	ending := s.signaled != 0
+	s.mu.Unlock()
+	if i >= len(s.spec.Ranks) || ending || s.failed.Load() {
+		return false
+	}
+	r := s.spec.Ranks[i]
+	if err := s.start(i, r); err != nil {
+		if !s.failed.Swap(true) {
+			s.broken(r.Rank, startStatus(err), cannotStart(s.spec.Programs[r.Program].Path, err))
+		}
+		return false
+	}
+	return true
+}
+
+func (s *spawner) start(i int, r Rank) error {
+	w := wiring{child: [4]int{s.null}}
+	defer func() { closeAll(w.spare) }()
+	if err := w.connect(r.Rank == 0, s.ports.Stdin); err != nil {
+		return err
+	}
+	var lifeline [2]int
+	if i == 0 {
+		if err := w.pipe(&lifeline); err != nil {
+			return err
+		}
+	}
+	pid, err := s.fork(i, r, &w)
+	if err != nil {
+		return err
+	}
+	p := &process{rank: r.Rank, pid: pid, exit: make(chan syscall.WaitStatus, 1)}
+	p.control, p.outputs = w.adopt(w.control), [2]*os.File{w.adopt(w.outputs[Stdout]), w.adopt(w.outputs[Stderr])}
+	p.outbox = pmi.NewOutbox(p.control)
+	if w.feed != 0 {
+		go feed(w.adopt(w.feed), s.ports.Stdin)
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.procs[r.Rank] = p
+	s.relays.Go(func() { s.relay(p) })
+	for stream, pipe := range p.outputs {
+		s.copies.Go(func() { copyOutput(pipe, func(data []byte) { s.ports.Output(r.Rank, Stream(stream), data) }) })
+	}
+	if s.signaled != 0 {
+		_ = unix.Kill(pid, s.signaled)
+	}
+	if i == 0 {
+		w.keep(lifeline[:]...)
+		return s.group.arm(pid, lifeline)
+	}
+	return nil
+}
+
+// fork runs on a locked thread, whose affinity the rank inherits.
+func (s *spawner) fork(i int, r Rank, w *wiring) (pid int, err error) {
+	env := append(make([]string, 0, len(s.environs[r.Program])+4), s.environs[r.Program]...)
+	env = append(env, envRank+"="+strconv.Itoa(r.Rank), pmi.EnvRank+"="+strconv.Itoa(r.Rank),
+		pmi.EnvSocket+"="+strconv.FormatUint(w.inode, 10))
+	cpus := 0
+	if s.cpus != nil {
+		restore, err := bindThread(&s.cpus[i])
+		if err != nil {
+			return 0, err
+		}
+		defer restore()
+		cpus = s.cpus[i].Count()
+	}
+	program := s.spec.Programs[r.Program]
+	attr := &syscall.ProcAttr{
+		Dir: s.spec.Dir,
+		Env: withFairShare(env, len(s.spec.Ranks), cpus),
+		Sys: &syscall.SysProcAttr{Setpgid: true, Pgid: s.group.id, Pdeathsig: unix.SIGKILL},
+	}
+	for _, fd := range w.child {
+		attr.Files = append(attr.Files, uintptr(fd))
+	}
+	return syscall.ForkExec(s.paths[r.Program], append([]string{program.Path}, program.Args...), attr)
+}
+
+func cannotStart(path string, err error) error {
+	hint := ""
+	switch {
+	case errors.Is(err, unix.EMFILE):
+		hint = " (raise ulimit -n)"
+	case errors.Is(err, unix.EAGAIN):
+		hint = " (too many processes: raise ulimit -u, or the cgroup's pids.max)"
+	}
+	return fmt.Errorf("cannot start %s: %w%s", path, err, hint)
+}
+
+// startStatus is the status that a shell would give.
+func startStatus(err error) int {
+	switch {
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, exec.ErrNotFound):
+		return 127
+	case errors.Is(err, fs.ErrPermission), errors.Is(err, unix.ENOEXEC):
+		return 126
+	}
+	return 1
+}
+
+// reserveDescriptors refuses a job that cannot fit under the limit on open files.
+func reserveDescriptors(ranks int) error {
+	const own = 16
+	var limit unix.Rlimit
+	need := uint64(ranks*descriptorsPerRank + own)
+	if unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) == nil && need > limit.Cur {
+		return fmt.Errorf("%d ranks on one host need %d open files, and the limit is %d: raise ulimit -n", ranks, need, limit.Cur)
+	}
+	return nil
+}

@@ -1,0 +1,55 @@
+package launch
+
+import (
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/farside/farside/internal/launch/node"
+)
+
+// interruptDelay is how long ranks have to act on a request to stop.
+const interruptDelay = 10 * time.Second
+
+// takeSignals catches what a user sends to a job. It leaves alone those that nohup or a shell's & has disabled.
+func takeSignals() (signals <-chan os.Signal, restore func()) {
+	c := make(chan os.Signal, 8)
+	for _, sig := range []syscall.Signal{
+		syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT,
+		syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGTSTP, syscall.SIGCONT,
+	} {
+		if !signal.Ignored(sig) {
+			signal.Notify(c, sig)
+		}
+	}
+	return c, func() { signal.Stop(c) }
+}
+
+func (s *supervisor) signal(sig syscall.Signal) {
+	switch {
+	case sig == syscall.SIGTSTP:
+		s.signalAll(sig)
+		_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
+	case !node.Ends(sig):
+		s.signalAll(sig)
+	case s.ending.interrupted != 0:
+		s.insist()
+	default:
+		s.ending.interrupted = sig
+		s.signalAll(sig)
+		s.signalAll(syscall.SIGCONT) // a stopped rank could not act on it
+		s.after(interruptDelay, s.insist)
+	}
+}
+
+// insist kills ranks that have not acted on a request to stop.
+func (s *supervisor) insist() {
+	s.fail(interruption(s.ending.interrupted))
+	s.force(syscall.SIGKILL)
+	s.giveUp()
+}
+
+func interruption(sig syscall.Signal) *Failure {
+	return &Failure{Rank: node.NoRank, Status: signalStatus(sig), Signal: sig, Cause: "the job was interrupted by " + signalName(sig)}
+}

@@ -1,0 +1,101 @@
+// Package desk is where farside status asks a running job what it is doing.
+//
+// A job listens on an abstract Unix socket, which leaves no file behind. Such a socket has no permissions,
+// so each side checks that the other belongs to the same user.
+package desk
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// patience bounds one conversation.
+const patience = 10 * time.Second
+
+func prefix() string { return fmt.Sprintf("@farside/status/%d/", os.Geteuid()) }
+
+func address(pid int) *net.UnixAddr {
+	return &net.UnixAddr{Net: "unix", Name: prefix() + strconv.Itoa(pid)}
+}
+
+// Open answers for this process, with what explain returns, until the result is called.
+func Open(explain func() string) (closeDesk func(), err error) {
+	listener, err := net.ListenUnix("unix", address(os.Getpid()))
+	if err != nil {
+		return nil, err
+	}
+	go func() {
+		for {
+			conn, err := listener.AcceptUnix()
+			if err != nil {
+				return
+			}
+			if CheckPeer(conn) == nil && conn.SetDeadline(time.Now().Add(patience)) == nil {
+				_, _ = io.WriteString(conn, explain())
+			}
+			_ = conn.Close()
+		}
+	}()
+	return func() { _ = listener.Close() }, nil
+}
+
+// CheckPeer fails unless the other end of conn belongs to this user.
+func CheckPeer(conn *net.UnixConn) error {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var peer *unix.Ucred
+	var peerErr error
+	err = raw.Control(func(fd uintptr) { peer, peerErr = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
+	if err := errors.Join(err, peerErr); err != nil {
+		return err
+	}
+	if int(peer.Uid) != os.Geteuid() {
+		return fmt.Errorf("the socket belongs to user %d", peer.Uid)
+	}
+	return nil
+}
+
+// Jobs lists the process ids of this user's jobs on this host.
+func Jobs() ([]int, error) {
+	table, err := os.ReadFile("/proc/net/unix")
+	if err != nil {
+		return nil, fmt.Errorf("listing jobs: %w", err)
+	}
+	var pids []int
+	for line := range strings.Lines(string(table)) {
+		_, name, _ := strings.Cut(line, " "+prefix())
+		if pid, err := strconv.Atoi(strings.TrimSpace(name)); err == nil {
+			pids = append(pids, pid)
+		}
+	}
+	slices.Sort(pids)
+	return slices.Compact(pids), nil
+}
+
+// Ask returns the explanation of the job with that process id.
+func Ask(pid int) (string, error) {
+	conn, err := net.DialUnix("unix", nil, address(pid))
+	if err != nil {
+		return "", fmt.Errorf("process %d is not the launcher of a job of yours on this host", pid)
+	}
+	defer conn.Close()
+	if err := errors.Join(CheckPeer(conn), conn.SetDeadline(time.Now().Add(patience))); err != nil {
+		return "", fmt.Errorf("job %d: %w", pid, err)
+	}
+	text, err := io.ReadAll(conn)
+	if err != nil || len(text) == 0 {
+		return "", fmt.Errorf("job %d does not answer: its launcher may be stopped", pid)
+	}
+	return string(text), nil
+}

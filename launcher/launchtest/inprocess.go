@@ -1,0 +1,71 @@
+package launchtest
+
+import (
+	"fmt"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/farside/farside/internal/status"
+)
+
+// windDown is how long ranks have to return once their job has failed.
+const windDown = 3 * time.Second
+
+// InProcess runs f as n goroutines, each a rank of one job, and returns when all have.
+// If a rank fails, so does the test, at that point. If the first rank to stop early skips, so does the test.
+func InProcess(t testing.TB, n int, f func(t testing.TB, g Group), opts ...Option) {
+	t.Helper()
+	if isSpectator() {
+		return
+	}
+	o := resolve(t, n, opts)
+	m := newMeeting(n)
+	ranks := make([]*rankT, n)
+	var running sync.WaitGroup
+	for rank := range ranks {
+		g := &member{meeting: m, rank: rank, settings: o.settingsOf(rank)}
+		ranks[rank] = &rankT{TB: t, prefix: fmt.Sprintf("[%d] ", rank), stop: func(o outcome, message string) {
+			m.stop(o, fmt.Errorf("rank %d %s: %s", rank, o, message))
+		}}
+		running.Go(func() {
+			ranks[rank].run(func() { f(ranks[rank], g) })
+			m.depart(rank)
+		})
+	}
+	done := make(chan struct{})
+	go func() { running.Wait(); close(done) }()
+	m.await(t, done, o.timeout)
+	for _, rank := range ranks {
+		rank.detach()
+	}
+	switch result, cause := m.result(); result {
+	case failed:
+		t.FailNow()
+	case skipped:
+		t.Skip(cause)
+	}
+}
+
+// await returns when the ranks have, or when there is no more point in waiting for them.
+func (m *meeting) await(t testing.TB, done <-chan struct{}, timeout time.Duration) {
+	t.Helper()
+	var expired <-chan time.Time
+	if timeout > 0 {
+		expired = time.After(timeout)
+	}
+	select {
+	case <-done:
+		return
+	case <-m.failed:
+	case <-expired:
+		cause := fmt.Errorf("the job timed out after %v", timeout)
+		t.Logf("%v\n%s", cause, status.Explain(m.snapshot()))
+		m.stop(failed, cause)
+	}
+	select {
+	case <-done:
+	case <-time.After(windDown):
+		t.Logf("leaving behind ranks that still run %v after the job was stopped\n%s", windDown, status.Explain(m.snapshot()))
+	}
+}
