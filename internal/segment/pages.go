@@ -20,14 +20,14 @@ func pageSize() int64 { return int64(os.Getpagesize()) }
 func roundUp(n, unit int64) int64   { return (n + unit - 1) &^ (unit - 1) }
 func roundDown(n, unit int64) int64 { return n &^ (unit - 1) }
 
-// Zero zeroes n bytes from off, for every process that maps them. The whole pages of a large range go
-// back to the kernel, so a device's registration of them must end first.
+// Zero zeroes n bytes from off, for every process that maps them. If the segment came from [Create],
+// the whole pages of a large range go back to the kernel, so a device's registration of them must end first.
 func (s *Segment) Zero(off, n int64) {
 	b := s.mem[off : off+n]
-	if n >= punchFrom && s.backing != goHeap {
-		start, page := int64(sys.Address(b)), pageSize()
-		first, end := roundUp(start, page)-start, roundDown(start+n, page)-start
-		if unix.Madvise(b[first:end], unix.MADV_REMOVE) == nil { // refused for locked memory
+	if n >= punchFrom && s.backing == mapped && s.fd >= 0 {
+		first, end := roundUp(off, pageSize())-off, roundDown(off+n, pageSize())-off
+		// Not MADV_REMOVE, which an emulator may ignore while reporting success.
+		if first < end && unix.Fallocate(s.fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, off+first, end-first) == nil {
 			clear(b[:first])
 			clear(b[end:])
 			return
