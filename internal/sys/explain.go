@@ -46,7 +46,7 @@ func sysctlValue(name string) string {
 // memoryLimits names the likeliest reason for ENOMEM, which the kernel does not give.
 func memoryLimits() string {
 	const slack = 8 // one call can need several mappings, and some may have gone since
-	mappings := int64(strings.Count(readFile("/proc/self/maps"), "\n"))
+	mappings := countLines("/proc/self/maps")
 	most, known := number(readFile("/proc/sys/vm/max_map_count"))
 	switch limit := AddressSpaceLimit(); {
 	case known && mappings+slack >= most:

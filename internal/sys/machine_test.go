@@ -5,9 +5,11 @@ import (
 	"io"
 	"math"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -81,9 +83,6 @@ func TestThisMachine(t *testing.T) {
 	assert.True(t, 1 <= CPUs() && CPUs() <= runtime.NumCPU())
 	available, _ := AvailableMemory()
 	assert.True(t, 0 < available && available <= TotalMemory())
-	first, second := MachineID(), MachineID()
-	assert.Equal(t, first, second)
-	assert.NotZero(t, first)
 }
 
 func TestReadFileReadsItAll(t *testing.T) {
@@ -120,4 +119,56 @@ func TestExplainNamesTheLimit(t *testing.T) {
 		assert.ErrorIs(t, Explain(err), unix.ENOMEM)
 		assert.Regexp(t, `ulimit -v is 68719476736 KiB, of which [1-9]\d+ are in use`, Explain(err))
 	})
+}
+
+// inChild reports whether this is the process that the calling test should do its work in.
+// If not, it runs the test again in a new process and returns what that printed.
+func inChild(t *testing.T, attr *syscall.SysProcAttr) (child bool, output string, err error) {
+	const variable = "FARSIDE_TEST_SYS_CHILD"
+	if os.Getenv(variable) != "" {
+		return true, "", nil
+	}
+	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$", "-test.timeout=1m")
+	cmd.Env, cmd.SysProcAttr = append(os.Environ(), variable+"=1"), attr
+	out, err := cmd.CombinedOutput()
+	if cmd.Process == nil {
+		t.Skipf("cannot start such a process here: %v", err)
+	}
+	return false, string(out), err
+}
+
+func TestExplainNamesTheMappingLimit(t *testing.T) {
+	most, _ := number(readFile("/proc/sys/vm/max_map_count"))
+	if most == 0 || most > 1<<17 || RaceEnabled {
+		t.Skipf("needs a small vm.max_map_count (it is %d), and no race detector, which maps as it goes", most)
+	}
+	child, out, err := inChild(t, nil)
+	if !child {
+		require.NoError(t, err, out)
+		assert.Contains(t, out, fmt.Sprintf("vm.max_map_count is %d, and this process has reached it", most))
+		return
+	}
+	page := os.Getpagesize()
+	mem, err := unix.Mmap(-1, 0, int(most+2)*page, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	require.NoError(t, err)
+	for off := 0; err == nil; off += 2 * page {
+		err = unix.Mprotect(mem[off:off+page], unix.PROT_READ)
+	}
+	err = Explain(err)
+	require.NoError(t, unix.Munmap(mem))
+	fmt.Println(err)
+}
+
+func TestMachineIDFollowsTheNetworkNamespace(t *testing.T) {
+	id := fmt.Sprintf("id %x\n", MachineID())
+	child, out, err := inChild(t, nil)
+	if child {
+		fmt.Print(id)
+		return
+	}
+	require.NoError(t, err, out)
+	assert.Contains(t, out, id)
+	_, out, err = inChild(t, &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNET})
+	require.NoError(t, err, out)
+	assert.NotContains(t, out, id)
 }

@@ -1,33 +1,45 @@
 package sys
 
 import (
-	"slices"
+	"bytes"
 	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
 )
 
-// readFile returns one of the kernel's small text files without its outer white space, or "" if it
-// cannot be read. os.ReadFile would start the network poller and make twice the system calls.
-func readFile(path string) string {
+// scanFile passes a file to use piece by piece, and reports whether it read it all. os.ReadFile would
+// start the network poller and make twice the system calls.
+func scanFile(path string, use func([]byte)) bool {
 	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return ""
+		return false
 	}
 	defer func() { _ = unix.Close(fd) }()
-	text := make([]byte, 0, 4096)
+	piece := make([]byte, 4096)
 	for {
-		text = slices.Grow(text, 1024)
-		n, err := unix.Read(fd, text[len(text):cap(text)])
-		if err != nil {
-			return ""
+		n, err := unix.Read(fd, piece)
+		if n <= 0 {
+			return err == nil
 		}
-		if n == 0 {
-			return strings.TrimSpace(string(text))
-		}
-		text = text[:len(text)+n]
+		use(piece[:n])
 	}
+}
+
+// readFile returns one of the kernel's small text files without its outer white space, or "" if it
+// cannot be read.
+func readFile(path string) string {
+	var text strings.Builder
+	if !scanFile(path, func(piece []byte) { text.Write(piece) }) {
+		return ""
+	}
+	return strings.TrimSpace(text.String())
+}
+
+// countLines keeps none of the file: it runs when Go's heap may be unable to grow.
+func countLines(path string) (n int64) {
+	scanFile(path, func(piece []byte) { n += int64(bytes.Count(piece, []byte{'\n'})) })
+	return n
 }
 
 // number reads a count. It refuses "max" and -1, which are how cgroups spell "no limit".
