@@ -11,6 +11,9 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -56,6 +59,15 @@ func (p *target) round(t *testing.T) {
 	_, err := fmt.Fprintln(p.in)
 	require.NoError(t, err)
 	require.True(t, p.out.Scan(), "the target died")
+}
+
+// rest returns what the process prints from now until it ends.
+func (p *target) rest() string {
+	var text strings.Builder
+	for p.out.Scan() {
+		text.WriteString(p.out.Text() + "\n")
+	}
+	return text.String()
 }
 
 // oneRound is what the target's four threads mark.
@@ -123,6 +135,49 @@ func TestCountsEveryThreadOfOneProcess(t *testing.T) {
 	require.NoError(t, first.in.Close())
 	<-one.Exited()
 	requireCounts(t, oneRound(), one)
+}
+
+// The command is run as a user would run it, with privilege and without.
+func TestCommand(t *testing.T) {
+	rig.OnRequest(t, "ebpf")
+	dir, err := os.MkdirTemp("", "farside-probe") // t.TempDir's parent is closed to other users
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	require.NoError(t, os.Chmod(dir, 0o755))
+	out, err := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-ldflags=-s", "-o", dir, "../../cmd/farside", "./testdata/target").CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	farside, program := filepath.Join(dir, "farside"), filepath.Join(dir, "target")
+
+	t.Run("until the process ends", func(t *testing.T) {
+		process := start(t, program)
+		tracer := start(t, farside, "trace", "--interval", "1h", strconv.Itoa(process.pid))
+		process.round(t)
+		require.NoError(t, process.in.Close())
+		require.Contains(t, tracer.rest(), "until it ended\n"+oneRound().String())
+	})
+	t.Run("live, until Ctrl-C", func(t *testing.T) {
+		process := start(t, program)
+		tracer := start(t, farside, "trace", "--interval", "20ms", strconv.Itoa(process.pid))
+		process.round(t)
+		for !strings.HasPrefix(tracer.out.Text(), "releases: 4,") {
+			require.True(t, tracer.out.Scan())
+		}
+		require.NoError(t, unix.Kill(tracer.pid, unix.SIGINT))
+		require.Contains(t, tracer.rest(), oneRound().String())
+		process.round(t)
+	})
+	t.Run("for a time", func(t *testing.T) {
+		tracer := start(t, farside, "trace", "--duration", "10ms", strconv.Itoa(start(t, program).pid))
+		require.Contains(t, tracer.rest(), new(Snapshot).String())
+	})
+	t.Run("without privilege", func(t *testing.T) {
+		asNobody := []string{"--reuid=65534", "--regid=65534", "--clear-groups"}
+		process := start(t, "setpriv", append(asNobody, program)...)
+		args := slices.Concat(asNobody, []string{farside, "trace", "--duration", "1s", strconv.Itoa(process.pid)})
+		out, err := exec.CommandContext(t.Context(), "setpriv", args...).CombinedOutput()
+		require.Error(t, err)
+		require.Contains(t, string(out), ErrPrivilege.Error())
+	})
 }
 
 func TestEveryWayToBuild(t *testing.T) {
