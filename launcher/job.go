@@ -48,7 +48,7 @@ type Job struct {
 	Timeout time.Duration
 
 	// Shell is the command that reaches another host. It is given a host name and a shell command, as ssh is.
-	// The default is srun inside a Slurm allocation, and otherwise ssh.
+	// The default is srun for the hosts of the current Slurm allocation, and otherwise ssh.
 	Shell []string
 	// Helper is the farside command on the other hosts. The default is to look for "farside" there.
 	Helper string

@@ -8,13 +8,6 @@ import (
 	"github.com/farside/farside/internal/launch/node"
 )
 
-// Host is a machine and how many ranks it has room for. The slots of a repeated name add up.
-type Host struct {
-	// Name is kept as written. "localhost" and this host's own name are reached without a remote shell.
-	Name  string
-	Slots int
-}
-
 // Mapping is how ranks are dealt to hosts. With more ranks than slots, every host gets more in proportion.
 type Mapping uint8
 
@@ -46,7 +39,7 @@ func (j *Job) Place() ([]string, error) {
 func (j *Job) place() (programs []int, hosts []string, err error) {
 	var list hostlist.List
 	for _, h := range j.Hosts {
-		if err := list.Add(h.Name, h.Slots); err != nil {
+		if err := list.Add(hostlist.Host(h)); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -54,15 +47,17 @@ func (j *Job) place() (programs []int, hosts []string, err error) {
 		return nil, nil, err
 	}
 	if len(j.Hosts) == 0 {
-		_ = list.Add("localhost", len(programs)) // deal has checked the count
+		_ = list.Add(hostlist.Host{Name: "localhost", Slots: len(programs)}) // deal has checked the count
 	}
 	switch j.MapBy {
 	case MapBlock:
-		return programs, list.Block(len(programs)), nil
+		hosts, err = list.Block(len(programs))
 	case MapRoundRobin:
-		return programs, list.RoundRobin(len(programs)), nil
+		hosts, err = list.RoundRobin(len(programs))
+	default:
+		err = fmt.Errorf("unknown mapping %d", j.MapBy)
 	}
-	return nil, nil, fmt.Errorf("unknown mapping %d", j.MapBy)
+	return programs, hosts, err
 }
 
 // deal returns the program of each rank.

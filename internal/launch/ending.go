@@ -29,6 +29,7 @@ type ending struct {
 	begun       bool
 	forced      bool           // ranks have been signalled, so their deaths are no news
 	interrupted syscall.Signal // the first request to stop that was forwarded
+	suspending  bool
 	abandoned   bool
 	outputErr   atomic.Pointer[error] // set by any goroutine
 }

@@ -9,8 +9,12 @@ import (
 	"github.com/farside/farside/internal/launch/node"
 )
 
-// interruptDelay is how long ranks have to act on a request to stop.
-const interruptDelay = 10 * time.Second
+const (
+	// interruptDelay is how long ranks have to act on a request to stop.
+	interruptDelay = 10 * time.Second
+	// suspendDelay lets the news of a Ctrl-Z leave for other hosts before the launcher stops itself.
+	suspendDelay = 50 * time.Millisecond
+)
 
 // takeSignals catches what a user sends to a job. It leaves alone those that nohup or a shell's & has disabled.
 func takeSignals() (signals <-chan os.Signal, restore func()) {
@@ -30,7 +34,15 @@ func (s *supervisor) signal(sig syscall.Signal) {
 	switch {
 	case sig == syscall.SIGTSTP:
 		s.signalAll(sig)
-		_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
+		s.ending.suspending = true
+		s.after(suspendDelay, func() {
+			if s.ending.suspending {
+				_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
+			}
+		})
+	case sig == syscall.SIGCONT:
+		s.ending.suspending = false
+		s.signalAll(sig)
 	case !node.Ends(sig):
 		s.signalAll(sig)
 	case s.ending.interrupted != 0:

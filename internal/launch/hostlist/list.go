@@ -5,17 +5,20 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"slices"
 	"strings"
 )
 
 // MaxSlots bounds the slots of all hosts together.
 const MaxSlots = 1 << 20
 
+// maxName leaves room for a user and the longest name that DNS allows.
+const maxName = 300
+
 // Host is a name, as it was written, and its slots.
 type Host struct {
-	Name  string
-	Slots int
+	Name     string
+	Slots    int
+	MaxSlots int // the most ranks that it may get, or 0 for no limit
 }
 
 // List is hosts in the order of their first mention. The zero value is empty.
@@ -26,12 +29,16 @@ type List struct {
 }
 
 // Add gives a host more slots.
-func (l *List) Add(name string, slots int) error {
+func (l *List) Add(h Host) error {
+	name, slots := h.Name, h.Slots
 	if err := checkName(name); err != nil {
 		return err
 	}
 	if slots < 1 {
 		return fmt.Errorf("host %s has %d slots, and needs at least 1", name, slots)
+	}
+	if h.MaxSlots != 0 && (h.MaxSlots < slots || h.MaxSlots > MaxSlots) {
+		return fmt.Errorf("host %s has %d slots but max_slots=%d", name, slots, h.MaxSlots)
 	}
 	if slots > MaxSlots-l.slots {
 		return fmt.Errorf("host %s brings the slots over the limit of %d", name, MaxSlots)
@@ -44,14 +51,17 @@ func (l *List) Add(name string, slots int) error {
 		i, l.index[name] = len(l.Hosts), len(l.Hosts)
 		l.Hosts = append(l.Hosts, Host{Name: name})
 	}
-	l.Hosts[i].Slots += slots
+	sum := &l.Hosts[i]
+	if sum.MaxSlots != 0 || h.MaxSlots != 0 {
+		sum.MaxSlots = max(sum.MaxSlots, sum.Slots) + max(h.MaxSlots, slots)
+	}
+	sum.Slots += slots
 	l.slots += slots
 	return nil
 }
 
 // checkName admits [USER@]NAME, where NAME may be an address. It refuses all that ssh or a shell could take for more.
 func checkName(name string) error {
-	const maxName = 300
 	if name == "" {
 		return errors.New("a host has no name")
 	}
@@ -74,34 +84,3 @@ func checkName(name string) error {
 
 // Slots is the total of all hosts.
 func (l *List) Slots() int { return l.slots }
-
-// Block returns the host of each of n ranks, with consecutive ranks together.
-func (l *List) Block(n int) []string {
-	placed := make([]string, 0, n)
-	rounds, rest := n/l.slots, n%l.slots
-	for _, h := range l.Hosts {
-		extra := min(rest, h.Slots)
-		rest -= extra
-		for range rounds*h.Slots + extra {
-			placed = append(placed, h.Name)
-		}
-	}
-	return placed
-}
-
-// RoundRobin returns the host of each of n ranks, taking in turn the hosts that have a free slot.
-func (l *List) RoundRobin(n int) []string {
-	placed := make([]string, 0, n)
-	var free []Host
-	for len(placed) < n {
-		if len(free) == 0 {
-			free = slices.Clone(l.Hosts)
-		}
-		for i := 0; i < len(free) && len(placed) < n; i++ {
-			placed = append(placed, free[i].Name)
-			free[i].Slots--
-		}
-		free = slices.DeleteFunc(free, func(h Host) bool { return h.Slots == 0 })
-	}
-	return placed
-}

@@ -47,9 +47,9 @@ const NoRank = -1
 type Event struct {
 	Kind   Kind
 	Rank   int
-	Data   []byte             `json:",omitempty"`
-	Wait   syscall.WaitStatus `json:",omitempty"`
-	Status int                `json:",omitempty"`
+	Data   []byte
+	Wait   syscall.WaitStatus
+	Status int
 }
 
 // Stream is one of a rank's two outputs.

@@ -1,0 +1,19 @@
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/farside/farside/internal/launch/remote"
+)
+
+func newHelperCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:    remote.HelperCommand,
+		Short:  "Run this host's ranks for a farside run on another host",
+		Hidden: true,
+		Args:   cobra.NoArgs,
+		RunE:   func(*cobra.Command, []string) error { return remote.Serve(os.Stdin, os.Stdout) },
+	}
+}

@@ -1,0 +1,60 @@
+// Farside starts parallel jobs, and shows what they are doing.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/farside/farside/launcher"
+)
+
+func commands() []*cobra.Command {
+	return []*cobra.Command{
+		newRunCommand(),
+		newStatusCommand(),
+		newTraceCommand(),
+		newVersionCommand(),
+		newHelperCommand(),
+	}
+}
+
+// usageError is a mistake on the command line. It gives exit status 2.
+type usageError struct{ error }
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "farside",
+		Short: "Start parallel jobs, and see what they are doing",
+		Example: `  farside run -n 4 ./examples/hello
+  farside status`,
+		Version:       version(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
+	root.AddCommand(commands()...)
+	return root
+}
+
+func main() {
+	root := newRootCommand()
+	args := os.Args[1:]
+	if len(args) > 0 && args[0] == "run" {
+		run, _, _ := root.Find(args[:1])
+		args = append(args[:1:1], respell(run, args[1:])...)
+	}
+	root.SetArgs(args)
+	cmd, err := root.ExecuteC()
+	if err == nil {
+		return
+	}
+	fmt.Fprintln(os.Stderr, "farside:", err)
+	if errors.As(err, new(usageError)) {
+		fmt.Fprintf(os.Stderr, "See '%s --help'.\n", cmd.CommandPath())
+		os.Exit(2)
+	}
+	os.Exit(launcher.ExitStatus(err))
+}

@@ -1,0 +1,100 @@
+package remote
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/farside/farside/internal/launch/node"
+	"github.com/farside/farside/internal/pmi"
+)
+
+// Serve is the helper. It runs the ranks that the launcher at the other end asks for, and returns when they have ended.
+// It takes over the process's children.
+func Serve(in io.Reader, out io.Writer) error {
+	if _, err := io.WriteString(out, "\n"+greeting); err != nil {
+		return err
+	}
+	l := newLink(in, out)
+	first, err := l.next()
+	if err == nil && (first.Kind != start || first.Spec == nil) {
+		err = errGarbled
+	}
+	if err != nil {
+		return fmt.Errorf("awaiting the launcher: %w", err)
+	}
+
+	sweep := node.AdoptOrphans()
+	stdin := &inbox{link: l, pieces: make(chan []byte, window)}
+	done := make(chan struct{})
+	ranks := node.Start(*first.Spec, node.Ports{
+		Stdin: stdin,
+		Event: func(e node.Event) {
+			if e.Kind == node.Done {
+				sweep()
+				defer close(done)
+			}
+			l.put(frame{Kind: event, Event: e, Clock: time.Now().UnixNano()})
+		},
+		Output: func(rank int, s node.Stream, data []byte) {
+			l.putPiece(frame{Kind: output, Rank: rank, Stream: s, Data: data})
+		},
+	})
+	hangUp := sync.OnceFunc(func() {
+		close(l.closed)
+		ranks.Signal(pmi.Everyone, syscall.SIGKILL)
+	})
+	go l.watch(first.Silence, hangUp)
+	go func() { obey(l, ranks, stdin); hangUp() }()
+
+	// The launcher hangs up once it has seen Done. To exit sooner might lose the last lines.
+	<-done
+	<-l.closed
+	return nil
+}
+
+// obey executes the launcher's commands until the link ends.
+func obey(l *link, ranks *node.Node, stdin *inbox) {
+	for {
+		f, err := l.next()
+		if err != nil {
+			return
+		}
+		switch f.Kind {
+		case send:
+			ranks.Send(f.Rank, f.Data)
+		case signal:
+			l.paused.Store(f.Signal == syscall.SIGTSTP)
+			ranks.Signal(f.Rank, f.Signal)
+		case input:
+			stdin.pieces <- f.Data
+		}
+	}
+}
+
+// inbox is rank 0's standard input, as it arrives from the launcher.
+type inbox struct {
+	link   *link
+	pieces chan []byte
+	rest   []byte
+}
+
+func (in *inbox) Read(p []byte) (int, error) {
+	if len(in.rest) == 0 {
+		select {
+		case in.rest = <-in.pieces:
+			in.link.put(frame{Kind: taken})
+		case <-in.link.closed:
+			return 0, errors.New("the launcher has gone")
+		}
+		if len(in.rest) == 0 {
+			return 0, io.EOF
+		}
+	}
+	n := copy(p, in.rest)
+	in.rest = in.rest[n:]
+	return n, nil
+}

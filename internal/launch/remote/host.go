@@ -1,0 +1,236 @@
+package remote
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/farside/farside/internal/launch"
+	"github.com/farside/farside/internal/launch/node"
+)
+
+// killPatience is how long a helper that was told to kill its ranks may stay silent.
+const killPatience = time.Second
+
+// Route is how to reach one host.
+type Route struct {
+	// Command starts the helper there.
+	Command []string
+	// StartTimeout bounds the wait for the helper's greeting, and Silence any silence after that.
+	StartTimeout, Silence time.Duration
+}
+
+// host is the launcher's end of a link.
+type host struct {
+	Route
+	spec  node.Spec
+	ports launch.Ports
+	link  *link
+
+	cmd        *exec.Cmd
+	stdin      io.Closer
+	stdout     io.Closer
+	complaints tail
+
+	cutting sync.Once
+	cause   error // why the link was cut; nil if the ranks were Done
+	greeted chan struct{}
+}
+
+// Start is a launch.Site's Start.
+func (r Route) Start(spec node.Spec, ports launch.Ports) launch.Node {
+	h := &host{Route: r, spec: spec, ports: ports, greeted: make(chan struct{})}
+	h.cmd = exec.Command(r.Command[0], r.Command[1:]...)
+	// In a session of its own, the command is out of reach of Ctrl-C, which it must carry to the ranks.
+	h.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
+	h.cmd.Stderr, h.cmd.WaitDelay = &h.complaints, killPatience/4
+	stdin, errIn := h.cmd.StdinPipe()
+	stdout, errOut := h.cmd.StdoutPipe()
+	if errIn != nil {
+		stdin = discard{}
+	}
+	h.stdin, h.stdout, h.link = stdin, stdout, newLink(stdout, stdin)
+	h.link.put(frame{Kind: start, Spec: &spec, Silence: r.Silence})
+	go func() {
+		// The parent-death signal fires when the thread that forked ends.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		err := errors.Join(errIn, errOut)
+		if err == nil {
+			err = h.run()
+		}
+		if err != nil {
+			ports.Event(node.Event{Kind: node.Broken, Rank: node.NoRank, Status: 1, Data: []byte(err.Error())})
+		}
+		ports.Event(node.Event{Kind: node.Done, Rank: node.NoRank})
+	}()
+	return h
+}
+
+type discard struct{}
+
+func (discard) Write(p []byte) (int, error) { return len(p), nil }
+func (discard) Close() error                { return nil }
+
+// Send implements launch.Node.
+func (h *host) Send(rank int, line []byte) { h.link.put(frame{Kind: send, Rank: rank, Data: line}) }
+
+// Signal implements launch.Node. A host that cannot be reached must not hold up the end of the job.
+func (h *host) Signal(rank int, sig syscall.Signal) {
+	h.link.put(frame{Kind: signal, Rank: rank, Signal: sig})
+	if rank >= 0 && sig == syscall.SIGKILL || !node.Ends(sig) {
+		return
+	}
+	select {
+	case <-h.greeted:
+		if sig == syscall.SIGKILL {
+			go h.link.watch(killPatience, func() { h.cut(errors.New("it did not confirm the end of its ranks")) })
+		}
+	default:
+		h.cut(errors.New("the job ended before its helper had started"))
+	}
+}
+
+// cut ends the link. A helper that can still be reached then kills its ranks, and exits.
+func (h *host) cut(cause error) {
+	h.cutting.Do(func() {
+		h.cause = cause
+		close(h.link.closed)
+		_ = h.stdin.Close()
+		_ = h.stdout.Close()
+	})
+}
+
+// run returns when the command has ended and all output has been delivered.
+func (h *host) run() error {
+	if err := h.cmd.Start(); err != nil {
+		h.cut(err)
+		return fmt.Errorf("cannot reach it: %w", err)
+	}
+	pieces := make(chan frame, window)
+	var delivering sync.WaitGroup
+	delivering.Go(func() {
+		for f := range pieces {
+			h.ports.Output(f.Rank, f.Stream, f.Data)
+			h.link.put(frame{Kind: taken})
+		}
+	})
+	h.cut(h.converse(pieces))
+	close(pieces)
+
+	patience := killPatience
+	if h.cause != nil && !errors.Is(h.cause, io.EOF) {
+		patience = 0
+	}
+	impatient := time.AfterFunc(patience, func() { _ = h.cmd.Process.Kill() })
+	exit := h.cmd.Wait()
+	impatient.Stop()
+	delivering.Wait()
+	return h.explain(exit)
+}
+
+// converse passes on what the helper says, until the ranks are Done or the link fails.
+func (h *host) converse(pieces chan<- frame) error {
+	if err := h.awaitGreeting(); err != nil {
+		return err
+	}
+	go h.link.watch(h.Silence, func() { h.cut(fmt.Errorf("silent for %v (peer_timeout)", h.Silence)) })
+	if h.spec.Ranks[0].Rank == 0 {
+		go h.feed()
+	}
+	for {
+		f, err := h.link.next()
+		switch {
+		case err != nil:
+			return err
+		case f.Kind == event && f.Event.Kind == node.Done:
+			return nil
+		case f.Kind == event && (h.owns(f.Event.Rank) || f.Event.Kind == node.Broken && f.Event.Rank == node.NoRank):
+			h.ports.Skew(time.Since(time.Unix(0, f.Clock)))
+			h.ports.Event(f.Event)
+		case f.Kind == output && h.owns(f.Rank) && f.Stream <= node.Stderr:
+			pieces <- f
+		default:
+			return errGarbled
+		}
+	}
+}
+
+func (h *host) owns(rank int) bool {
+	_, found := slices.BinarySearchFunc(h.spec.Ranks, rank, func(r node.Rank, rank int) int { return r.Rank - rank })
+	return found
+}
+
+func (h *host) awaitGreeting() error {
+	late := time.AfterFunc(h.StartTimeout, func() {
+		h.cut(fmt.Errorf("its helper did not start within %v (start_timeout)", h.StartTimeout))
+	})
+	defer late.Stop()
+	for {
+		line, err := h.link.lines.Next()
+		switch {
+		case err != nil:
+			return err
+		case string(line) == greeting:
+			close(h.greeted)
+			return nil
+		case bytes.HasPrefix(line, []byte(greetingPrefix)):
+			return errors.New("its farside command is of another version than this one")
+		}
+	}
+}
+
+// feed sends standard input to rank 0.
+func (h *host) feed() {
+	if h.ports.Stdin != nil {
+		stdin, buf := node.Patient(h.ports.Stdin), make([]byte, 32<<10)
+		for {
+			n, err := stdin.Read(buf)
+			if n > 0 && !h.link.putPiece(frame{Kind: input, Data: buf[:n]}) || err != nil {
+				break
+			}
+		}
+	}
+	h.link.putPiece(frame{Kind: input})
+}
+
+// explain adds what the command had to say to the reason why the link ended.
+func (h *host) explain(exit error) error {
+	err := h.cause
+	if err == nil {
+		return nil
+	}
+	if errors.Is(err, io.EOF) {
+		what := "lost its helper"
+		select {
+		case <-h.greeted:
+		default:
+			what = "cannot start farside there"
+		}
+		if err = errors.New(what); exit != nil {
+			err = fmt.Errorf("%s (%s: %w)", what, h.Command[0], exit)
+		}
+	}
+	if said := strings.TrimSpace(string(h.complaints)); said != "" {
+		return fmt.Errorf("%w: %s", err, said)
+	}
+	return err
+}
+
+// tail keeps the end of what is written to it.
+type tail []byte
+
+func (t *tail) Write(p []byte) (int, error) {
+	const keep = 2 << 10
+	*t = append(*t, p...)
+	*t = (*t)[max(0, len(*t)-keep):]
+	return len(p), nil
+}

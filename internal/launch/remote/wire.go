@@ -1,0 +1,159 @@
+// Package remote runs a host's ranks from afar. The launcher starts one helper on the host, through ssh or srun,
+// and talks to it over that command's standard input and output. When either side loses the other, the ranks end.
+package remote
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/farside/farside/internal/launch/node"
+	"github.com/farside/farside/internal/pmi"
+)
+
+const (
+	// HelperCommand is the farside subcommand that calls [Serve].
+	HelperCommand = "helper"
+
+	// greeting is the helper's first line. Whatever a login script prints comes before it.
+	greetingPrefix = "farside helper, protocol "
+	greeting       = greetingPrefix + "1\n"
+
+	// window is how many pieces of output, or of input, may be on their way.
+	// Without it a slow reader would block the link, and with that the heartbeats and the news of failures.
+	window = 16
+	// maxLine allows for an allgather among very many ranks.
+	maxLine = 1 << 30
+)
+
+type kind uint8
+
+const (
+	beat  kind = iota
+	taken      // a piece of output or input has been passed on
+
+	// From the launcher.
+	start  // Spec, Silence
+	send   // Rank, Data
+	signal // Rank, Signal
+	input  // Data, empty at the end
+
+	// From the helper.
+	event  // Event, Clock
+	output // Rank, Stream, Data, empty at the end
+)
+
+// frame is one message in either direction.
+type frame struct {
+	Kind    kind
+	Rank    int
+	Data    []byte
+	Signal  syscall.Signal
+	Stream  node.Stream
+	Event   node.Event
+	Clock   int64 // the sender's, in nanoseconds
+	Spec    *node.Spec
+	Silence time.Duration
+}
+
+// link carries frames as lines of text, because srun forwards nothing until it has a whole line.
+// They are gob inside, since arguments and variables need not be UTF-8.
+type link struct {
+	outbox *pmi.Outbox
+	lines  *pmi.LineReader
+
+	sending sync.Mutex
+	encoder *gob.Encoder
+	encoded bytes.Buffer
+	decoder *gob.Decoder
+	decoded bytes.Buffer
+
+	credit chan struct{} // holds a token for each piece that has not been taken
+	heard  atomic.Bool
+	paused atomic.Bool // the other side has said that it will be silent
+	closed chan struct{}
+}
+
+func newLink(r io.Reader, w io.Writer) *link {
+	l := &link{outbox: pmi.NewOutbox(w), lines: pmi.NewLineReader(r, maxLine), credit: make(chan struct{}, window), closed: make(chan struct{})}
+	l.encoder, l.decoder = gob.NewEncoder(&l.encoded), gob.NewDecoder(&l.decoded)
+	return l
+}
+
+// put sends a frame without blocking.
+func (l *link) put(f frame) {
+	l.sending.Lock()
+	defer l.sending.Unlock()
+	l.encoded.Reset()
+	_ = l.encoder.Encode(f) // a frame always encodes
+	l.outbox.Put(append(base64.StdEncoding.AppendEncode(nil, l.encoded.Bytes()), '\n'))
+}
+
+// putPiece sends a frame once the window has room, and reports whether the link is still open.
+func (l *link) putPiece(f frame) bool {
+	select {
+	case l.credit <- struct{}{}:
+		l.put(f)
+		return true
+	case <-l.closed:
+		return false
+	}
+}
+
+// next returns the next frame that is not the link's own business.
+func (l *link) next() (frame, error) {
+	for {
+		line, err := l.lines.Next()
+		if err != nil {
+			return frame{}, err
+		}
+		var f frame
+		raw, err := base64.StdEncoding.AppendDecode(nil, line)
+		if l.decoded.Write(raw); err != nil || l.decoder.Decode(&f) != nil {
+			return f, fmt.Errorf("%w: %.60q", errGarbled, bytes.TrimSpace(line))
+		}
+		l.heard.Store(true)
+		switch f.Kind {
+		case beat:
+		case taken:
+			select {
+			case <-l.credit:
+			default:
+			}
+		default:
+			return f, nil
+		}
+	}
+}
+
+var errGarbled = errors.New("the link carried something else than the helper's protocol")
+
+// watch sends heartbeats until the link closes, and calls onSilence if it hears nothing for the limit.
+// It counts ticks and not the clock, so the time for which this process was stopped does not count.
+func (l *link) watch(limit time.Duration, onSilence func()) {
+	if limit <= 0 {
+		return
+	}
+	period := min(max(limit/8, time.Millisecond), time.Second)
+	ticker := time.NewTicker(period)
+	defer ticker.Stop()
+	for quiet := time.Duration(0); quiet < limit; {
+		select {
+		case <-l.closed:
+			return
+		case <-ticker.C:
+		}
+		l.put(frame{Kind: beat})
+		if quiet += period; l.heard.Swap(false) || l.paused.Load() {
+			quiet = 0
+		}
+	}
+	onSilence()
+}
