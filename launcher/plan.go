@@ -28,13 +28,10 @@ func (j *Job) plan() (plan launch.Plan, local bool, err error) {
 		return plan, false, err
 	}
 	plan = launch.Plan{
-		Size:   len(hosts),
-		Stdin:  j.Stdin,
-		Output: output.Options{Stdout: j.Stdout, Stderr: j.Stderr, Tag: j.TagOutput, Dir: j.OutputDir},
-		Policy: pmi.Policy{
-			Survive:     config.PeerFailure.Get(settings) == config.FailureReport,
-			PeerTimeout: config.PeerTimeout.Get(settings),
-		},
+		Size:       len(hosts),
+		Stdin:      j.Stdin,
+		Output:     output.Options{Stdout: j.Stdout, Stderr: j.Stderr, Tag: j.TagOutput, Dir: j.OutputDir},
+		Policy:     pmi.PolicyOf(settings),
 		Timeout:    j.Timeout,
 		Foreground: j.Foreground,
 	}

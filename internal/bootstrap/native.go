@@ -12,10 +12,7 @@ import (
 type native struct{ link *pmi.Link }
 
 func (n native) join(s *Session, settings *config.Settings) error {
-	return n.link.Join(pmi.Policy{
-		Survive:     config.PeerFailure.Get(settings) == config.FailureReport,
-		PeerTimeout: config.PeerTimeout.Get(settings),
-	}, listener{s})
+	return n.link.Join(pmi.PolicyOf(settings), listener{s})
 }
 
 func (n native) allgather(dst, src []byte, patience time.Duration) error {

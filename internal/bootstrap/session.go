@@ -160,7 +160,7 @@ func (s *Session) fail(status int, cause error, announce func()) {
 		announce()
 		s.cause = cause
 		close(s.failed)
-		time.AfterFunc(grace, func() { s.via.die(status, cause) })
+		time.AfterFunc(grace, func() { s.via.die(pmi.ExitStatus(status), cause) })
 	})
 }
 

@@ -118,7 +118,7 @@ func (s *supervisor) timeOut() {
 		return
 	}
 	at := time.Now()
-	s.inquire(func(snapshot status.Snapshot) {
+	s.server.Inquire(func(snapshot status.Snapshot) {
 		cause := fmt.Sprintf("the job timed out after %v", s.plan.Timeout)
 		f := &Failure{Rank: node.NoRank, Status: timeoutStatus, Cause: cause, Err: context.DeadlineExceeded, at: at}
 		s.fail(f)

@@ -17,16 +17,12 @@ func (s *supervisor) Joined(r int, p *pmi.Policy) {
 
 // Aborted implements pmi.Owner.
 func (s *supervisor) Aborted(r, code int, cause string, at time.Time) {
-	text := fmt.Sprintf("ended the job with status %d", code)
-	if cause != "" {
-		text += ": " + cause
-	}
-	s.fail(&Failure{Rank: r, Status: abortStatus(code), Cause: text, at: s.ourTime(r, at)})
+	s.fail(&Failure{Rank: r, Status: code, Cause: cause, at: s.ourTime(r, at)})
 }
 
 // Accused implements pmi.Owner.
 func (s *supervisor) Accused(witness, r int, cause string, at time.Time) {
-	f := &Failure{Rank: r, Status: 1, Cause: fmt.Sprintf("was lost, says rank %d: %s", witness, cause), at: s.ourTime(witness, at)}
+	f := &Failure{Rank: r, Status: 1, Cause: cause, at: s.ourTime(witness, at)}
 	s.verdict.accuse(witness, s.locate(f))
 	s.end()
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/farside/farside/internal/launch/node"
 	"github.com/farside/farside/internal/launch/output"
 	"github.com/farside/farside/internal/pmi"
+	"github.com/farside/farside/internal/status"
+	"github.com/farside/farside/internal/status/desk"
 )
 
 // supervisor is a running job. One goroutine owns all of it, and the others post work to that one.
@@ -25,7 +27,6 @@ type supervisor struct {
 
 	verdict verdict
 	ending  ending
-	inquiry *inquiry
 	watched bool // a check of the stopped ranks is due
 }
 
@@ -58,7 +59,7 @@ func Run(ctx context.Context, plan Plan) *Failure {
 		var restore func()
 		signals, restore = takeSignals()
 		defer restore()
-		defer s.answerStatus()()
+		defer desk.Open(func(answer func(status.Snapshot)) { s.post(func() { s.server.Inquire(answer) }) })()
 	}
 	defer context.AfterFunc(ctx, func() { s.post(func() { s.cancel(context.Cause(ctx)) }) })()
 	if plan.Timeout > 0 {
@@ -82,6 +83,7 @@ func (s *supervisor) start() {
 		Hosts:    make([]int, s.plan.Size),
 		Programs: make([]int, s.plan.Size),
 		Send:     s.send,
+		After:    func(d time.Duration, f func()) { s.after(d, f) },
 		Owner:    s,
 	}
 	for i, planned := range s.plan.Sites {
@@ -150,6 +152,7 @@ func (s *supervisor) handle(at *site, e node.Event) {
 		}
 	case node.Stopped, node.Continued:
 		s.ranks[e.Rank].stopped, s.ranks[e.Rank].stalled = e.Kind == node.Stopped, 0
+		s.server.SetStopped(e.Rank, e.Kind == node.Stopped)
 		s.watchStopped()
 	case node.Exited:
 		s.exited(e.Rank, e.Wait)
@@ -180,7 +183,6 @@ func (s *supervisor) gone(r int, how string) {
 	if !s.ranks[r].exited {
 		s.ranks[r].exited, s.ranks[r].stopped = true, false
 		s.server.Gone(r, how)
-		s.answered(r)
 	}
 }
 

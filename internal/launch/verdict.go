@@ -57,14 +57,6 @@ func signalName(sig syscall.Signal) string {
 	return fmt.Sprint("signal ", int(sig))
 }
 
-// abortStatus fits a status into a byte without turning a failure into a success.
-func abortStatus(status int) int {
-	if status != 0 && status&0xff == 0 {
-		return 1
-	}
-	return status & 0xff
-}
-
 // verdict collects the evidence of a failure. One failure sets off others, and news of them comes in any order,
 // so the blame is settled only when asked for.
 type verdict struct {

@@ -12,8 +12,8 @@ type exchange struct {
 	entered map[int][]byte
 }
 
-// Exchange lists the ranks that wait in a barrier or allgather, and those that they wait for.
-func (s *Server) Exchange() (waiting, missing []int) {
+// absentees lists the ranks that wait in a barrier or allgather, and those that they wait for.
+func (s *Server) absentees() (waiting, missing []int) {
 	if len(s.exchange.entered) == 0 {
 		return nil, nil
 	}
@@ -29,11 +29,12 @@ func (s *Server) Exchange() (waiting, missing []int) {
 
 // Gone records that a rank will say no more. how completes a sentence about it, such as "exited".
 func (s *Server) Gone(rank int, how string) {
-	s.clients[rank].phase = Gone
+	s.clients[rank] = client{phase: Gone}
 	delete(s.exchange.entered, rank)
 	if s.gone < 0 {
 		s.gone, s.farewell = rank, how
 	}
+	s.answered(rank)
 	s.advance()
 }
 
@@ -99,7 +100,7 @@ func (s *Server) late(rank int, waited time.Duration) {
 	if _, waits := s.exchange.entered[rank]; !waits {
 		return
 	}
-	_, missing := s.Exchange()
+	_, missing := s.absentees()
 	cause := fmt.Sprintf("did not start the library within %v (start_timeout)", waited)
 	if len(missing) > 1 {
 		cause += fmt.Sprintf(", and neither did %d more", len(missing)-1)

@@ -1,6 +1,10 @@
 package pmi
 
-import "time"
+import (
+	"time"
+
+	"github.com/farside/farside/internal/config"
+)
 
 // version changes whenever the extension does.
 const version = 1
@@ -28,4 +32,9 @@ type Policy struct {
 	Survive bool
 	// PeerTimeout is how long this rank may stay stopped. Zero means for ever.
 	PeerTimeout time.Duration
+}
+
+// PolicyOf reads the policy from the settings.
+func PolicyOf(s *config.Settings) Policy {
+	return Policy{Survive: config.PeerFailure.Get(s) == config.FailureReport, PeerTimeout: config.PeerTimeout.Get(s)}
 }

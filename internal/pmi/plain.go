@@ -45,7 +45,7 @@ func (s *Server) handlePlain(rank int, d *decoder) error {
 		if d.err != nil {
 			status = 1
 		}
-		s.job.Owner.Aborted(rank, int(status), "", time.Time{})
+		s.abort(rank, int(status), "", time.Time{})
 		return nil
 	case "publish_name", "unpublish_name", "lookup_name":
 		answer = refused(strings.TrimSuffix(d.cmd, "_name")+"_result", "not_supported")
@@ -65,7 +65,7 @@ func (s *Server) greet(rank int, wanted string) message {
 	if wanted != "1" {
 		return answer.with("rc", "-1")
 	}
-	s.clients[rank] = client{phase: Joined}
+	s.clients[rank].phase, s.clients[rank].extended = Joined, false
 	s.job.Owner.Joined(rank, nil)
 	return answer.with("rc", "0")
 }

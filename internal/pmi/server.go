@@ -15,11 +15,13 @@ type Job struct {
 	Programs []int // for each rank, the number of its program
 	// Send delivers a line to a rank, or to Everyone, without blocking. It may keep the line.
 	Send func(rank int, line []byte)
+	// After calls f, in turn with the Server's other callers, once d has passed.
+	After func(d time.Duration, f func())
 	// Owner is told what the ranks say about the job.
 	Owner Owner
 }
 
-// Owner runs the job. It may call back into the Server.
+// Owner runs the job. It may call back into the Server. Each cause completes a sentence about the rank at fault.
 type Owner interface {
 	// Joined says that a rank has started its library. The policy is nil for a plain PMI-1 client.
 	Joined(rank int, p *Policy)
@@ -29,8 +31,6 @@ type Owner interface {
 	Accused(witness, rank int, cause string, at time.Time)
 	// Stranded says that ranks wait in an exchange for one that will not come.
 	Stranded(missing int, cause string)
-	// Reported answers [Server.Query].
-	Reported(rank int, id int64, report []byte)
 }
 
 // Phase is how far a rank has come.
@@ -45,6 +45,7 @@ const (
 )
 
 type client struct {
+	stopped  bool
 	phase    Phase
 	extended bool // speaks the extension, and so expects messages that it did not ask for
 }
@@ -55,6 +56,7 @@ type Server struct {
 	clients  []client
 	store    map[string]string
 	exchange exchange
+	inquiry  *inquiry
 	gone     int    // the first rank that went, or -1
 	farewell string // how it went
 	failure  []byte // the line that announces the job's failure
@@ -80,6 +82,7 @@ func (s *Server) Handle(rank int, line []byte) error {
 		return s.join(rank, d)
 	case cmdLeave:
 		c.phase = Left
+		s.answered(rank)
 	case cmdAllgather:
 		if block := d.bytes("value"); d.err == nil {
 			return s.enter(rank, cmdAllgather, block)
@@ -88,7 +91,7 @@ func (s *Server) Handle(rank int, line []byte) error {
 		s.late(rank, time.Duration(d.int("waited")))
 	case cmdAbort:
 		if status, cause, at := d.int("status"), d.text("cause"), d.int("at"); d.err == nil {
-			owner.Aborted(rank, int(status), cause, time.Unix(0, at))
+			s.abort(rank, int(status), cause, time.Unix(0, at))
 		}
 	case cmdLost:
 		lost, cause, at := d.int("rank"), d.text("cause"), d.int("at")
@@ -96,11 +99,11 @@ func (s *Server) Handle(rank int, line []byte) error {
 			lost = int64(rank) // the witness cannot say whom it lost
 		}
 		if d.err == nil {
-			owner.Accused(rank, int(lost), cause, time.Unix(0, at))
+			owner.Accused(rank, int(lost), fmt.Sprintf("was lost, says rank %d: %s", rank, cause), time.Unix(0, at))
 		}
 	case cmdReport:
 		if id, report := d.int("id"), d.bytes("value"); d.err == nil {
-			owner.Reported(rank, id, report)
+			s.reported(rank, id, report)
 		}
 	default:
 		return s.handlePlain(rank, d)
@@ -114,7 +117,7 @@ func (s *Server) join(rank int, d *decoder) error {
 			"build both from one release", v, version)
 	}
 	policy := &Policy{Survive: d.get("survive") == "1", PeerTimeout: time.Duration(d.int("timeout"))}
-	s.clients[rank] = client{phase: Joined, extended: true}
+	s.clients[rank].phase, s.clients[rank].extended = Joined, true
 	s.job.Owner.Joined(rank, policy)
 	if s.failure != nil {
 		s.job.Send(rank, s.failure)
@@ -122,17 +125,24 @@ func (s *Server) join(rank int, d *decoder) error {
 	return d.err
 }
 
-func (s *Server) listening(rank int) bool {
-	return s.clients[rank] == client{phase: Joined, extended: true}
+func (s *Server) abort(rank, status int, cause string, at time.Time) {
+	text := fmt.Sprintf("ended the job with status %d", status)
+	if cause != "" {
+		text += ": " + cause
+	}
+	s.job.Owner.Aborted(rank, ExitStatus(status), text, at)
 }
 
-// Query asks a rank for a report, and says whether one can be expected.
-func (s *Server) Query(rank int, id int64) bool {
-	if !s.listening(rank) {
-		return false
+// ExitStatus fits a status into a byte without turning a failure into a success.
+func ExitStatus(status int) int {
+	if status != 0 && status&0xff == 0 {
+		return 1
 	}
-	s.job.Send(rank, command(cmdQuery).withInt("id", id).line())
-	return true
+	return status & 0xff
+}
+
+func (s *Server) listening(rank int) bool {
+	return s.clients[rank].phase == Joined && s.clients[rank].extended
 }
 
 // Fail tells every rank that listens, now or later, that the job has failed. Only the first call counts.

@@ -39,6 +39,7 @@ var (
 		Exited:   {"has exited", "have exited"},
 		Unjoined: {"is running and has not started the library", "are running and have not started the library"},
 		Closed:   {"is running and has closed the library", "are running and have closed the library"},
+		Foreign:  {"is an MPI program, which cannot be asked", "are MPI programs, which cannot be asked"},
 	}
 )
 

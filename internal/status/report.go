@@ -39,6 +39,7 @@ const (
 	Exited                  // no longer runs
 	Unjoined                // has not started the library
 	Closed                  // has closed the library
+	Foreign                 // runs another library, such as MPICH
 )
 
 // Snapshot is what is known of a job at one moment.

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/farside/farside/internal/config"
+	"github.com/farside/farside/internal/pmi"
 	"github.com/farside/farside/launcher"
 )
 
@@ -23,7 +24,7 @@ import (
 // Each process is the test binary, running just this test again. It does whatever comes before the call,
 // except other calls of Run and InProcess, and nothing of this test that comes after it.
 // So the test must reach the call every time, and what f does to variables stays in the rank's process.
-// Coverage and the test binary's own flags carry over.
+// Coverage and the test binary's own flags carry over. If the binary needs an emulator, name it in FARSIDE_TEST_EXEC.
 func Run(t testing.TB, n int, f func(t testing.TB, g Group), opts ...Option) {
 	t.Helper()
 	call := nameCall(t)
@@ -74,6 +75,9 @@ func nameCall(t testing.TB) string {
 	return fmt.Sprintf("%d %s", calls.count[t], t.Name())
 }
 
+// envExec holds a command to put before the test binary, as go test -exec does.
+const envExec = "FARSIDE_TEST_EXEC"
+
 // startDir is where the test binary started, before any t.Chdir.
 var startDir, _ = os.Getwd()
 
@@ -86,14 +90,14 @@ func (o *options) job(test, call string, log io.Writer) (*launcher.Job, error) {
 	for i, level := range levels {
 		levels[i] = "^" + regexp.QuoteMeta(level) + "$"
 	}
-	args := []string{"-test.v", "-test.run=" + strings.Join(levels, "/")}
+	args := append(strings.Fields(os.Getenv(envExec)), self, "-test.v", "-test.run="+strings.Join(levels, "/"))
 	flag.Visit(func(f *flag.Flag) {
 		if !strings.HasPrefix(f.Name, "test.") || f.Name == "test.short" || f.Name == "test.gocoverdir" {
 			args = append(args, "-"+f.Name+"="+f.Value.String())
 		}
 	})
 	job := &launcher.Job{
-		Programs: []launcher.Program{{Ranks: o.size, Path: self, Args: args}},
+		Programs: []launcher.Program{{Ranks: o.size, Path: args[0], Args: args[1:]}},
 		Dir:      startDir,
 		Env: []string{
 			envCall + "=" + call,
@@ -128,7 +132,7 @@ func (o *options) judge(log *transcript, err error) (outcome, error) {
 
 func (o *options) survivesLoss() bool {
 	settings, err := config.Load(o.settings, os.Environ())
-	return err == nil && config.PeerFailure.Get(settings) == config.FailureReport
+	return err == nil && pmi.PolicyOf(settings).Survive
 }
 
 // judgeSurvivors passes a test in which ranks were killed, if all the others passed.

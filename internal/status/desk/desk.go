@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/farside/farside/internal/status"
 )
 
 // patience bounds one conversation.
@@ -27,11 +29,12 @@ func address(pid int) *net.UnixAddr {
 	return &net.UnixAddr{Net: "unix", Name: prefix() + strconv.Itoa(pid)}
 }
 
-// Open answers for this process, with what explain returns, until the result is called.
-func Open(explain func() string) (closeDesk func(), err error) {
+// Open answers for this process until the result is called. For each visitor it calls inquire, which arranges
+// for one call of answer. If the socket cannot be had there is no desk, which is no reason to fail a job.
+func Open(inquire func(answer func(status.Snapshot))) (closeDesk func()) {
 	listener, err := net.ListenUnix("unix", address(os.Getpid()))
 	if err != nil {
-		return nil, err
+		return func() {}
 	}
 	go func() {
 		for {
@@ -39,13 +42,19 @@ func Open(explain func() string) (closeDesk func(), err error) {
 			if err != nil {
 				return
 			}
-			if CheckPeer(conn) == nil && conn.SetDeadline(time.Now().Add(patience)) == nil {
-				_, _ = io.WriteString(conn, explain())
+			if CheckPeer(conn) != nil || conn.SetDeadline(time.Now().Add(patience)) != nil {
+				_ = conn.Close()
+				continue
 			}
-			_ = conn.Close()
+			inquire(func(s status.Snapshot) {
+				go func() {
+					_, _ = io.WriteString(conn, status.Explain(s))
+					_ = conn.Close()
+				}()
+			})
 		}
 	}()
-	return func() { _ = listener.Close() }, nil
+	return func() { _ = listener.Close() }
 }
 
 // CheckPeer fails unless the other end of conn belongs to this user.

@@ -1,0 +1,91 @@
+package bootstrap
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/farside/farside/internal/config"
+	"github.com/farside/farside/internal/pmi"
+)
+
+// foreign is a job under another launcher that serves PMI-1.
+// Such a launcher hangs up on a rank that has left, so to join again the ranks meet by themselves.
+type foreign struct {
+	conn      *os.File
+	client    *pmi.Client
+	finalized atomic.Bool
+	again     meeting
+}
+
+func (f *foreign) join(s *Session, settings *config.Settings) error {
+	if f.finalized.Load() {
+		if err := f.again.join(s, settings); err != nil {
+			return fmt.Errorf("PMI-1 lets a process start the library only once, and %w", err)
+		}
+		return nil
+	}
+	return f.within(config.StartTimeout.Get(settings), "the launcher did not answer", func() (err error) {
+		if f.client, err = pmi.Dial(f.conn, s.rank, s.size); err == nil {
+			f.again.plan.Name = f.client.JobName()
+		}
+		return err
+	})
+}
+
+// within calls talk with a deadline, unless patience is zero.
+func (f *foreign) within(patience time.Duration, late string, talk func() error) error {
+	if patience > 0 {
+		_ = f.conn.SetReadDeadline(time.Now().Add(patience))
+		defer func() { _ = f.conn.SetReadDeadline(time.Time{}) }()
+	}
+	err := talk()
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return fmt.Errorf("%s within %v (start_timeout)", late, patience)
+	}
+	return err
+}
+
+func (f *foreign) allgather(dst, src []byte, patience time.Duration) error {
+	if f.finalized.Load() {
+		return f.again.allgather(dst, src, patience)
+	}
+	err := f.within(patience, "not every rank started the library", func() error { return f.client.Allgather(dst, src) })
+	if err != nil {
+		f.abort(1, err.Error()) // the launcher may still owe an answer, so the connection is of no more use
+	}
+	return err
+}
+
+func (f *foreign) leave() error {
+	if f.finalized.Swap(true) {
+		return f.again.leave()
+	}
+	return errors.Join(f.client.Finalize(), f.conn.Close())
+}
+
+// abort cannot leave a grace, because this process may exit at any moment and srun would then let the others run on.
+func (f *foreign) abort(status int, cause string) {
+	if f.finalized.Load() {
+		f.again.abort(status, cause)
+		return
+	}
+	complain(f.again.plan.Rank, status, cause)
+	_ = f.client.Abort(pmi.ExitStatus(status))
+}
+
+// lost gives the launcher the grace in which to see the death for itself, and to report its status.
+func (f *foreign) lost(rank int, cause string) {
+	if f.finalized.Load() {
+		f.again.lost(rank, cause)
+	}
+}
+
+func (f *foreign) die(status int, cause error) {
+	if !f.finalized.Load() {
+		_ = f.client.Abort(status)
+	}
+	f.again.die(status, cause)
+}

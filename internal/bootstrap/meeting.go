@@ -1,0 +1,112 @@
+package bootstrap
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/farside/farside/internal/bootstrap/rendezvous"
+	"github.com/farside/farside/internal/config"
+	"github.com/farside/farside/internal/pmi"
+)
+
+// meeting is a job whose ranks have to find each other. Each Join is a new gathering.
+type meeting struct {
+	plan    rendezvous.Meeting
+	joins   int
+	current atomic.Pointer[attendance] // abort and lost may be called at any time
+}
+
+type attendance struct {
+	native
+	conn     net.Conn
+	hub      *rendezvous.Hub // on rank 0
+	survives bool
+	timeout  time.Duration
+}
+
+func (m *meeting) join(s *Session, settings *config.Settings) error {
+	plan, policy := m.plan, pmi.PolicyOf(settings)
+	plan.Name = fmt.Sprint(plan.Name, " #", m.joins)
+	plan.Where, plan.Timeout = config.Rendezvous.Get(settings), config.StartTimeout.Get(settings)
+	conn, hub, err := plan.Attend()
+	if err != nil {
+		return err
+	}
+	m.joins++
+	a := &attendance{native{pmi.NewLink(conn, s.size)}, conn, hub, policy.Survive, plan.Timeout}
+	m.current.Store(a)
+	return a.link.Join(policy, hubListener{listener{s}, a})
+}
+
+// hubListener allows for the hub being a rank, which a job may survive.
+type hubListener struct {
+	listener
+	*attendance
+}
+
+func (l hubListener) JobFailed(status int, cause error) {
+	switch {
+	case l.hub != nil:
+		l.hub.Flush() // this process may exit as soon as it knows
+	case !errors.Is(cause, pmi.ErrHangUp):
+	case l.survives:
+		return
+	default:
+		cause = errHubGone
+	}
+	l.listener.JobFailed(status, cause)
+}
+
+var errHubGone = errors.New("rank 0 ended without closing the library")
+
+func (m *meeting) allgather(dst, src []byte, patience time.Duration) error {
+	err := m.current.Load().allgather(dst, src, patience)
+	if errors.Is(err, pmi.ErrHangUp) {
+		return errHubGone
+	}
+	return err
+}
+
+func (m *meeting) leave() error {
+	a := m.current.Load()
+	err := errors.Join(a.leave(), a.conn.Close())
+	if a.hub != nil {
+		a.hub.Close(a.timeout)
+	}
+	if errors.Is(err, pmi.ErrHangUp) {
+		return nil // nobody is left to tell
+	}
+	return err
+}
+
+func (m *meeting) abort(status int, cause string) {
+	if a := m.current.Load(); a != nil && a.hub != nil {
+		a.hub.Fail(pmi.ExitStatus(status), fmt.Sprintf("rank 0 ended the job with status %d: %s", status, cause))
+	} else if a != nil {
+		a.abort(status, cause)
+	}
+}
+
+func (m *meeting) lost(rank int, cause string) {
+	if a := m.current.Load(); a != nil && a.hub != nil {
+		a.hub.Fail(1, fmt.Sprintf("rank %d was lost, says rank 0: %s", rank, cause))
+	} else if a != nil {
+		a.lost(rank, cause)
+	}
+}
+
+func (m *meeting) die(status int, cause error) {
+	complain(m.plan.Rank, status, cause.Error())
+	os.Exit(status)
+}
+
+// complain names a failure where no launcher will.
+func complain(rank, status int, cause string) {
+	if status != 0 {
+		fmt.Fprintf(os.Stderr, "farside: rank %d: %s\n", rank, cause)
+	}
+}
