@@ -5,9 +5,6 @@ type Registrar interface {
 	// Register opens mem to peers' reads, writes and atomics. The caller keeps mem pinned.
 	// When the locked-memory limit is in the way, the error names it and the bytes needed.
 	Register(mem []byte) (Registration, error)
-
-	// GlobalAtomics reports whether the device's atomics are coherent with the CPU's.
-	GlobalAtomics() bool
 }
 
 // A Registration is memory that peers can reach without its owner's CPU.
@@ -25,11 +22,15 @@ type RemoteAddr struct {
 	Key  uint32
 }
 
+// CopyLimit is the longest source that [OneSided.Write] always copies.
+const CopyLimit = 8 << 10
+
 // OneSided is a Conn that also reaches registered memory without the target's CPU.
 //
 // Operations are numbered from 1 as they are taken, and complete in that order. A complete write
-// is in the target's memory. They are not ordered with the byte stream, nor a read with a later write.
-// Buffers are never on a goroutine's stack, and belong to the Conn until their operation completes.
+// is in the target's memory. A write or an atomic takes effect before later atomics, and before bytes that
+// Send takes later arrive. Nothing else is ordered.
+// Buffers belong to the Conn until their operation completes. Only one that is copied may be on a stack.
 // When a method takes nothing, the handler is called once there is room.
 type OneSided interface {
 	// Write takes a prefix of src as one operation, and returns its length.

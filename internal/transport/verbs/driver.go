@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	bufferSize = 8 << 10 // of a receive buffer and of a bounce buffer, and so the longest message
-	maxReads   = 16      // outstanding on one connection: each costs the responder's device a slot
+	bufferSize = transport.CopyLimit // of a receive buffer and of a bounce buffer, and so the longest message
+	maxReads   = 16                  // outstanding on one connection: each costs the responder's device a slot
 )
 
 var errClosed = errors.New("the connection is closed")

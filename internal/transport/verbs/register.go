@@ -79,9 +79,6 @@ func (d *driver) Register(mem []byte) (transport.Registration, error) {
 	return r, nil
 }
 
-// GlobalAtomics implements [transport.Registrar].
-func (d *driver) GlobalAtomics() bool { return d.device.GlobalAtomics }
-
 // A registry holds a driver's live registrations.
 type registry struct {
 	mu    sync.RWMutex

@@ -68,15 +68,14 @@ func Names() (names []string, err error) {
 type Device struct {
 	context *C.struct_fs_context
 
-	Ports         int
-	IBTransport   bool // InfiniBand or RoCE, as opposed to iWARP and others
-	SendDepth     int  // requests on one send queue
-	SharedDepth   int  // buffers on one shared receive queue, or 0 if there are no such queues
-	Completions   int  // entries of one completion queue
-	ReadsIn       int  // reads and atomics that one queue pair serves at once
-	ReadsOut      int  // and that it has outstanding
-	Atomics       bool
-	GlobalAtomics bool // coherent with the CPU's
+	Ports       int
+	IBTransport bool // InfiniBand or RoCE, as opposed to iWARP and others
+	SendDepth   int  // requests on one send queue
+	SharedDepth int  // buffers on one shared receive queue, or 0 if there are no such queues
+	Completions int  // entries of one completion queue
+	ReadsIn     int  // reads and atomics that one queue pair serves at once
+	ReadsOut    int  // and that it has outstanding
+	Atomics     bool
 }
 
 // Open opens the device of that name.
@@ -115,7 +114,7 @@ func (d *Device) query() error {
 		d.SharedDepth = int(a.max_srq_wr)
 	}
 	d.ReadsIn, d.ReadsOut = int(a.max_qp_rd_atom), int(a.max_qp_init_rd_atom)
-	d.Atomics, d.GlobalAtomics = a.atomic_cap != C.FS_ATOMIC_NONE, a.atomic_cap == C.FS_ATOMIC_GLOB
+	d.Atomics = a.atomic_cap != C.FS_ATOMIC_NONE
 	return nil
 }
 
