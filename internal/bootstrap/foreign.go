@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/farside/farside/internal/config"
 	"github.com/farside/farside/internal/pmi"
 )
@@ -73,7 +75,20 @@ func (f *foreign) abort(status int, cause string) {
 		return
 	}
 	complain(f.again.plan.Rank, status, cause)
-	_ = f.client.Abort(pmi.ExitStatus(status))
+	f.kill(pmi.ExitStatus(status))
+}
+
+// kill has the launcher end the job. Hydra then drops any output that it has not read yet, so that goes first.
+func (f *foreign) kill(status int) {
+	unread := func(fd int) bool {
+		var stat unix.Stat_t
+		n, err := unix.IoctlGetInt(fd, unix.TIOCINQ)
+		return err == nil && n > 0 && unix.Fstat(fd, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFIFO
+	}
+	for began := time.Now(); (unread(unix.Stdout) || unread(unix.Stderr)) && time.Since(began) < grace/2; {
+		time.Sleep(time.Millisecond)
+	}
+	_ = f.client.Abort(status)
 }
 
 // lost gives the launcher the grace in which to see the death for itself, and to report its status.
@@ -84,8 +99,9 @@ func (f *foreign) lost(rank int, cause string) {
 }
 
 func (f *foreign) die(status int, cause error) {
+	complain(f.again.plan.Rank, status, cause.Error())
 	if !f.finalized.Load() {
-		_ = f.client.Abort(status)
+		f.kill(status)
 	}
-	f.again.die(status, cause)
+	os.Exit(status)
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // linger is how long the children of finished ranks, such as a tee, may go on writing.
-const linger = 250 * time.Millisecond
+const linger = time.Second
 
 // Node is the running ranks of one host.
 type Node struct {
@@ -25,6 +25,7 @@ type Node struct {
 	procs    map[int]*process
 	group    group
 	signaled syscall.Signal // if not 0, a signal that came during start-up: start no more ranks
+	killed   chan struct{}  // closed when that signal is SIGKILL
 
 	relays sync.WaitGroup // one for each control socket
 	copies sync.WaitGroup // one for each output pipe
@@ -43,7 +44,7 @@ type process struct {
 
 // Start returns at once, and starts the ranks in the background. Whatever happens, the last event is Done.
 func Start(spec Spec, ports Ports) *Node {
-	n := &Node{spec: spec, ports: ports, procs: make(map[int]*process, len(spec.Ranks))}
+	n := &Node{spec: spec, ports: ports, procs: make(map[int]*process, len(spec.Ranks)), killed: make(chan struct{})}
 	go n.run()
 	return n
 }
@@ -67,22 +68,20 @@ func (n *Node) run() {
 
 // finishOutput ends whatever the ranks left running, and delivers all that is in the pipes.
 func (n *Node) finishOutput() {
-	cut := func() {
-		n.mu.Lock()
-		defer n.mu.Unlock()
-		n.group.kill()
-		for _, p := range n.procs {
-			for _, pipe := range p.outputs {
-				_ = pipe.SetReadDeadline(time.Unix(1, 0)) // it fails if the pipe has ended already
-			}
+	copied := make(chan struct{})
+	go func() { n.copies.Wait(); close(copied) }()
+	select {
+	case <-copied:
+	case <-n.killed:
+	case <-time.After(linger):
+	}
+	n.group.kill()
+	for _, p := range n.procs {
+		for _, pipe := range p.outputs {
+			_ = pipe.SetReadDeadline(time.Unix(1, 0)) // it fails if the pipe has ended already
 		}
 	}
-	timer := time.AfterFunc(linger, cut)
-	n.copies.Wait()
-	timer.Stop()
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.group.kill()
+	<-copied
 }
 
 func (n *Node) broken(rank, status int, err error) {
@@ -171,8 +170,10 @@ func (n *Node) Signal(rank int, sig syscall.Signal) {
 		}
 		return
 	}
-	if Ends(sig) {
-		n.signaled = sig
+	if Ends(sig) && n.signaled != unix.SIGKILL {
+		if n.signaled = sig; sig == unix.SIGKILL {
+			close(n.killed)
+		}
 	}
 	groups := make(map[int]bool)
 	for _, p := range n.procs {

@@ -1,0 +1,118 @@
+package launch
+
+import (
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// checkFailures is for any placement of three ranks in which rank 2 is called name.
+func checkFailures(t *testing.T, name string, flags ...string) {
+	for _, c := range []struct {
+		program []string
+		status  int
+		cause   string
+	}{
+		{role("fault", "2", "exit", "3"), 3, "exited with status 3"},
+		{role("fault", "2", "exit", "0"), 1, "exited with status 0 without closing the library"},
+		{role("fault", "2", "kill"), 137, "was killed by SIGKILL"},
+		{role("fault", "2", "abort", "5"), 5, "ended the job with status 5: out of luck"},
+		{role("fault", "2", "abort", "256"), 1, "ended the job with status 256"},
+		{role("fault", "2", "abort", "0"), 0, ""},
+		{role("witness", "dies"), 137, "was killed by SIGKILL"},
+		{role("witness", "freezes"), 1, "was lost, says rank"},
+		{sh(`trap "" TERM; [ $FARSIDE_RANK = 2 ] && exit 4; sleep 1000`), 4, "exited with status 4"},
+		{words(sh(`[ $FARSIDE_RANK = 2 ] || exec "$@"`), "sh", role("idle")), 1, "exited while other ranks waited for it to start the library"},
+		{words("--set", "start_timeout=2s", sh(`[ $FARSIDE_RANK = 2 ] && exec sleep 1000; exec "$@"`), "sh", role("idle")),
+			1, "did not start the library within 2s (start_timeout)"},
+		{sh(`[ $FARSIDE_RANK = 2 ] && echo nonsense >&3; sleep 1000`), 1, "cannot talk to the launcher"},
+	} {
+		t.Run(c.cause, func(t *testing.T) {
+			t.Parallel()
+			p := job(t, flags, "-n", "3", c.program).expect(c.status)
+			if c.status == 0 {
+				require.Empty(t, p.stderr.String())
+			} else {
+				p.expectComplaints("farside: " + name + " " + c.cause)
+			}
+		})
+	}
+}
+
+func TestTheFirstRealFailureIsNamed(t *testing.T) { t.Parallel(); checkFailures(t, "rank 2") }
+
+func TestSurvivorsRunOnWhenAsked(t *testing.T) {
+	t.Parallel()
+	p := job(t, "-n", "3", "--set", "peer_failure=report", role("survive")).expect(137, "rank 1 was killed by SIGKILL; the other ranks go on")
+	require.Equal(t, []string{"rank 1 was killed by SIGKILL", "rank 1 was killed by SIGKILL", "survived", "survived"}, p.lines())
+}
+
+func TestAStoppedRankIsAFailure(t *testing.T) {
+	t.Parallel()
+	p := job(t, "-n", "3", "--set", "peer_timeout=300ms", role("idle"))
+	require.NoError(t, syscall.Kill(p.ready(3)[1], syscall.SIGSTOP))
+	p.expect(1, "rank 1 stayed stopped for 300ms (peer_timeout)")
+}
+
+// checkSuspension stops a job for longer than peer_timeout, as Ctrl-Z does, and then lets it go on.
+func checkSuspension(t *testing.T, flags ...string) {
+	p := job(t, flags, "-n", "2", "--set", "peer_timeout=2s", sh(`trap "exit 0" USR1; `+sayReady+`sleep 1000 & wait`))
+	pids := append(p.ready(2), p.Process.Pid)
+	p.signal(syscall.SIGTSTP)
+	p.await("all to stop", func() bool { return !slices.ContainsFunc(pids, func(pid int) bool { return !isStopped(pid) }) })
+	command(t, "sleep", "2.5").expect(0)
+	p.signal(syscall.SIGCONT)
+	p.await("all to go on", func() bool { return !slices.ContainsFunc(pids, isStopped) })
+	p.signal(syscall.SIGUSR1)
+	p.expect(0)
+}
+
+func TestASuspendedJobGoesOn(t *testing.T) { t.Parallel(); checkSuspension(t) }
+
+func checkSignals(t *testing.T, flags ...string) {
+	t.Run("the ranks die of it", func(t *testing.T) {
+		p := job(t, flags, "-n", "3", role("idle"))
+		p.ready(3)
+		p.signal(syscall.SIGTERM)
+		p.expect(143, "the job was interrupted by SIGTERM")
+	})
+	t.Run("the ranks finish", func(t *testing.T) {
+		p := job(t, flags, "-n", "2", sh(`trap "echo saved; exit 0" TERM; `+sayReady+`sleep 1000 & wait`))
+		p.ready(2)
+		p.signal(syscall.SIGTERM)
+		require.Equal(t, 2, strings.Count(p.expect(0).stdout.String(), "saved"))
+	})
+	t.Run("twice", func(t *testing.T) {
+		p := job(t, flags, "-n", "2", sh(`trap "echo no" TERM; `+sayReady+`while :; do sleep 1000 & wait; done`))
+		p.ready(2)
+		p.signal(syscall.SIGTERM)
+		p.await("the ranks to refuse", func() bool { return strings.Count(p.stdout.String(), "no") == 2 })
+		p.signal(syscall.SIGTERM)
+		p.expect(143, "the job was interrupted by SIGTERM")
+	})
+	t.Run("the launcher is killed", func(t *testing.T) {
+		p := job(t, flags, "-n", "3", sh(`trap "" TERM HUP; sh -c "sleep 1000 & wait" & `+sayReady+`wait`))
+		p.ready(3)
+		p.signal(syscall.SIGKILL)
+		p.expect(137)
+	})
+}
+
+func TestSignals(t *testing.T) { t.Parallel(); checkSignals(t) }
+
+func TestNoDescendantOutlivesTheJob(t *testing.T) {
+	t.Parallel()
+	p := job(t, "-n", "2", sh(`sleep 1000 & (setsid sh -c 'sleep 1000 & echo hidden; wait' &) | head -1`)).start()
+	require.Zero(t, p.wait())
+	require.Empty(t, p.survivors())
+}
+
+func TestTheLaunchersEarlierChildrenAreSpared(t *testing.T) {
+	t.Parallel()
+	p := command(t, sh(`sleep 1000 >/dev/null 2>&1 & exec "$@"`), "sh", farside(t), "run", "-n", "2", "true").start()
+	require.Zero(t, p.wait())
+	require.Len(t, p.survivors(), 1)
+}

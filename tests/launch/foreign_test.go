@@ -1,0 +1,97 @@
+package launch
+
+import (
+	"os"
+	"path/filepath"
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// starter makes the command that runs n ranks of a program.
+type starter func(t *testing.T, n int, program []string) *process
+
+func (c *cluster) starter(launcher ...string) starter {
+	return func(t *testing.T, n int, program []string) *process {
+		return c.on(t, "a", launcher, "-n", strconv.Itoa(n), program)
+	}
+}
+
+// checkLauncher runs what every launcher must support. A process can join only once unless joins is above 1.
+func checkLauncher(t *testing.T, name string, joins int, start starter) {
+	t.Run(name, func(t *testing.T) {
+		require.Equal(t, gathered(5), start(t, 5, role("gather", strconv.Itoa(joins))).expect(0).lines())
+
+		aborted := start(t, 3, role("fault", "2", "abort", "5")).start()
+		require.NotZero(t, aborted.wait(), aborted.transcript())
+		aborted.expectComplaints("out of luck")
+		aborted.expectNoSurvivors()
+	})
+}
+
+const needsRendezvous = "set FARSIDE_RENDEZVOUS to a directory"
+
+func TestHydra(t *testing.T) {
+	c := newCluster(t, "mpi-launchers", "mpiexec.hydra", "ssh", "/usr/sbin/sshd").withSSH()
+	here := c.starter("mpiexec.hydra")
+	checkLauncher(t, "one host", 3, here)
+	checkLauncher(t, "two hosts", 1, c.starter("mpiexec.hydra", "-launcher-exec", c.dir+"/ssh", "-hosts", "a:2,b:3"))
+	here(t, 3, role("fault", "1", "abort", "0")).expect(0)
+	c.starter("mpiexec.hydra", "-pmi-port")(t, 1, role("idle")).expect(1, "leave out mpiexec's -pmi-port")
+}
+
+func (c *cluster) mpirun(flags ...string) starter {
+	return c.starter(words("mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none",
+		"--mca", "oob_tcp_if_include", "eth0", flags)...)
+}
+
+func TestMpirun(t *testing.T) {
+	c := newCluster(t, "mpi-launchers", "mpirun.openmpi", "ssh", "/usr/sbin/sshd").withSSH()
+	shared := t.TempDir()
+	checkLauncher(t, "one host", 3, c.mpirun())
+	checkLauncher(t, "a directory", 2, c.mpirun("-H", "a:2,b:3", "-x", "FARSIDE_RENDEZVOUS="+shared))
+	checkLauncher(t, "an address", 2, c.mpirun("-H", "a:2,b:3", "-x", "FARSIDE_RENDEZVOUS=a:7000"))
+	left, err := os.ReadDir(shared)
+	require.NoError(t, err)
+	require.Empty(t, left)
+	c.mpirun()(t, 3, role("fault", "1", "abort", "0")).expect(0)
+	require.Empty(t, c.mpirun("-H", "a,b")(t, 2, role("gather", "1")).expect(1, needsRendezvous).lines())
+}
+
+func TestMPICHProgramUnderFarside(t *testing.T) {
+	c := newCluster(t, "mpi-launchers", "mpicc.mpich", "ssh", "/usr/sbin/sshd").withSSH()
+	sum := filepath.Join(c.dir, "sum")
+	command(t, "mpicc.mpich", "-o", sum, "testdata/sum.c").expect(0)
+	run := func(parts ...any) *process { return c.on(t, "a", farside(t), "run", words(parts...)) }
+	require.Equal(t, []string{"0: sum 3, 3 here", "1: sum 3, 3 here", "2: sum 3, 3 here"}, run("-n", "3", sum).expect(0).lines())
+	require.Equal(t, []string{"0: sum 3, 2 here", "1: sum 3, 1 here", "2: sum 3, 2 here"},
+		run("--hosts", "a:2,b", "--map-by", "node", "-x", "UCX_TLS=posix,self", sum).expect(0).lines())
+	run("-n", "3", sum, "abort").expect(7, "rank 2 ended the job with status 7")
+}
+
+func TestSlurm(t *testing.T) {
+	c := newCluster(t, "slurm", "slurmctld", "slurmd", "srun", "munged").withSlurm()
+	srun := func(flags ...string) starter { return c.starter(words("srun", "--overcommit", flags)...) }
+	checkLauncher(t, "pmi2 on one host", 3, srun("--mpi=pmi2", "-N1"))
+	checkLauncher(t, "pmi2 on two hosts", 1, srun("--mpi=pmi2", "-N2"))
+	checkLauncher(t, "plain on one host", 3, srun("-N1"))
+	checkLauncher(t, "plain on two hosts", 2, srun("-N2", "--export=ALL,FARSIDE_RENDEZVOUS="+t.TempDir()))
+	t.Run("plain, with nowhere to meet", func(t *testing.T) {
+		require.Empty(t, srun("-N2")(t, 2, role("gather", "1")).expect(1, needsRendezvous).lines())
+	})
+	t.Run("a dead rank ends a plain step", func(t *testing.T) {
+		srun("-N1")(t, 3, role("fault", "2", "exit", "3")).expect(3, "rank 2 ended without closing the library")
+	})
+	t.Run("farside run in an allocation", func(t *testing.T) {
+		salloc := func(parts ...any) *process {
+			return c.on(t, "a", "salloc", "-N2", "--ntasks-per-node=2", words(parts...))
+		}
+		require.Equal(t, []string{"0 a step", "1 a step", "2 b step", "3 b step"},
+			salloc(farside(t), "run", sh(`echo $FARSIDE_RANK $(hostname) ${SLURM_STEP_ID:+step}`)).expect(0).lines())
+		require.Equal(t, gathered(7), salloc(farside(t), "run", "-n", "7", role("gather", "2")).expect(0).lines())
+		require.Equal(t, gathered(1), salloc(role("gather", "1")).expect(0).lines())
+		salloc(farside(t), "run", role("fault", "3", "kill")).expect(137, "rank 3 on b was killed by SIGKILL")
+		require.Equal(t, []string{"1000000"}, salloc(sh(`seq 1000000 | "$0" run cat | wc -l`), farside(t)).expect(0).lines())
+	})
+}
