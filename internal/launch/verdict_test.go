@@ -1,0 +1,33 @@
+package launch
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/farside/farside/internal/launch/node"
+)
+
+func TestBlame(t *testing.T) {
+	at := func(ms int64, rank int, cause string) *Failure {
+		return &Failure{Rank: rank, Cause: cause, at: time.UnixMilli(ms)}
+	}
+	for want, v := range map[string]verdict{
+		"rank 1 aborted": {faults: []*Failure{at(2, 0, "exited"), at(1, 1, "aborted")}},
+		"rank 2 died": {
+			faults:      []*Failure{at(2, 0, "exited"), at(3, 1, "exited"), at(4, 2, "died")},
+			accusations: map[int]*Failure{0: at(1, 2, "was lost")},
+		},
+		"rank 3 fell silent": { // clocks may put the echo first
+			faults:      []*Failure{at(3, 1, "exited")},
+			accusations: map[int]*Failure{0: at(1, 1, "was lost"), 1: at(2, 3, "fell silent")},
+		},
+		"rank 0 was cut off": {accusations: map[int]*Failure{0: at(2, 1, "was cut off"), 1: at(1, 0, "was cut off")}},
+		"rank 4 exited":      {faults: []*Failure{at(1, 4, "exited")}, accusations: map[int]*Failure{0: at(2, 1, "was lost")}},
+		"host b is gone":     {faults: []*Failure{at(2, node.NoRank, "host b is gone")}, accusations: map[int]*Failure{0: at(1, 1, "was lost")}},
+	} {
+		require.Equal(t, want, v.blame().String())
+	}
+	require.Nil(t, new(verdict).blame())
+}

@@ -1,0 +1,110 @@
+package launcher_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/farside/farside/launcher"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func shell(ranks int, script string) *launcher.Job {
+	return &launcher.Job{Programs: []launcher.Program{{Ranks: ranks, Path: "sh", Args: []string{"-c", script}}}, Timeout: time.Minute}
+}
+
+type writerFunc func([]byte)
+
+func (f writerFunc) Write(p []byte) (int, error) { f(p); return len(p), nil }
+
+func TestCancelling(t *testing.T) {
+	reason := errors.New("enough")
+	ctx, cancel := context.WithCancelCause(t.Context())
+	job := shell(3, "echo up; sleep 1000")
+	job.Stdout = writerFunc(func([]byte) { cancel(reason) })
+	require.ErrorIs(t, job.Run(ctx), reason)
+}
+
+func TestTimeout(t *testing.T) {
+	job := shell(2, "sleep 1000")
+	job.Timeout = time.Millisecond
+	err := job.Run(t.Context())
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	require.Equal(t, 124, launcher.ExitStatus(err))
+}
+
+// The parent-death signal follows the thread that forked, and a goroutine that exits while locked ends its thread.
+func TestRanksSurviveTheEndOfThreads(t *testing.T) {
+	input, typing := io.Pipe()
+	job := shell(4, "echo up; cat; sleep 0.2")
+	job.Stdin = input
+	job.Stdout = writerFunc(func([]byte) {
+		var locked, ended sync.WaitGroup
+		locked.Add(64)
+		for range 64 {
+			ended.Go(func() { runtime.LockOSThread(); locked.Done(); locked.Wait() })
+		}
+		ended.Wait()
+		_ = typing.Close()
+	})
+	require.NoError(t, job.Run(t.Context()))
+}
+
+func TestJobsShareAProcessAndLeakNothing(t *testing.T) {
+	descriptors := func() int {
+		open, err := os.ReadDir("/proc/self/fd")
+		require.NoError(t, err)
+		return len(open)
+	}
+	require.NoError(t, shell(1, "true").Run(t.Context())) // the runtime opens its poller
+	before := descriptors()
+	stranger := exec.Command("sh", "-c", "exit 9")
+	require.NoError(t, stranger.Start())
+
+	var jobs sync.WaitGroup
+	for range 4 {
+		jobs.Go(func() {
+			var out strings.Builder
+			job := shell(5, "echo x; echo x >&2")
+			job.Stdout, job.Stderr = &out, &out
+			assert.NoError(t, job.Run(t.Context()))
+			assert.Equal(t, strings.Repeat("x\n", 10), out.String())
+
+			job.Programs = append(job.Programs, launcher.Program{Ranks: 2, Path: "/no/such/program"})
+			assert.Equal(t, 127, launcher.ExitStatus(job.Run(t.Context())))
+		})
+	}
+	jobs.Wait()
+	require.EqualError(t, stranger.Wait(), "exit status 9", "the launcher must reap only its own ranks")
+	require.Equal(t, before, descriptors())
+}
+
+func TestBadJobsAreRefused(t *testing.T) {
+	for want, spoil := range map[string]func(*launcher.Job){
+		"no program":        func(j *launcher.Job) { j.Programs = nil },
+		"has no path":       func(j *launcher.Job) { j.Programs[0].Path = "" },
+		"from 1 to":         func(j *launcher.Job) { j.Programs[0].Ranks = -1 },
+		"is not given":      func(j *launcher.Job) { j.Programs[0].Ranks = 0 },
+		"is not NAME=value": func(j *launcher.Job) { j.Env = []string{"NAME"} },
+		"peer_failure":      func(j *launcher.Job) { j.Settings = []string{"peer_failur=report"} },
+		"needs at least 1":  func(j *launcher.Job) { j.Hosts = []launcher.Host{{Name: "localhost"}} },
+		"unknown mapping":   func(j *launcher.Job) { j.MapBy = 9 },
+		"unknown binding":   func(j *launcher.Job) { j.BindTo = 9 },
+	} {
+		job := shell(1, "true")
+		spoil(job)
+		require.ErrorContains(t, job.Run(t.Context()), want)
+	}
+}

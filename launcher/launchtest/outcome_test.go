@@ -1,0 +1,84 @@
+package launchtest_test
+
+import (
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/farside/farside/internal/bootstrap"
+	"github.com/farside/farside/internal/status"
+	"github.com/farside/farside/launcher/launchtest"
+)
+
+const envPlanted = "FARSIDE_TEST_PLANTED"
+
+// planted are jobs of three ranks in which rank 1 misbehaves while the others wait for it.
+var planted = map[string]struct {
+	misbehave func(t testing.TB, g launchtest.Group)
+	opts      []launchtest.Option
+	want      []string
+}{
+	"fatal": {misbehave: func(t testing.TB, g launchtest.Group) {
+		defer func() { <-g.(bootstrap.Failing).Failed() }() // as a collective Close would
+		t.Fatal("planted")
+	}, want: []string{"--- FAIL", "[1] ", "outcome_test.go:28: ", "planted"}},
+	"error":   {misbehave: func(t testing.TB, _ launchtest.Group) { t.Error("planted") }, want: []string{"--- FAIL", "planted"}},
+	"panic":   {misbehave: func(testing.TB, launchtest.Group) { panic("planted") }, want: []string{"--- FAIL", "panic: planted"}},
+	"skip":    {misbehave: func(t testing.TB, _ launchtest.Group) { t.Skip("planted") }, want: []string{"--- SKIP", "planted"}},
+	"return":  {misbehave: func(testing.TB, launchtest.Group) {}, want: []string{"--- FAIL", "rank 1 "}},
+	"cleanup": {misbehave: func(t testing.TB, _ launchtest.Group) { t.Cleanup(func() { t.Fatal("planted") }) }, want: []string{"--- FAIL", "planted"}},
+	"hang": {misbehave: func(_ testing.TB, g launchtest.Group) {
+		g.(interface{ Serve(func() status.Report) }).Serve(func() status.Report {
+			return status.Report{Waits: []status.Wait{{Call: "Wait", Detail: "for Godot"}}}
+		})
+		<-g.(bootstrap.Failing).Failed()
+	}, opts: []launchtest.Option{launchtest.Timeout(2 * time.Second)},
+		want: []string{"--- FAIL", "timed out after 2s", "ranks 0,2 in start-up, wait for rank 1", "rank 1 in Wait, waits for Godot"}},
+}
+
+// TestPlanted is what TestOutcomesReachTheTest runs in a process of its own.
+func TestPlanted(t *testing.T) {
+	runner, name, ok := strings.Cut(os.Getenv(envPlanted), " ")
+	if !ok {
+		return
+	}
+	runners[runner](t, 3, func(t testing.TB, g launchtest.Group) {
+		if g.Rank() == 1 {
+			planted[name].misbehave(t, g)
+		} else {
+			require.NoError(t, g.Allgather(nil, nil))
+		}
+	}, planted[name].opts...)
+}
+
+func TestOutcomesReachTheTest(t *testing.T) {
+	for runner := range runners {
+		for name, c := range planted {
+			t.Run(runner+"/"+name, func(t *testing.T) {
+				t.Parallel()
+				args := append(strings.Fields(os.Getenv("FARSIDE_TEST_EXEC")), os.Args[0], "-test.run=^TestPlanted$", "-test.v", "-test.timeout=1m")
+				cmd := exec.Command(args[0], args[1:]...)
+				cmd.Env = append(os.Environ(), envPlanted+"="+runner+" "+name, "GORACE=atexit_sleep_ms=0")
+				out, _ := cmd.CombinedOutput()
+				for _, want := range c.want {
+					require.Contains(t, string(out), want)
+				}
+			})
+		}
+	}
+}
+
+func TestARankMayBeKilledWhenFailuresAreReported(t *testing.T) {
+	launchtest.Run(t, 3, func(t testing.TB, g launchtest.Group) {
+		require.NoError(t, g.Allgather(nil, nil))
+		if g.Rank() == 1 {
+			require.NoError(t, syscall.Kill(os.Getpid(), syscall.SIGKILL))
+		}
+		require.EqualError(t, g.Allgather(nil, nil), "rank 1 was killed by SIGKILL")
+	}, launchtest.Set("peer_failure", "report"))
+}
