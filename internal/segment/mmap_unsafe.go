@@ -7,15 +7,23 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func mapShared(fd int, size int64) ([]byte, error) {
-	p, err := unix.MmapPtr(fd, 0, nil, uintptr(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_NORESERVE)
+func mapShared(fd int, length int64) ([]byte, error) {
+	size := roundUp(length, pageSize())
+	p, err := unix.MmapPtr(-1, 0, nil, uintptr(size+Alignment), unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE)
 	if err != nil {
 		return nil, os.NewSyscallError("mmap", err)
 	}
-	mem := unsafe.Slice((*byte)(p), size)
+	room, skip := unsafe.Slice((*byte)(p), size+Alignment), -int64(uintptr(p))&(Alignment-1)
+	mem := room[skip : skip+size : skip+size]
+	_, err = unix.MmapPtr(fd, 0, unsafe.Pointer(&mem[0]), uintptr(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_NORESERVE|unix.MAP_FIXED)
+	if err != nil {
+		_ = unmap(room)
+		return nil, os.NewSyscallError("mmap", err)
+	}
+	_, _ = unmap(room[:skip]), unmap(room[skip+size:])
 	// A core dump would read, and so allocate, every page of a segment as large as the host's memory.
 	_ = unix.Madvise(mem, unix.MADV_DONTDUMP)
-	return mem, nil
+	return mem[:length:length], nil
 }
 
 func unmap(b []byte) error {

@@ -11,6 +11,10 @@ import (
 	"github.com/farside/farside/internal/sys"
 )
 
+// Alignment is that of every segment that was not adopted, so that an offset is as well aligned
+// in one process as in the next.
+const Alignment = 2 << 20
+
 // A Segment is a range of memory that starts on a page and never moves.
 // Its methods are safe for concurrent use, except Close.
 type Segment struct {
@@ -95,9 +99,8 @@ func sealedSize(fd int) (int64, error) {
 
 // OnHeap makes a segment on Go's heap, where the race detector sees it. Only this process can reach it.
 func OnHeap(size int64) *Segment {
-	page := pageSize()
-	mem := make([]byte, size+page)
-	skip := -int64(sys.Address(mem)) & (page - 1)
+	mem := make([]byte, size+Alignment)
+	skip := -int64(sys.Address(mem)) & (Alignment - 1)
 	return &Segment{mem[skip : skip+size : skip+size], -1, goHeap}
 }
 
@@ -132,4 +135,11 @@ func (s *Segment) Close(keep ...Range) error {
 		err = errors.Join(err, os.NewSyscallError("close", unix.Close(fd)))
 	}
 	return err
+}
+
+// Abandon closes the descriptor and leaves the mapping, for memory that may still be in use.
+func (s *Segment) Abandon() {
+	if s.backing == mapped && s.fd >= 0 {
+		_ = unix.Close(s.fd)
+	}
 }

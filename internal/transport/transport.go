@@ -41,18 +41,9 @@ type Handler interface {
 	Ready()
 }
 
-// A Driver makes and polls the connections of one transport for one rank.
-//
-// Dial and Answer may be called concurrently with anything. Poll and Arm are called by one
-// goroutine at a time.
-type Driver interface {
-	// Dial connects to a rank, and may block until ctx ends. exchange carries an offer to that
-	// rank's Answer over an authenticated link, and returns its reply.
-	Dial(ctx context.Context, rank int, exchange Exchange) (Conn, error)
-
-	// Answer is the other end of Dial. It must not wait for the peer.
-	Answer(rank int, offer []byte) (conn Conn, reply []byte, err error)
-
+// A Poller watches the connections of one transport for one rank.
+// Poll and Arm are called by one goroutine at a time.
+type Poller interface {
 	// Poll calls the handler of each connection that needs it, and reports whether there was one.
 	Poll() bool
 
@@ -65,6 +56,28 @@ type Driver interface {
 
 	// Close lets the connections' last bytes leave, for as long as ctx allows, and releases everything.
 	Close(ctx context.Context)
+}
+
+// A SocketDriver makes each connection out of an authenticated socket.
+type SocketDriver interface {
+	Poller
+
+	// Adopt takes over a connected socket, even when it fails. It may be called concurrently with
+	// anything, and may wait briefly for the other end's Adopt.
+	Adopt(socket int, dialed bool) (Conn, error)
+}
+
+// A Driver makes its own connections, once their two ends have exchanged addresses.
+// Dial and Answer may be called concurrently with anything.
+type Driver interface {
+	Poller
+
+	// Dial connects to a rank, and may block until ctx ends. exchange carries an offer to that
+	// rank's Answer over an authenticated link, and returns its reply.
+	Dial(ctx context.Context, rank int, exchange Exchange) (Conn, error)
+
+	// Answer is the other end of Dial. It must not wait for the peer.
+	Answer(rank int, offer []byte) (conn Conn, reply []byte, err error)
 }
 
 // Exchange carries a few bytes to the peer's [Driver.Answer] and returns the reply.

@@ -1,0 +1,209 @@
+package engine
+
+import (
+	"fmt"
+	"runtime"
+	"sync"
+	"time"
+
+	"go.uber.org/atomic"
+	"golang.org/x/sys/unix"
+
+	"github.com/farside/farside/internal/config"
+	"github.com/farside/farside/internal/sys"
+)
+
+// The agent polls when no waiter does, and sends batches that have waited long enough.
+//
+// While waiters poll, it naps without watching the transports, or each message would cost its
+// sender a system call and this host a context switch. After a nap in which nobody polled,
+// it arms the transports and sleeps until something arrives.
+type agent struct {
+	state    atomic.Int32
+	polled   atomic.Bool // a waiter has polled since the agent last looked
+	stopping atomic.Bool
+
+	mu     sync.RWMutex // keeps the descriptor open
+	wakeup int          // an eventfd, while running
+	on     bool
+	done   chan struct{}
+}
+
+const (
+	agentAwake   = iota
+	agentNapping // deaf, with a timer
+	agentTicking // armed, with a timer
+	agentAsleep  // armed, with no timer
+)
+
+const (
+	// linger is how long the agent keeps polling after a request, if that takes no CPU from the program.
+	linger = 100 * time.Microsecond
+	// minTick keeps a very short coalescing time from making the agent spin.
+	minTick = 20 * time.Microsecond
+)
+
+func (a *agent) notePoll() {
+	if !a.polled.Load() {
+		a.polled.Store(true)
+	}
+}
+
+// alert makes sure that the agent looks again within the coalescing time.
+func (a *agent) alert() {
+	if a.state.Load() == agentAsleep && a.state.CompareAndSwap(agentAsleep, agentAwake) {
+		a.kick()
+	}
+}
+
+// relieve hands polling over to the agent, for a waiter that is about to sleep.
+func (a *agent) relieve() {
+	a.polled.Store(false)
+	if a.state.CompareAndSwap(agentNapping, agentAwake) {
+		a.kick()
+	}
+}
+
+func (a *agent) kick() {
+	a.mu.RLock()
+	defer a.mu.RUnlock()
+	if a.on {
+		_, _ = unix.Write(a.wakeup, []byte{1, 7: 0})
+	}
+}
+
+func (p *Pool) startAgent() error {
+	if !p.tuning.agent {
+		return nil
+	}
+	wakeup, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
+	if err != nil {
+		return fmt.Errorf("starting the agent: %w", sys.Explain(err))
+	}
+	a := &p.agent
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.wakeup, a.on, a.done = wakeup, true, make(chan struct{})
+	extraProcs.acquire(config.AgentProcs.Get(p.settings))
+	go p.runAgent()
+	return nil
+}
+
+func (p *Pool) stopAgent() {
+	a := &p.agent
+	a.mu.RLock()
+	on := a.on
+	a.mu.RUnlock()
+	if !on {
+		return
+	}
+	a.stopping.Store(true)
+	a.kick()
+	<-a.done
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.on = false
+	_ = unix.Close(a.wakeup)
+	extraProcs.release()
+}
+
+func (p *Pool) runAgent() {
+	a := &p.agent
+	defer close(a.done)
+	runtime.LockOSThread() // and the thread ends with it, since its scheduling is changed
+	sys.ShortSlice()
+	var fds []unix.PollFd
+	var busyUntil, sendAt int64 // sendAt is 0 while no batch is known to wait
+	for napped := false; !a.stopping.Load(); {
+		now := sys.Nanotime()
+		if napped || sendAt != 0 && now >= sendAt {
+			p.sendGathered()
+			sendAt = 0
+		}
+		if sendAt == 0 && p.anyGathered.Load() {
+			sendAt = now + int64(p.tuning.coalesce)
+		}
+		attended := a.polled.Swap(false)
+		napped = attended // a batch may be as old as the nap
+		p.advertise(attended)
+		switch {
+		case p.pollAsAgent(attended) && !attended:
+			if p.hasSpareCPU() {
+				busyUntil = now + int64(linger)
+			}
+		case !attended && now < busyUntil:
+			sys.Yield()
+		default:
+			fds = append(fds[:0], unix.PollFd{Fd: int32(a.wakeup), Events: unix.POLLIN})
+			fds = p.restAgent(fds, attended, sendAt != 0, time.Duration(sendAt-now))
+		}
+	}
+}
+
+// pollAsAgent polls once even if waiters have been polling: the last of them may just have left.
+func (p *Pool) pollAsAgent(attended bool) bool {
+	if !attended {
+		p.lockPolling()
+	} else if !p.polling.TryLock() {
+		return false
+	}
+	return p.pollAndUnlock()
+}
+
+func (p *Pool) advertise(attended bool) {
+	var word uint32
+	if attended {
+		word = 1
+	}
+	if hint := &p.memory.control.attended; hint.Load() != word {
+		hint.Store(word)
+	}
+}
+
+// restAgent sleeps in the kernel, in whichever of the three ways fits.
+func (p *Pool) restAgent(fds []unix.PollFd, attended, sending bool, untilSend time.Duration) []unix.PollFd {
+	a := &p.agent
+	defer a.state.Store(agentAwake)
+	if !sending {
+		untilSend = p.tuning.coalesce
+	}
+	timeout := new(unix.NsecToTimespec(int64(max(untilSend, minTick))))
+	switch {
+	case attended:
+		// A waiter that goes to sleep now either sees this state, or is seen to be asleep.
+		if a.state.Store(agentNapping); p.asleep.Load() != 0 && !a.polled.Load() {
+			return fds
+		}
+	case sending:
+		a.state.Store(agentTicking)
+	default:
+		if a.state.Store(agentAsleep); p.anyGathered.Load() {
+			return fds
+		}
+		timeout = nil
+	}
+	if !attended {
+		armed := false
+		if fds, armed = p.arm(fds); !armed {
+			p.yield(true)
+			return fds
+		}
+	}
+	if _, _ = unix.Ppoll(fds, timeout, nil); fds[0].Revents != 0 {
+		var count [8]byte
+		_, _ = unix.Read(a.wakeup, count[:])
+	}
+	return fds
+}
+
+func (p *Pool) arm(fds []unix.PollFd) (_ []unix.PollFd, armed bool) {
+	p.lockPolling()
+	defer p.polling.Unlock()
+	for _, poller := range p.pollers {
+		if !poller.Arm() {
+			return fds, false
+		}
+		fds = append(fds, unix.PollFd{Fd: int32(poller.WakeFD()), Events: unix.POLLIN})
+	}
+	return fds, len(p.resuming) == 0
+}

@@ -1,0 +1,246 @@
+package engine
+
+import (
+	"sync"
+
+	"go.uber.org/atomic"
+
+	"github.com/farside/farside/internal/fifo"
+	"github.com/farside/farside/internal/transport"
+	"github.com/farside/farside/internal/wire"
+)
+
+// maxExpected bounds the replies that an endpoint waits for.
+const maxExpected = 4096
+
+// An endpoint is the origin's end of one worker's connection to one rank.
+// Requests gather in it even before it is connected.
+type endpoint struct {
+	pool   *Pool
+	worker *worker
+	rank   int
+	path   transport.Kind
+
+	// Progress, for waiters. A broken endpoint has made all the progress there is.
+	answered atomic.Uint64 // replies received
+	shipped  atomic.Uint64 // parcels that have left
+	broken   atomic.Bool
+	fenced   atomic.Bool // later operations must follow the stream: see fence
+	polled   atomic.Bool // a hint that the lock's holder is only making progress
+
+	mu       sync.Mutex
+	conn     transport.Conn // nil until dialed, and after a fault
+	err      error
+	out      outbox
+	expected fifo.Queue[expectation]
+	asked    uint64 // replies asked for
+	lastData uint64 // the latest of them that fills a buffer
+	lastLoan uint64 // the value of shipped once no payload is on loan
+	unasked  bool   // requests follow the last one that asked
+	lastAt   int    // where the latest request starts in the batch, or -1
+	reply    replyDecoder
+	refused  map[uint32]error // by handle tag, until that handle's next flush
+	rdma     rdmaLane
+
+	sentMessage bool // which only the last flush waits for
+	gathering   bool // on the pool's list of batches to send
+	unflushed   bool // on the worker's list
+	listedAt    int  // its place there, under worker.mu
+}
+
+// enter locks the endpoint once it has room for a request.
+func (e *endpoint) enter() error {
+	e.mu.Lock()
+	return e.admit()
+}
+
+// admit is enter for a caller that has the lock. After an error it is unlocked.
+func (e *endpoint) admit() error {
+	if e.err != nil || e.crowded() {
+		if err := e.makeRoom(); err != nil {
+			return err
+		}
+	}
+	if !e.unflushed {
+		e.unflushed = true
+		e.worker.enlist(e)
+	}
+	return nil
+}
+
+// makeRoom is admit for a request that no flush has to wait for.
+func (e *endpoint) makeRoom() error {
+	for e.err == nil && e.crowded() {
+		e.pump()
+		shipped, answered, crowded := e.shipped.Load(), e.answered.Load(), e.crowded()
+		if !crowded {
+			break
+		}
+		e.mu.Unlock()
+		e.pool.settle(e.rank, func() bool {
+			return e.shipped.Load() != shipped || e.answered.Load() != answered || e.broken.Load()
+		})
+		e.mu.Lock()
+	}
+	if err := e.err; err != nil {
+		e.mu.Unlock()
+		return err
+	}
+	return nil
+}
+
+func (e *endpoint) crowded() bool { return e.out.full() || e.expected.Len() >= maxExpected }
+
+// begin adds a request's header to the batch. Its payload follows.
+func (e *endpoint) begin(h *wire.Header) {
+	e.lastAt, e.unasked = len(e.out.batch), true
+	e.out.batch = h.Append(e.out.batch)
+}
+
+// carry adds a payload: by copy if it is small, and otherwise by loan until the request hears.
+func (e *endpoint) carry(payload []byte, request *Request) {
+	if len(payload) <= copyLimit {
+		e.out.batch = append(e.out.batch, payload...)
+		return
+	}
+	request.add(e.rank)
+	e.out.seal(0, payload, request)
+	e.lastAt, e.lastLoan = -1, e.shipped.Load()+uint64(e.out.parcels.Len())
+}
+
+// beginBulk adds a large request that fetches nothing. It asks for a reply at once: that costs
+// little beside the payload, and saves a flush a message of its own.
+func (e *endpoint) beginBulk(h *wire.Header, payload []byte, request *Request) {
+	h.Flags |= wire.Answer
+	e.begin(h)
+	e.carry(payload, request)
+	e.expect(expectation{})
+}
+
+// expect registers the reply that the latest request asked for.
+func (e *endpoint) expect(x expectation) {
+	x.request.add(e.rank)
+	e.expected.Push(x)
+	e.asked++
+	e.unasked = false
+	if x.dst != nil || x.result != nil {
+		e.lastData = e.asked
+	}
+}
+
+// askAnswer makes sure that a reply will vouch for every request so far.
+func (e *endpoint) askAnswer() {
+	switch {
+	case !e.unasked:
+		return
+	case e.lastAt >= 0:
+		wire.AskAnswer(e.out.batch[e.lastAt:])
+	default:
+		e.begin(&wire.Header{Op: wire.Flush, Flags: wire.Answer})
+	}
+	e.expect(expectation{})
+}
+
+// leave unlocks the endpoint. Unless urgent, a small batch waits for company.
+func (e *endpoint) leave(urgent bool) {
+	if urgent || len(e.out.batch) >= batchSize || e.out.parcels.Len() > 0 && len(e.out.batch) == 0 {
+		e.pump()
+	} else if !e.gathering {
+		e.gathering = true
+		e.pool.gather(e)
+	}
+	e.mu.Unlock()
+}
+
+// pump sends what fits. What does not is sent when the connection calls Ready.
+func (e *endpoint) pump() {
+	e.lastAt = -1
+	var finished int
+	var err error
+	if e.conn != nil {
+		finished, err = e.out.pump(e.conn)
+		if err == nil {
+			err = e.rdma.post()
+		}
+	}
+	if len(e.out.batch) >= batchSize {
+		e.out.seal(0, nil, nil)
+	}
+	if finished > 0 {
+		e.shipped.Add(uint64(finished))
+		e.pool.rouse()
+	}
+	if err != nil {
+		e.fault(err)
+	}
+}
+
+// Ready implements [transport.Handler].
+func (e *endpoint) Ready() {
+	e.lockToPoll()
+	defer e.unlockAfterPoll()
+	if e.conn == nil {
+		return
+	}
+	err := e.receive()
+	if err == nil {
+		err = e.rdma.reap()
+	}
+	if err != nil {
+		e.fault(err)
+	} else if e.out.parcels.Len() > 0 {
+		e.pump()
+	}
+}
+
+func (e *endpoint) lockToPoll() {
+	e.polled.Store(true)
+	e.mu.Lock()
+}
+
+func (e *endpoint) unlockAfterPoll() {
+	e.mu.Unlock()
+	e.polled.Store(false)
+}
+
+// attach gives the endpoint its connection.
+func (e *endpoint) attach(conn transport.Conn, oneSided transport.OneSided) {
+	e.lockToPoll()
+	defer e.unlockAfterPoll()
+	conn.Watch(e)
+	if e.err != nil {
+		conn.Close()
+		return
+	}
+	e.conn = conn
+	e.rdma.attach(oneSided)
+	e.pump()
+}
+
+// fault stops using a connection that has failed. Pending operations stay pending until the link
+// says why: the peer may have closed, ended the job or died, and only it knows which.
+func (e *endpoint) fault(cause error) {
+	e.conn.Close()
+	e.conn = nil
+	e.pool.Go(func() { e.fail(e.pool.judge(e.rank, cause)) })
+}
+
+// fail ends every pending operation. Afterwards the endpoint touches no buffer of theirs.
+func (e *endpoint) fail(err error) {
+	e.mu.Lock()
+	if e.err == nil {
+		e.err = err
+		if e.conn != nil {
+			e.conn.Close()
+			e.conn = nil
+		}
+		e.out.drop(err)
+		for e.expected.Len() > 0 {
+			e.expected.Pop().request.finish(err)
+		}
+		e.rdma.drop(err)
+		e.broken.Store(true)
+	}
+	e.mu.Unlock()
+	e.pool.rouse()
+}

@@ -1,0 +1,42 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+)
+
+// The causes that callers tell apart, with errors.Is.
+var (
+	ErrClosed   = errors.New("the pool is closed")
+	ErrRange    = errors.New("outside the target's memory")
+	ErrAlign    = errors.New("misaligned")
+	ErrNoMemory = errors.New("out of memory")
+	ErrPeerLost = errors.New("peer lost")
+	ErrAborted  = errors.New("job aborted")
+)
+
+// LostError says that a rank died or fell silent.
+type LostError struct {
+	Rank  int
+	Host  string
+	Cause string
+}
+
+func (e *LostError) Error() string {
+	return fmt.Sprintf("rank %d on %s is lost: %s", e.Rank, e.Host, e.Cause)
+}
+
+func (e *LostError) Unwrap() error { return ErrPeerLost }
+
+// AbortError says that a rank ended the job. Status 0 is an orderly global exit.
+type AbortError struct {
+	Rank   int
+	Status int
+	Cause  error // on other ranks, only its text survives
+}
+
+func (e *AbortError) Error() string {
+	return fmt.Sprintf("rank %d ended the job: %v", e.Rank, e.Cause)
+}
+
+func (e *AbortError) Unwrap() []error { return []error{ErrAborted, e.Cause} }

@@ -1,0 +1,150 @@
+package engine
+
+import (
+	"cmp"
+	"math/bits"
+
+	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/sys"
+	"github.com/farside/farside/internal/wire"
+)
+
+// AllRanks stands for every rank, in a flush or a fence.
+const AllRanks = -1
+
+// A mark is how far an endpoint must get for a flush to be over.
+type mark struct {
+	*endpoint
+	answered, shipped, moved uint64
+}
+
+func (m *mark) reached() bool {
+	e := m.endpoint
+	return e.answered.Load() >= m.answered && e.shipped.Load() >= m.shipped && e.rdma.moved.Load() >= m.moved || e.broken.Load()
+}
+
+// Idle reports that the handle has no served or RDMA operation in flight. A flush is then
+// only [apply.Fence].
+func (h *Handle) Idle() bool { return h.home.listed.Load() == 0 && h.spilled.Load() == 0 }
+
+// Flush completes, at their target, the operations that any goroutine issued through the handle
+// to a rank, or to AllRanks. It does not report the loss of a rank to which nothing was in flight.
+func (h *Handle) Flush(rank int) error {
+	sys.RaceRelease()
+	apply.Fence()
+	if h.Idle() {
+		return nil
+	}
+	var room [4]mark
+	return h.complete(h.unflushed(room[:0], rank), true)
+}
+
+// FlushLocal is Flush, but waits only until the operations' buffers are free or filled.
+// For puts that needs nothing of the target, as long as the queues have room.
+func (h *Handle) FlushLocal(rank int) error {
+	if h.Idle() {
+		return nil
+	}
+	var room [4]mark
+	return h.complete(h.unflushed(room[:0], rank), false)
+}
+
+// Fence orders the handle's operations to a rank, or to each of AllRanks: those before it take
+// effect ahead of those after it. It waits only where they may travel by different lanes.
+func (h *Handle) Fence(rank int) error {
+	sys.RaceRelease()
+	apply.Fence()
+	if h.Idle() {
+		return nil
+	}
+	var room [4]mark
+	marks := h.unflushed(room[:0], rank)
+	kept := marks[:0]
+	for _, m := range marks {
+		// The direct path would overtake a stream.
+		if m.worker != h.home || h.pool.Direct(m.rank) || !m.fence() {
+			kept = append(kept, m)
+		}
+	}
+	return h.complete(kept, true)
+}
+
+// fence makes every operation use this endpoint's stream until the next flush.
+// It reports false if some of that is not in the stream, and has to be waited for instead.
+func (e *endpoint) fence() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if !e.rdma.idle() {
+		return false
+	}
+	if e.unflushed {
+		e.fenced.Store(true)
+	}
+	return true
+}
+
+// Push sends what waits for company, without waiting for it to arrive.
+func (h *Handle) Push() { h.pool.sendGathered() }
+
+func (h *Handle) unflushed(marks []mark, rank int) []mark {
+	marks = h.home.appendUnflushed(marks, rank)
+	for spilled := h.spilled.Load(); spilled != 0; spilled &= spilled - 1 {
+		marks = h.pool.workers.spare[bits.TrailingZeros64(spilled)].Load().appendUnflushed(marks, rank)
+	}
+	return marks
+}
+
+// complete starts every endpoint on its way before it waits for any.
+func (h *Handle) complete(marks []mark, remotely bool) (err error) {
+	for i := range marks {
+		marks[i].set(remotely)
+	}
+	for i := range marks {
+		m := &marks[i]
+		if !m.reached() {
+			h.pool.settle(m.rank, m.reached)
+		}
+		err = cmp.Or(err, m.verdict(uint32(h.tag>>wire.RegionBits), remotely))
+	}
+	return err
+}
+
+func (m *mark) set(remotely bool) {
+	e := m.endpoint
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.err != nil {
+		return
+	}
+	m.answered, m.moved = e.lastData, e.rdma.mark(remotely)
+	if remotely {
+		e.askAnswer()
+		m.answered = e.asked
+	} else {
+		m.shipped = e.lastLoan
+	}
+	e.pump()
+}
+
+// verdict returns what went wrong with the handle's operations, and retires an endpoint
+// that has nothing left in flight.
+func (m *mark) verdict(tag uint32, remotely bool) error {
+	e := m.endpoint
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	var err error
+	if e.unflushed {
+		err = e.err
+	}
+	if refusal := e.refused[tag]; refusal != nil {
+		delete(e.refused, tag)
+		err = cmp.Or(err, refusal)
+	}
+	quiet := !e.unasked && e.expected.Len() == 0 && e.rdma.idle() && len(e.refused) == 0
+	if e.unflushed && (quiet || e.err != nil && remotely) {
+		e.unflushed = false
+		e.fenced.Store(false)
+		e.worker.delist(e)
+	}
+	return err
+}

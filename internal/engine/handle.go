@@ -1,0 +1,93 @@
+package engine
+
+import (
+	"go.uber.org/atomic"
+
+	"github.com/farside/farside/internal/trace"
+	"github.com/farside/farside/internal/transport"
+	"github.com/farside/farside/internal/wire"
+)
+
+// A Handle issues operations, and is what a flush or a fence covers. Any goroutine may use it.
+//
+// Atomics, accumulates and messages to one rank are executed in the order of their issue: they
+// use the handle's home worker. Puts and gets borrow another worker when that one is busy.
+type Handle struct {
+	pool     *Pool
+	home     *worker
+	tag      uint64        // the origin's part of a request's key
+	spilled  atomic.Uint64 // the spare workers that it has ever borrowed
+	batched  atomic.Int32  // see Batch
+	released atomic.Bool
+}
+
+// NewHandle returns a handle on the pool's common worker. It is cheap, and needs no release.
+func (p *Pool) NewHandle() *Handle {
+	return &Handle{pool: p, home: p.workers.common, tag: uint64(p.workers.nextTag.Inc()) << wire.RegionBits}
+}
+
+// NewPrivateHandle returns a handle with a worker of its own, until [Handle.Release].
+func (p *Pool) NewPrivateHandle() *Handle {
+	h := p.NewHandle()
+	h.home = p.takeWorker()
+	return h
+}
+
+// Release flushes the handle, and keeps its worker for reuse.
+func (h *Handle) Release() error {
+	err := h.Flush(AllRanks)
+	if h.home != h.pool.workers.common && !h.released.Swap(true) {
+		h.pool.returnWorker(h.home)
+	}
+	return err
+}
+
+// Pool returns the handle's pool.
+func (h *Handle) Pool() *Pool { return h.pool }
+
+// Batch starts or ends a period, which may nest, in which even signals wait for company.
+// They still leave within the coalescing time.
+func (h *Handle) Batch(on bool) {
+	if on {
+		h.batched.Inc()
+	} else if h.batched.Dec() == 0 {
+		h.pool.sendGathered()
+	}
+}
+
+// ordered enters the endpoint that keeps the handle's order to a rank.
+func (h *Handle) ordered(rank int) (*endpoint, error) {
+	e := h.home.endpoint(rank)
+	return e, e.enter()
+}
+
+// unordered enters an endpoint to the rank that is likely to be free.
+func (h *Handle) unordered(rank int) (*endpoint, error) {
+	e := h.home.endpoint(rank)
+	if e.mu.TryLock() {
+		return e, e.admit()
+	}
+	// The poller takes the lock too, and is no reason to open a second connection.
+	if len(h.pool.workers.spare) > 0 && !e.polled.Load() && !e.fenced.Load() {
+		spare, index := h.pool.borrowWorker()
+		for seen := h.spilled.Load(); seen&(1<<index) == 0; seen = h.spilled.Load() {
+			h.spilled.CompareAndSwap(seen, seen|1<<index)
+		}
+		e = spare.endpoint(rank)
+	}
+	return e, e.enter()
+}
+
+var tracedPaths = [transport.KindCount]trace.Path{
+	transport.None: trace.Direct, transport.CMA: trace.CMA, transport.Shm: trace.Shm,
+	transport.Verbs: trace.Verbs, transport.TCP: trace.TCP,
+}
+
+// direct is the lane of the direct path, for record.
+const direct = transport.None
+
+func (p *Pool) record(kind trace.Kind, lane transport.Kind, rank, bytes int) {
+	if p.recorder != nil {
+		p.recorder.Op(kind, tracedPaths[lane], rank, int64(bytes))
+	}
+}

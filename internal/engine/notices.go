@@ -1,0 +1,104 @@
+package engine
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/farside/farside/internal/link"
+	"github.com/farside/farside/internal/sys"
+	"github.com/farside/farside/internal/transport"
+)
+
+// What ranks say to each other over links.
+const (
+	// Requests.
+	topicSegment     link.Topic = iota + 1 // its index → the owner's address, and the descriptor
+	topicBlock                             // see FindBlock
+	topicOffer                             // see transport.Exchange
+	topicNameAddress                       // see cmaWorks
+
+	// Notices.
+	topicAbort // rank, status, cause
+	topicLost  // rank, cause
+	topicArrived
+	topicReleased
+	topicFinished
+)
+
+// ask sends a request over the link to a rank, and parks until it is answered.
+func (p *Pool) ask(rank int, topic link.Topic, payload []byte) (link.Reply, error) {
+	defer p.parked(&Wait{Ranks: p.ranks[rank : rank+1], Detail: "for it to start or answer"})()
+	reply, err := p.mesh.Call(rank, topic, payload)
+	sys.RaceAcquire()
+	switch {
+	case errors.As(err, new(link.RefusalError)):
+		return reply, fmt.Errorf("rank %d: %w", rank, err)
+	case err != nil:
+		return reply, p.unreachable(rank, err)
+	}
+	return reply, nil
+}
+
+// parked reports a wait that Go, not Wait, will end.
+func (p *Pool) parked(w *Wait) (end func()) {
+	began := sys.Nanotime()
+	entry := p.beginReport(w, began)
+	p.agent.relieve()
+	return func() { p.endWait(&entry.Wait, entry, began) }
+}
+
+// linkHandler is the pool as a [link.Handler].
+type linkHandler Pool
+
+func (h *linkHandler) Request(from int, topic link.Topic, payload []byte) (link.Reply, error) {
+	p := (*Pool)(h)
+	switch topic {
+	case topicSegment:
+		return p.lendSegment(payload)
+	case topicBlock:
+		return p.lendBlock(payload)
+	case topicNameAddress:
+		return p.nameAddress(), nil
+	case topicOffer:
+		reply, err := p.answerOffer(from, payload)
+		return link.Reply{Payload: reply, FD: -1}, err
+	default:
+		return link.Reply{}, fmt.Errorf("unknown request %d", topic)
+	}
+}
+
+func (h *linkHandler) Notice(from int, topic link.Topic, payload []byte) {
+	p := (*Pool)(h)
+	if topic != topicAbort && topic != topicLost {
+		p.meeting.hear(from, topic)
+		return
+	}
+	if len(payload) < 4 || int(binary.LittleEndian.Uint32(payload)) >= p.size {
+		return
+	}
+	rank, news := int(binary.LittleEndian.Uint32(payload)), payload[4:]
+	if topic == topicLost {
+		_ = p.lose(rank, string(news))
+	} else if len(news) >= 4 {
+		p.abort(&AbortError{Rank: rank, Status: int(int32(binary.LittleEndian.Uint32(news))), Cause: errors.New(string(news[4:]))})
+	}
+}
+
+func (h *linkHandler) Socket(from int, purpose link.Purpose, fd int) {
+	p := (*Pool)(h)
+	if err := p.acceptSocket(from, transport.Kind(purpose), fd); err != nil && !errors.Is(err, ErrClosed) {
+		_ = p.unreachable(from, err)
+	}
+}
+
+func (h *linkHandler) Ended(rank int, cause error) {
+	p := (*Pool)(h)
+	if errors.Is(cause, link.ErrDeparted) {
+		p.meeting.hear(rank, topicFinished)
+	} else {
+		_ = p.lose(rank, cause.Error())
+	}
+}
+
+func (h *linkHandler) Failed(err error) { (*Pool)(h).Abort(1, err) }

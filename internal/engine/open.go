@@ -1,0 +1,125 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/farside/farside/internal/bootstrap"
+	"github.com/farside/farside/internal/config"
+	"github.com/farside/farside/internal/status"
+)
+
+// Options are the choices of one call to [Open].
+type Options struct {
+	Settings []config.Assignment
+	Group    bootstrap.Group
+	Shared   *Pool
+	Logger   *slog.Logger
+}
+
+// launched is the pool on the launcher's connection, which belongs to the process.
+var launched struct {
+	sync.Mutex
+	pool *Pool
+}
+
+// Open returns a pool that has published its address and nothing more. It is collective,
+// unless it only adds a reference to a pool that is open already.
+func Open(o Options) (*Pool, error) {
+	switch {
+	case o.Shared != nil && o.Group != nil:
+		return nil, errors.New("WithPool and WithGroup exclude each other")
+	case o.Shared != nil:
+		return o.Shared.share(o.Settings)
+	case o.Group != nil:
+		return open(o, nil)
+	}
+	launched.Lock()
+	defer launched.Unlock()
+	if old := launched.pool; old != nil {
+		if p, err := old.share(o.Settings); !errors.Is(err, ErrClosed) {
+			return p, err
+		}
+		<-old.released // it still has the launcher's connection
+	}
+	return openLaunched(o)
+}
+
+func openLaunched(o Options) (*Pool, error) {
+	settings, err := loadSettings(o.Settings)
+	session, joinErr := bootstrap.Join(settings)
+	if joinErr != nil {
+		return nil, errors.Join(err, joinErr)
+	}
+	o.Group = session
+	p, err := open(o, session)
+	if err != nil {
+		_ = session.Leave() // every rank has the error, and decides for itself
+		return nil, err
+	}
+	launched.pool = p
+	return p, nil
+}
+
+// loadSettings returns the defaults beside an error, so that the rank can still tell its peers.
+func loadSettings(code []config.Assignment) (*config.Settings, error) {
+	settings, err := config.Load(code, os.Environ())
+	if err != nil {
+		settings, _ = config.Load(nil, nil)
+	}
+	return settings, err
+}
+
+func open(o Options, session *bootstrap.Session) (*Pool, error) {
+	rank, size := o.Group.Rank(), o.Group.Size()
+	if rank < 0 || rank >= size {
+		return nil, fmt.Errorf("the group gives rank %d of %d", rank, size)
+	}
+	code := o.Settings
+	if configured, ok := o.Group.(bootstrap.Configured); ok {
+		code = slices.Concat(configured.Settings(), code)
+	}
+	settings, failure := loadSettings(code)
+	p := &Pool{
+		rank: rank, size: size, group: o.Group, session: session, settings: settings,
+		tuning: readTuning(settings), references: 1, released: make(chan struct{}),
+		rootLog: config.Logger(settings, o.Logger, rank),
+	}
+	p.log = p.Logger("engine")
+	p.ownLogger = o.Logger != nil
+	p.ctx, p.cancel = context.WithCancelCause(context.Background())
+	if err := p.exchange(failure); err != nil {
+		p.closeListeners()
+		p.cancel(err)
+		return nil, err
+	}
+	if server, ok := o.Group.(interface{ Serve(func() status.Report) }); ok {
+		server.Serve(p.Report)
+	}
+	p.log.Info("opened", "size", size, "host", p.cards[rank].hostName())
+	return p, nil
+}
+
+func (p *Pool) share(code []config.Assignment) (*Pool, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.references == 0 {
+		return nil, ErrClosed
+	}
+	if err := p.settings.Conflict(code); err != nil {
+		return nil, err
+	}
+	p.references++
+	return p, nil
+}
+
+func (p *Pool) closeListeners() {
+	for _, listener := range p.listeners {
+		_ = listener.Close()
+	}
+}

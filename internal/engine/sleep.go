@@ -1,0 +1,205 @@
+package engine
+
+import (
+	"context"
+	"sync"
+	stdatomic "sync/atomic"
+	"time"
+
+	"go.uber.org/atomic"
+
+	"github.com/farside/farside/internal/sys"
+)
+
+// A Bell is a futex in shared memory that costs one load to ring when nobody sleeps on it.
+//
+// A sleeper counts itself, reads rings and then checks its condition. A ringer makes the condition
+// true with an atomic write and then reads the count. So one of them sees the other.
+type Bell struct {
+	rings    uint32
+	sleepers stdatomic.Uint32
+}
+
+// Ring wakes everyone who sleeps on the bell.
+func (b *Bell) Ring() {
+	if b.sleepers.Load() != 0 {
+		b.wakeAll()
+	}
+}
+
+func (b *Bell) wakeAll() {
+	stdatomic.AddUint32(&b.rings, 1)
+	sys.FutexWake(&b.rings)
+}
+
+const (
+	// A sleeper's timer is a fraction of the time that it has waited, within these bounds.
+	firstSleep   = 100 * time.Microsecond
+	longestSleep = time.Second
+	// pollingSleep is the bound when no agent would wake the sleeper for a message.
+	pollingSleep = time.Millisecond
+)
+
+// sleepers keeps one goroutine in the kernel for the rank's own bell, and parks the rest in Go.
+type sleepers struct {
+	asleep atomic.Int32
+
+	sleepMu   sync.Mutex
+	inKernel  bool
+	relay     chan struct{} // closed when the one in the kernel wakes
+	watchers  int
+	unmapping bool
+	foreign   map[*Bell]int // other bells that are being slept on
+}
+
+// rouse wakes the goroutines that sleep on the rank's own bell, to look at their conditions again.
+func (p *Pool) rouse() {
+	if p.asleep.Load() != 0 {
+		p.sleepMu.Lock()
+		if p.asleep.Load() != 0 { // so the segment is still mapped
+			p.memory.control.bell.Ring()
+		}
+		p.sleepMu.Unlock()
+	}
+}
+
+// Rouse is for a layer above that has changed, in Go memory, what another goroutine waits for.
+func (p *Pool) Rouse() { p.rouse() }
+
+// rouseAll also wakes those who sleep on a collective's bell.
+func (p *Pool) rouseAll() {
+	p.rouse()
+	p.sleepMu.Lock()
+	defer p.sleepMu.Unlock()
+	for bell := range p.foreign {
+		bell.Ring()
+	}
+}
+
+func (p *Pool) sleepTime(w *Wait, reported bool, quiet time.Duration) time.Duration {
+	bound := longestSleep
+	switch {
+	case !p.tuning.agent:
+		bound = pollingSleep
+	case w.Unannounced:
+		bound = p.tuning.recheck
+	case !reported:
+		return reportAfter
+	default:
+		return bound
+	}
+	return min(max(quiet/4, firstSleep), bound)
+}
+
+// sleep sleeps once, unless done, whose result it returns, is true when it is about to.
+func (p *Pool) sleep(w *Wait, reported bool, quiet time.Duration, done func() bool) bool {
+	if quiet > watchAfter {
+		p.watchAwaited(w)
+	}
+	bell, rings, relay, ok := p.lieDown(w)
+	if !ok {
+		p.yield(true)
+		return false
+	}
+	defer p.getUp(w, relay == nil)
+	if w.Ctx != nil {
+		defer context.AfterFunc(w.Ctx, p.rouseAll)()
+	}
+	if done() {
+		return true
+	}
+	if p.interruption(w) != nil || p.Poll() {
+		return false
+	}
+	p.agent.relieve()
+	timeout := p.sleepTime(w, reported, quiet)
+	if relay == nil {
+		sys.FutexWait(&bell.rings, rings, timeout)
+		return false
+	}
+	timer := time.NewTimer(timeout)
+	defer timer.Stop()
+	select {
+	case <-relay:
+	case <-timer.C:
+	}
+	return false
+}
+
+// lieDown announces a sleeper. It returns a relay if another goroutine is in the kernel already,
+// and false if the pool's memory is going away.
+func (p *Pool) lieDown(w *Wait) (bell *Bell, rings uint32, relay chan struct{}, ok bool) {
+	p.sleepMu.Lock()
+	defer p.sleepMu.Unlock()
+	if p.unmapping {
+		return nil, 0, nil, false
+	}
+	control := p.memory.control
+	p.asleep.Inc()
+	switch bell = w.Bell; {
+	case bell != nil:
+		if p.foreign == nil {
+			p.foreign = map[*Bell]int{}
+		}
+		p.foreign[bell]++
+	case p.inKernel:
+		if p.relay == nil {
+			p.relay = make(chan struct{})
+		}
+		relay = p.relay
+	default:
+		bell, p.inKernel = &control.bell, true
+	}
+	if bell != nil {
+		bell.sleepers.Add(1)
+		rings = stdatomic.LoadUint32(&bell.rings)
+	}
+	if w.WatchHi != 0 {
+		lo, hi := w.WatchLo, w.WatchHi
+		if p.watchers++; p.watchers > 1 {
+			lo, hi = min(lo, control.watchLo.Load()), max(hi, control.watchHi.Load())
+		}
+		control.watchLo.Store(lo)
+		control.watchHi.Store(hi)
+		control.watched.Store(1)
+	}
+	return bell, rings, relay, true
+}
+
+func (p *Pool) getUp(w *Wait, wasInKernel bool) {
+	p.sleepMu.Lock()
+	defer p.sleepMu.Unlock()
+	control := p.memory.control
+	switch {
+	case w.Bell != nil:
+		w.Bell.sleepers.Add(^uint32(0))
+		if p.foreign[w.Bell]--; p.foreign[w.Bell] == 0 {
+			delete(p.foreign, w.Bell)
+		}
+	case wasInKernel:
+		control.bell.sleepers.Add(^uint32(0))
+		p.inKernel = false
+		if p.relay != nil {
+			close(p.relay)
+			p.relay = nil
+		}
+	}
+	if w.WatchHi != 0 {
+		if p.watchers--; p.watchers == 0 {
+			control.watched.Store(0)
+		}
+	}
+	p.asleep.Dec()
+}
+
+// evictSleepers returns once no goroutine sleeps, or ever will, on memory that is to be unmapped.
+// The pool has failed or closed, so their waits end.
+func (p *Pool) evictSleepers() {
+	p.sleepMu.Lock()
+	p.unmapping = true
+	p.sleepMu.Unlock()
+	for p.waiters.Load() != 0 {
+		p.rouseAll()
+		p.yield(true)
+	}
+}

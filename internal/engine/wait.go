@@ -1,0 +1,213 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"time"
+
+	"go.uber.org/atomic"
+
+	"github.com/farside/farside/internal/sys"
+	"github.com/farside/farside/internal/trace"
+)
+
+// A Wait says what a goroutine waits for: how to wake it, which losses end the wait,
+// and what to tell a user who asks. What its fields point to escapes, so keep those long-lived.
+type Wait struct {
+	Ctx context.Context // may be nil
+
+	// WatchLo and WatchHi bound this rank's exposed memory that the condition reads, if any.
+	// Set them with Watch.
+	WatchLo, WatchHi uint64
+	// Bell, if set, is rung by whoever makes the condition true.
+	Bell *Bell
+	// Unannounced says that the condition can come true with no wake-up, as by a plain store.
+	// It is then rechecked within wait.recheck.
+	Unannounced bool
+
+	// Ranks are those that are waited for, or a collective's members. When one is lost,
+	// so is the wait. Nil means any rank.
+	Ranks []int
+	// Sender, if set, narrows down whom to keep an eye on.
+	Sender []int
+
+	Class      trace.WaitClass
+	Detail     string       // continues "waits ..."
+	Group, Seq uint64       // of a collective
+	Lock       fmt.Stringer // names the lock that is waited for
+
+	steadfast bool // only the condition ends it
+}
+
+// Watch sets the memory that the condition reads.
+func (w *Wait) Watch(mem []byte) {
+	w.WatchLo = sys.Address(mem)
+	w.WatchHi = w.WatchLo + uint64(len(mem))
+}
+
+// A wait spins, then yields the CPU, then sleeps.
+const (
+	roomySpins   = 160 // of about 30 ns
+	crowdedSpins = 2
+
+	// With a core to itself, a waiter yields for roomyYielding: that costs nobody anything, and
+	// wakes faster than a sleep. In a crowd it does so for a number of turns.
+	roomyYielding = 500 * time.Microsecond
+	crowdedYields = 40
+
+	// A yield that takes this long has handed the CPU to something that computes. A sleeper would
+	// have been woken sooner, so yielding is given up for a multiple of the time lost.
+	slowYield    = 1500 * time.Microsecond
+	yieldPenalty = 16
+	maxPenalty   = 200 * time.Millisecond
+)
+
+type waiting struct {
+	spins     int
+	crowded   bool // there are more ranks than CPUs
+	spareCPUs bool
+	inProcess int // ranks in this process
+
+	waiters       atomic.Int32 // goroutines that are past spinning
+	noYieldTill   atomic.Int64
+	lastSlowYield atomic.Int64
+	sleepers
+}
+
+func (p *Pool) startWaiting() {
+	sharing, cpus := p.neighbours(func(c *card) uint64 { return c.cpuSet }), int(p.cards[p.rank].cpus)
+	p.inProcess = p.neighbours(func(c *card) uint64 { return c.process })
+	p.crowded, p.spareCPUs = sharing > cpus, 2*sharing <= cpus
+	p.spins = roomySpins
+	if p.crowded {
+		p.spins = crowdedSpins
+	}
+	if p.recorder != nil {
+		p.spins = 0 // so that every wait is timed
+	}
+}
+
+// Crowded reports whether this rank shares its CPUs with more ranks than there are CPUs.
+func (p *Pool) Crowded() bool { return p.crowded }
+
+func (p *Pool) hasSpareCPU() bool { return p.spareCPUs || !p.crowded && p.asleep.Load() != 0 }
+
+// Wait returns nil once done does, and drives the served path meanwhile. It returns an error when
+// the job fails, one of w.Ranks is lost or w.Ctx ends. Every wait in the library is this one.
+func (p *Pool) Wait(w *Wait, done func() bool) error {
+	if !p.spin(done) {
+		return p.waitLonger(w, done)
+	}
+	sys.RaceAcquire()
+	return nil
+}
+
+// spin returns true if done did, and false once it has spun its share without work.
+func (p *Pool) spin(done func() bool) bool {
+	for spun, worked := 0, 0; !done(); {
+		switch {
+		case spun >= p.spins || worked >= roomySpins:
+			return false
+		case !p.served.Load():
+			sys.Pause()
+			spun++
+		case p.Poll():
+			spun, worked = 0, worked+1
+		default:
+			spun += int(p.pollCost.Load())
+		}
+	}
+	return true
+}
+
+func (p *Pool) waitLonger(w *Wait, done func() bool) (err error) {
+	began := sys.Nanotime()
+	p.waiters.Inc()
+	var entry *waiter
+	defer func() {
+		p.waiters.Dec()
+		p.endWait(w, entry, began)
+	}()
+	for quietSince, yields, now := began, 0, began; !done(); {
+		if err := p.interruption(w); err != nil {
+			if done() {
+				break
+			}
+			return err
+		}
+		if entry == nil && now-began > int64(reportAfter) {
+			entry = p.beginReport(w, began)
+		}
+		switch {
+		case p.Poll():
+			if p.spin(done) {
+				return nil
+			}
+			now = sys.Nanotime()
+			quietSince, yields = now, 0
+		case p.mayYield(now, quietSince, yields):
+			yields++
+			now = p.timedYield(now, yields)
+		default:
+			if p.sleep(w, entry != nil, time.Duration(now-quietSince), done) {
+				return nil
+			}
+			now = sys.Nanotime()
+		}
+	}
+	return nil
+}
+
+// interruption returns why a wait should end early, or nil.
+func (p *Pool) interruption(w *Wait) error {
+	if w.steadfast {
+		return nil
+	}
+	if err := p.Err(); err != nil {
+		return err
+	}
+	if w.Ctx != nil && w.Ctx.Err() != nil {
+		return context.Cause(w.Ctx)
+	}
+	if p.losses.Load() == 0 {
+		return nil
+	}
+	if w.Ranks == nil {
+		return p.FirstLoss(p.ranks)
+	}
+	return p.FirstLoss(w.Ranks)
+}
+
+func (p *Pool) mayYield(now, quietSince int64, yields int) bool {
+	switch {
+	case now < p.noYieldTill.Load():
+		return false
+	case p.crowded || p.waiters.Load() > 1:
+		return yields < crowdedYields
+	default:
+		return now-quietSince < int64(roomyYielding)
+	}
+}
+
+// timedYield yields, and returns the time afterwards.
+func (p *Pool) timedYield(before int64, nth int) int64 {
+	p.yield(nth%32 == 0)
+	now := sys.Nanotime()
+	// One slow yield can be a hiccup of the host, so it takes two in a short while.
+	if took := now - before; took > int64(slowYield) && p.inProcess == 1 {
+		if before-p.lastSlowYield.Swap(now) < 4*took {
+			p.noYieldTill.Store(now + min(yieldPenalty*took, int64(maxPenalty)))
+		}
+	}
+	return now
+}
+
+// yield lets other threads run, and other goroutines if any are likely to want to.
+// Gosched is not free: it wakes an idle thread.
+func (p *Pool) yield(goroutinesToo bool) {
+	if goroutinesToo || p.inProcess > 1 || p.waiters.Load() > 1 {
+		runtime.Gosched()
+	}
+	sys.Yield()
+}

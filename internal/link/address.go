@@ -1,0 +1,95 @@
+package link
+
+import (
+	"context"
+	"encoding/hex"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+
+	"github.com/farside/farside/internal/config"
+	"github.com/farside/farside/internal/sys"
+)
+
+// MaxIPs is how many addresses a rank publishes. The tcp.interface setting narrows the choice.
+const MaxIPs = 8
+
+// Name identifies a rank's Unix socket. It is abstract, so nothing is left in the file system.
+type Name [12]byte
+
+func (n Name) socket() *net.UnixAddr {
+	return &net.UnixAddr{Net: "unix", Name: "@farside-" + hex.EncodeToString(n[:])}
+}
+
+// Address says how to reach a rank.
+type Address struct {
+	Name     Name
+	SameHost bool // Name is reachable
+	Port     uint16
+	IPs      []netip.Addr // candidates, of which some may lead elsewhere or nowhere
+}
+
+// ListenLocal opens the socket on which ranks of this host call.
+func ListenLocal(name Name) (net.Listener, error) {
+	listener, err := net.ListenUnix("unix", name.socket())
+	if err != nil {
+		return nil, sys.Explain(err)
+	}
+	return listener, nil
+}
+
+// Loopback is the only address of a job that stays on one machine.
+var Loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+
+// ListenTCP listens on the only address in ips, or else on all, and returns the port.
+func ListenTCP(ips []netip.Addr, ports config.PortRange) (net.Listener, uint16, error) {
+	host := ""
+	if len(ips) == 1 {
+		host = ips[0].String()
+	}
+	var listen net.ListenConfig
+	listen.SetMultipathTCP(false)
+	for port := int(ports.Low); ; port++ {
+		listener, err := listen.Listen(context.Background(), "tcp", net.JoinHostPort(host, fmt.Sprint(port)))
+		if err == nil {
+			return listener, netip.MustParseAddrPort(listener.Addr().String()).Port(), nil
+		}
+		if port >= int(ports.High) {
+			return nil, 0, fmt.Errorf("no TCP port to listen on (see %s): %w", config.TCPPorts.Name(), sys.Explain(err))
+		}
+	}
+}
+
+// OutsideIPs lists this host's addresses that another host might reach, IPv4 first.
+// A filter is an interface's name or a CIDR prefix.
+func OutsideIPs(filter string) ([]netip.Addr, error) {
+	interfaces, err := net.Interfaces()
+	if err != nil {
+		return nil, sys.Explain(err)
+	}
+	wanted, _ := netip.ParsePrefix(filter)
+	var ips []netip.Addr
+	var names []string
+	for _, iface := range interfaces {
+		addresses, err := iface.Addrs()
+		if err != nil || iface.Flags&net.FlagUp == 0 {
+			continue
+		}
+		names = append(names, iface.Name)
+		for _, address := range addresses {
+			prefix, err := netip.ParsePrefix(address.String())
+			ip := prefix.Addr()
+			if err == nil && !ip.IsLinkLocalUnicast() &&
+				(filter == "" && !ip.IsLoopback() || filter == iface.Name || wanted.Contains(ip)) {
+				ips = append(ips, ip)
+			}
+		}
+	}
+	if len(ips) == 0 {
+		return nil, fmt.Errorf("no address for other hosts to call (%s=%q; interfaces that are up: %v)",
+			config.TCPInterface.Name(), filter, names)
+	}
+	slices.SortStableFunc(ips, func(a, b netip.Addr) int { return a.BitLen() - b.BitLen() })
+	return ips[:min(len(ips), MaxIPs)], nil
+}

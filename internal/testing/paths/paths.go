@@ -1,0 +1,79 @@
+// Package paths runs one test body over every way that an operation can travel.
+//
+// FARSIDE_TEST_PATHS picks paths by name, with commas. Without it, all run that need only Go.
+package paths
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/farside/farside/launcher/launchtest"
+)
+
+// Body is what each rank runs.
+type Body = func(t testing.TB, g launchtest.Group)
+
+type path struct {
+	name      string
+	processes bool
+	onRequest bool
+	hosts     int // to pretend, at most
+	settings  []string
+}
+
+var all = []path{
+	{name: "direct"},
+	{name: "served", settings: []string{"shm.direct=false", "shm.queue=64K"}},
+	{name: "tcp", settings: []string{"transports=tcp"}},
+	{name: "mixed", hosts: 2, settings: []string{"transports=shm,tcp"}},
+	{name: "delayed", settings: []string{"shm.direct=false", "shm.queue=16K", "debug.delay=1"}},
+	{name: "processes", processes: true},
+	{name: "processes-tcp", processes: true, onRequest: true, settings: []string{"transports=tcp"}},
+	{name: "verbs", onRequest: true, settings: []string{"transports=verbs"}},
+	{name: "verbs-mixed", onRequest: true, hosts: 2, settings: []string{"transports=shm,verbs"}},
+}
+
+const timeout = 2 * time.Minute
+
+// Each runs the body on n ranks, in a subtest for each path. The options override the path's.
+func Each(t *testing.T, n int, body Body, opts ...launchtest.Option) {
+	t.Helper()
+	for _, p := range selected(t) {
+		t.Run(p.name, func(t *testing.T) { p.run(t, n, body, opts) })
+	}
+}
+
+func selected(t *testing.T) []path {
+	names := os.Getenv("FARSIDE_TEST_PATHS")
+	if names == "" {
+		return slices.DeleteFunc(slices.Clone(all), func(p path) bool { return p.onRequest })
+	}
+	var chosen []path
+	for name := range strings.SplitSeq(names, ",") {
+		i := slices.IndexFunc(all, func(p path) bool { return p.name == name })
+		if i < 0 {
+			t.Fatalf("FARSIDE_TEST_PATHS: there is no path %q", name)
+		}
+		chosen = append(chosen, all[i])
+	}
+	return chosen
+}
+
+func (p path) run(t *testing.T, n int, body Body, opts []launchtest.Option) {
+	own := []launchtest.Option{launchtest.Timeout(timeout)}
+	for _, setting := range p.settings {
+		key, value, _ := strings.Cut(setting, "=")
+		own = append(own, launchtest.Set(key, value))
+	}
+	if p.hosts > 0 {
+		own = append(own, launchtest.Hosts(min(p.hosts, n)))
+	}
+	run := launchtest.InProcess
+	if p.processes {
+		run = launchtest.Run
+	}
+	run(t, n, body, append(own, opts...)...)
+}

@@ -1,0 +1,111 @@
+// Package delay makes a transport as awkward as its contract allows: it holds bytes back, cuts
+// them at random places, and so reorders connections against each other. A program that lacks a
+// flush or a fence then fails on one machine.
+package delay
+
+import (
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/farside/farside/internal/sys"
+	"github.com/farside/farside/internal/transport"
+)
+
+const longestHold = 300 * time.Microsecond
+
+// Poller wraps a transport's poller, and resumes the connections that it has held.
+type Poller struct {
+	transport.Poller
+
+	mu     sync.Mutex
+	random *rand.Rand
+	held   []hold
+}
+
+type hold struct {
+	handler transport.Handler
+	until   int64
+}
+
+// New wraps a poller. Equal seeds make equal choices, as far as scheduling allows.
+func New(inner transport.Poller, seed, stream uint64) *Poller {
+	return &Poller{Poller: inner, random: rand.New(rand.NewPCG(seed, stream))}
+}
+
+// Wrap wraps one of the inner poller's connections.
+func (p *Poller) Wrap(inner transport.Conn) transport.Conn { return &conn{Conn: inner, poller: p} }
+
+// Poll implements [transport.Poller].
+func (p *Poller) Poll() bool {
+	var due []transport.Handler
+	now := sys.Nanotime()
+	p.mu.Lock()
+	p.held = slices.DeleteFunc(p.held, func(h hold) bool {
+		if h.until <= now {
+			due = append(due, h.handler)
+		}
+		return h.until <= now
+	})
+	p.mu.Unlock()
+	for _, handler := range due {
+		handler.Ready()
+	}
+	return p.Poller.Poll() || len(due) > 0
+}
+
+// Arm implements [transport.Poller]. No descriptor announces the end of a hold.
+func (p *Poller) Arm() bool {
+	p.mu.Lock()
+	holding := len(p.held) > 0
+	p.mu.Unlock()
+	return !holding && p.Poller.Arm()
+}
+
+func (p *Poller) below(n int) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.random.IntN(n)
+}
+
+type conn struct {
+	transport.Conn
+	poller   *Poller
+	handler  transport.Handler
+	deafTill int64
+	mayHold  bool // false straight after a hold, so that some bytes always get through
+}
+
+func (c *conn) Watch(h transport.Handler) {
+	c.handler = h
+	c.Conn.Watch(h)
+}
+
+func (c *conn) resumeAfter(ns int) int64 {
+	until := sys.Nanotime() + int64(ns)
+	c.poller.mu.Lock()
+	defer c.poller.mu.Unlock()
+	c.poller.held = append(c.poller.held, hold{c.handler, until})
+	return until
+}
+
+func (c *conn) Peek() ([]byte, error) {
+	if sys.Nanotime() < c.deafTill {
+		return nil, nil
+	}
+	arrived, err := c.Conn.Peek()
+	if len(arrived) == 0 {
+		return nil, err
+	}
+	if c.mayHold && c.poller.below(4) == 0 {
+		c.mayHold = false
+		c.deafTill = c.resumeAfter(c.poller.below(int(longestHold)))
+		return nil, nil
+	}
+	c.mayHold = true
+	if c.poller.below(3) == 0 {
+		arrived = arrived[:1+c.poller.below(len(arrived))]
+	}
+	return arrived, nil
+}

@@ -1,0 +1,91 @@
+// Package tcp carries the served path over non-blocking sockets that waiters poll themselves.
+// Go's network poller would add a thread wake-up to every message.
+package tcp
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/farside/farside/internal/sys"
+	"github.com/farside/farside/internal/transport"
+)
+
+// Driver is a [transport.SocketDriver] for TCP sockets.
+type Driver struct {
+	epoll  int
+	events [64]unix.EpollEvent // Poll's
+
+	mu    sync.Mutex
+	conns map[int32]*conn // by descriptor
+}
+
+// Open returns a driver with no connections.
+func Open() (*Driver, error) {
+	epoll, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		return nil, fmt.Errorf("tcp: %w", sys.Explain(err))
+	}
+	return &Driver{epoll: epoll, conns: map[int32]*conn{}}, nil
+}
+
+// Adopt makes a connection of a non-blocking socket.
+func (d *Driver) Adopt(socket int, _ bool) (transport.Conn, error) {
+	c := &conn{driver: d, socket: socket}
+	// Edge-triggered, so that a reader which has paused does not keep the agent awake.
+	event := unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLOUT | unix.EPOLLRDHUP | unix.EPOLLET, Fd: int32(socket)}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if err := unix.EpollCtl(d.epoll, unix.EPOLL_CTL_ADD, socket, &event); err != nil {
+		_ = unix.Close(socket)
+		return nil, fmt.Errorf("tcp: %w", sys.Explain(err))
+	}
+	d.conns[event.Fd] = c
+	return c, nil
+}
+
+// Poll implements [transport.Poller].
+func (d *Driver) Poll() bool {
+	events := d.events[:epollNow(d.epoll, d.events[:])]
+	for _, event := range events {
+		d.mu.Lock()
+		c := d.conns[event.Fd]
+		var handler transport.Handler
+		if c != nil {
+			handler = c.handler
+		}
+		d.mu.Unlock()
+		if c == nil {
+			continue
+		}
+		if event.Events&(unix.EPOLLRDHUP|unix.EPOLLHUP|unix.EPOLLERR) != 0 {
+			c.ended.Store(true)
+		}
+		if event.Events&^unix.EPOLLOUT != 0 {
+			c.readable.Store(true)
+		}
+		if handler != nil {
+			handler.Ready()
+		}
+	}
+	return len(events) > 0
+}
+
+// Arm implements [transport.Poller]. An epoll descriptor is always armed.
+func (d *Driver) Arm() bool { return true }
+
+// WakeFD implements [transport.Poller].
+func (d *Driver) WakeFD() int { return d.epoll }
+
+// Close implements [transport.Poller]. The kernel delivers what the sockets still hold.
+func (d *Driver) Close(context.Context) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for socket := range d.conns {
+		_ = unix.Close(int(socket))
+	}
+	clear(d.conns)
+	_ = unix.Close(d.epoll)
+}

@@ -1,0 +1,69 @@
+package wpool
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/farside/farside/internal/engine"
+)
+
+// A Worker issues operations, and is what a flush or a fence covers. Goroutines may share one:
+// those that meet in it borrow further queues from the pool.
+//
+// Puts and gets are not ordered with each other, except by Fence or a flush. Once started, an
+// operation is delivered without further calls, and completes whatever its target is doing.
+type Worker engine.Handle
+
+func (w *Worker) engine() *engine.Handle { return (*engine.Handle)(w) }
+
+// NewWorker returns a worker with queues of its own: an idle one's, if the pool has any. It is local.
+func (p *Pool) NewWorker() (*Worker, error) {
+	if err := p.engine().Start(); err != nil {
+		return nil, err
+	}
+	return (*Worker)(p.engine().NewPrivateHandle()), nil
+}
+
+// Close flushes the worker, and hands its queues back to the pool. It must not be used again.
+func (w *Worker) Close() error { return w.engine().Release() }
+
+// Put copies src to an offset in dst. src is reusable on return; the target has it after a flush.
+func (w *Worker) Put(dst *Remote, offset int, src []byte) error {
+	return w.engine().Put(dst.engine(), int64(offset), src)
+}
+
+// Get fills dst from an offset in src, and waits for it.
+func (w *Worker) Get(dst []byte, src *Remote, offset int) error {
+	return w.engine().Get(src.engine(), int64(offset), dst)
+}
+
+// StartPut is Put without the wait: src must not change until FlushLocal or a flush.
+func (w *Worker) StartPut(dst *Remote, offset int, src []byte) error {
+	return w.engine().StartPut(dst.engine(), int64(offset), src, nil)
+}
+
+// StartGet is Get without the wait: dst holds the data after FlushLocal or a flush.
+func (w *Worker) StartGet(dst []byte, src *Remote, offset int) error {
+	return w.engine().StartGet(src.engine(), int64(offset), dst, nil)
+}
+
+// Flush completes, at one rank, every operation that any goroutine has started through the worker.
+// If it returns an error, their buffers are free all the same.
+func (w *Worker) Flush(rank int) error {
+	p := w.engine().Pool()
+	if rank < 0 || rank >= p.Size() {
+		return fmt.Errorf("%w: rank %d of %d", ErrRange, rank, p.Size())
+	}
+	return cmp.Or(w.engine().Flush(rank), p.PeerErr(rank))
+}
+
+// FlushAll is Flush for every rank to which something is in flight.
+func (w *Worker) FlushAll() error {
+	return cmp.Or(w.engine().Flush(engine.AllRanks), w.engine().Pool().Err())
+}
+
+// FlushLocal waits only until the buffers of the worker's operations are free, or filled.
+func (w *Worker) FlushLocal() error { return w.engine().FlushLocal(engine.AllRanks) }
+
+// Fence makes the worker's earlier operations take effect, at each rank, before its later ones.
+func (w *Worker) Fence() error { return w.engine().Fence(engine.AllRanks) }
