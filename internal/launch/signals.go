@@ -27,7 +27,7 @@ func takeSignals() (signals <-chan os.Signal, restore func()) {
 			signal.Notify(c, sig)
 		}
 	}
-	return c, func() { signal.Stop(c) }
+	return c, func() { go signal.Stop(c) } // each signal costs a hand-off between threads, and the process is about to exit
 }
 
 func (s *supervisor) signal(sig syscall.Signal) {

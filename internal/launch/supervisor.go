@@ -42,7 +42,7 @@ type rank struct {
 	stopped bool
 	stalled time.Duration // how long it has been stopped while the launcher ran
 	exited  bool
-	doomed  bool // the launcher killed it, so its death is no news
+	doomed  bool // its failure has been judged, so its death is no news
 }
 
 // Run runs the job to its end, and returns why it failed, or nil.
@@ -161,6 +161,9 @@ func (s *supervisor) handle(at *site, e node.Event) {
 	case node.Done:
 		s.active--
 		for _, r := range at.Spec.Ranks {
+			if !s.ranks[r.Rank].exited && s.ending.interrupted != 0 { // it was never started
+				s.record(interruption(s.ending.interrupted))
+			}
 			s.gone(r.Rank, "was lost with its host")
 		}
 	}
@@ -197,14 +200,14 @@ func (s *supervisor) broken(at *site, e node.Event) {
 	started := true
 	for _, r := range at.Spec.Ranks {
 		if !s.ranks[r.Rank].exited {
-			lost = append(lost, r.Rank)
+			lost, s.ranks[r.Rank].doomed = append(lost, r.Rank), true
 			started = started && s.server.Phase(r.Rank) != pmi.Unjoined
 		}
 	}
 	if at.Host != "" {
 		f.Cause = describeHost(at.Host, lost) + ": " + f.Cause
 	}
-	if started {
+	if started || s.ending.interrupted != 0 {
 		s.lose(f)
 	} else {
 		s.fail(f)

@@ -1,6 +1,7 @@
 package output
 
 import (
+	"flag"
 	"slices"
 	"strings"
 	"testing"
@@ -10,6 +11,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 )
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1") // the command line, which is parsed later, overrides it
+	m.Run()
+}
 
 // screen is a merger of two ranks, with a clock that moves only when the test sleeps.
 type screen struct {

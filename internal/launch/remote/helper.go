@@ -20,7 +20,7 @@ func Serve(in io.Reader, out io.Writer) error {
 	}
 	l := newLink(in, out)
 	first, err := l.next()
-	if err == nil && (first.Kind != start || first.Spec == nil) {
+	if err == nil && first.Kind != start {
 		err = errGarbled
 	}
 	if err != nil {
@@ -30,7 +30,7 @@ func Serve(in io.Reader, out io.Writer) error {
 	sweep := node.AdoptOrphans()
 	stdin := &inbox{link: l, pieces: make(chan []byte, window)}
 	done := make(chan struct{})
-	ranks := node.Start(*first.Spec, node.Ports{
+	ranks := node.Start(unescape(first.Spec), node.Ports{
 		Stdin: stdin,
 		Event: func(e node.Event) {
 			if e.Kind == node.Done {

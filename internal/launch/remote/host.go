@@ -58,7 +58,7 @@ func (r Route) Start(spec node.Spec, ports launch.Ports) launch.Node {
 		stdin = discard{}
 	}
 	h.stdin, h.stdout, h.link = stdin, stdout, newLink(stdout, stdin)
-	h.link.put(frame{Kind: start, Spec: &spec, Silence: r.Silence})
+	h.link.put(frame{Kind: start, Spec: escape(spec), Silence: r.Silence})
 	go func() {
 		// The parent-death signal fires when the thread that forked ends.
 		runtime.LockOSThread()

@@ -4,12 +4,11 @@ package remote
 
 import (
 	"bytes"
-	"encoding/base64"
-	"encoding/gob"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"sync"
+	"net/url"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -54,26 +53,44 @@ const (
 type frame struct {
 	Kind    kind
 	Rank    int
-	Data    []byte
-	Signal  syscall.Signal
-	Stream  node.Stream
-	Event   node.Event
-	Clock   int64 // the sender's, in nanoseconds
-	Spec    *node.Spec
-	Silence time.Duration
+	Data    []byte         `json:",omitzero"`
+	Signal  syscall.Signal `json:",omitzero"`
+	Stream  node.Stream    `json:",omitzero"`
+	Event   node.Event     `json:",omitzero"`
+	Clock   int64          `json:",omitzero"` // the sender's, in nanoseconds
+	Spec    node.Spec      `json:",omitzero"`
+	Silence time.Duration  `json:",omitzero"`
 }
 
-// link carries frames as lines of text, because srun forwards nothing until it has a whole line.
-// They are gob inside, since arguments and variables need not be UTF-8.
+// recode returns the spec with f applied to all that a user wrote. JSON would spoil text that is not UTF-8.
+func recode(spec node.Spec, f func(string) string) node.Spec {
+	each := func(texts []string) (recoded []string) {
+		for _, text := range texts {
+			recoded = append(recoded, f(text))
+		}
+		return recoded
+	}
+	programs := make([]node.Program, len(spec.Programs))
+	for i, p := range spec.Programs {
+		programs[i] = node.Program{Path: f(p.Path), Args: each(p.Args), Env: each(p.Env)}
+	}
+	spec.Programs, spec.Env, spec.Dir = programs, each(spec.Env), f(spec.Dir)
+	return spec
+}
+
+func escape(spec node.Spec) node.Spec { return recode(spec, url.QueryEscape) }
+
+func unescape(spec node.Spec) node.Spec {
+	return recode(spec, func(escaped string) string {
+		text, _ := url.QueryUnescape(escaped) // it undoes anything that escape did
+		return text
+	})
+}
+
+// link carries frames as lines of JSON, because srun forwards nothing until it has a whole line.
 type link struct {
 	outbox *pmi.Outbox
 	lines  *pmi.LineReader
-
-	sending sync.Mutex
-	encoder *gob.Encoder
-	encoded bytes.Buffer
-	decoder *gob.Decoder
-	decoded bytes.Buffer
 
 	credit chan struct{} // holds a token for each piece that has not been taken
 	heard  atomic.Bool
@@ -82,18 +99,16 @@ type link struct {
 }
 
 func newLink(r io.Reader, w io.Writer) *link {
-	l := &link{outbox: pmi.NewOutbox(w), lines: pmi.NewLineReader(r, maxLine), credit: make(chan struct{}, window), closed: make(chan struct{})}
-	l.encoder, l.decoder = gob.NewEncoder(&l.encoded), gob.NewDecoder(&l.decoded)
-	return l
+	return &link{
+		outbox: pmi.NewOutbox(w), lines: pmi.NewLineReader(r, maxLine),
+		credit: make(chan struct{}, window), closed: make(chan struct{}),
+	}
 }
 
 // put sends a frame without blocking.
 func (l *link) put(f frame) {
-	l.sending.Lock()
-	defer l.sending.Unlock()
-	l.encoded.Reset()
-	_ = l.encoder.Encode(f) // a frame always encodes
-	l.outbox.Put(append(base64.StdEncoding.AppendEncode(nil, l.encoded.Bytes()), '\n'))
+	line, _ := json.Marshal(f) // a frame always encodes
+	l.outbox.Put(append(line, '\n'))
 }
 
 // putPiece sends a frame once the window has room, and reports whether the link is still open.
@@ -115,8 +130,7 @@ func (l *link) next() (frame, error) {
 			return frame{}, err
 		}
 		var f frame
-		raw, err := base64.StdEncoding.AppendDecode(nil, line)
-		if l.decoded.Write(raw); err != nil || l.decoder.Decode(&f) != nil {
+		if json.Unmarshal(line, &f) != nil {
 			return f, fmt.Errorf("%w: %.60q", errGarbled, bytes.TrimSpace(line))
 		}
 		l.heard.Store(true)
