@@ -33,7 +33,7 @@ var (
 	TCPInterface = define("tcp.interface", "", networkInterface, "The network that TCP uses. Empty means any that reaches the peer.")
 	TCPPorts     = define("tcp.ports", "any", portRange, "Ports that TCP may listen on.")
 
-	VerbsDevice  = define("verbs.device", "", text, "The RDMA device. Empty chooses one.")
+	VerbsDevice  = define("verbs.device", "", text, "The RDMA device, or a comma list that the ranks take in turn. Empty chooses one.")
 	VerbsPort    = define("verbs.port", "0", integer(0, 255), "The device's port. 0 chooses one.")
 	VerbsGID     = define("verbs.gid", "-1", integer(-1, 255), "The port's GID index. -1 chooses one.")
 	VerbsAtomics = define("verbs.atomics", "false", boolean, "Send all 64-bit shmem atomics through the NIC.")

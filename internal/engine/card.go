@@ -49,11 +49,13 @@ type terms struct {
 
 // netCard is what a rank adds when the job needs a network.
 type netCard struct {
-	failed bool
-	verbs  bool
-	port   uint16
-	count  uint32
-	ips    [link.MaxIPs][16]byte
+	failed  bool
+	verbs   bool
+	port    uint16
+	count   uint16
+	atomics bool // its NIC has them
+	_       uint8
+	ips     [link.MaxIPs][16]byte
 }
 
 var processID = sync.OnceValue(func() uint64 {
@@ -130,7 +132,7 @@ func checkTerms(cards []card) error {
 }
 
 func (n *netCard) setIPs(ips []netip.Addr) {
-	n.count = uint32(len(ips))
+	n.count = uint16(len(ips))
 	for i, ip := range ips {
 		n.ips[i] = ip.As16()
 	}

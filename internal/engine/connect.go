@@ -38,7 +38,7 @@ func (p *Pool) openDriver(kind transport.Kind) (transport.Poller, error) {
 	case transport.TCP:
 		return tcp.Open()
 	case transport.Verbs:
-		return verbs.Open(p.settings, p.hooks, p.Logger("verbs"))
+		return verbs.Open(p.rank, p.settings, p.hooks, p.Logger("verbs"))
 	default:
 		return nil, errors.New("no transport that both ranks have reaches it")
 	}

@@ -96,7 +96,8 @@ func (p *Pool) joinNetwork() (netCard, error) {
 		return mine, fmt.Errorf("the job spans hosts, but %s allows only shm", config.Transports.Name())
 	}
 	if allowed.Has(transport.Verbs) {
-		err := verbs.Probe(p.settings)
+		var err error
+		mine.atomics, err = verbs.Probe(p.settings)
 		if mine.verbs = err == nil; err != nil && config.Transports.Get(p.settings) != nil {
 			return mine, fmt.Errorf("verbs was asked for: %w", err)
 		}

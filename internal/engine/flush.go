@@ -25,7 +25,9 @@ func (m *mark) reached() bool {
 
 // Idle reports that the handle has no served or RDMA operation in flight. A flush is then
 // only [apply.Fence].
-func (h *Handle) Idle() bool { return h.home.listed.Load() == 0 && h.spilled.Load() == 0 }
+func (h *Handle) Idle() bool {
+	return h.home.listed.Load() == 0 && h.spilled.Load() == 0 && !h.loopedBack.Load()
+}
 
 // Flush completes, at their target, the operations that any goroutine issued through the handle
 // to a rank, or to AllRanks. It does not report the loss of a rank to which nothing was in flight.
@@ -74,7 +76,7 @@ func (h *Handle) Fence(rank int) error {
 func (e *endpoint) fence() bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if !e.rdma.idle() {
+	if !e.rdma.precedesStream() {
 		return false
 	}
 	if e.unflushed {
@@ -90,6 +92,9 @@ func (h *Handle) unflushed(marks []mark, rank int) []mark {
 	marks = h.home.appendUnflushed(marks, rank)
 	for spilled := h.spilled.Load(); spilled != 0; spilled &= spilled - 1 {
 		marks = h.pool.workers.spare[bits.TrailingZeros64(spilled)].Load().appendUnflushed(marks, rank)
+	}
+	if h.loopedBack.Load() {
+		marks = h.pool.rdma.loopback.appendUnflushed(marks, rank)
 	}
 	return marks
 }

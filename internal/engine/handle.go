@@ -13,12 +13,13 @@ import (
 // Atomics, accumulates and messages to one rank are executed in the order of their issue: they
 // use the handle's home worker. Puts and gets borrow another worker when that one is busy.
 type Handle struct {
-	pool     *Pool
-	home     *worker
-	tag      uint64        // the origin's part of a request's key
-	spilled  atomic.Uint64 // the spare workers that it has ever borrowed
-	batched  atomic.Int32  // see Batch
-	released atomic.Bool
+	pool       *Pool
+	home       *worker
+	tag        uint64        // the origin's part of a request's key
+	spilled    atomic.Uint64 // the spare workers that it has ever borrowed
+	batched    atomic.Int32  // see Batch
+	loopedBack atomic.Bool   // it has used the loopback worker
+	released   atomic.Bool
 }
 
 // NewHandle returns a handle on the pool's common worker. It is cheap, and needs no release.

@@ -162,23 +162,6 @@ func (p *Pool) free(to *segment.Allocator, mem []byte) error {
 	return nil
 }
 
-// wipe zeroes a freed block. Punching a hole replaces its pages, so a device must let go of them
-// first, and the heap, which stays registered, keeps its own.
-func (p *Pool) wipe(offset, n int64) {
-	m := &p.memory
-	mem := m.segment.Bytes()[offset:][:n]
-	switch {
-	case p.rdma == nil:
-		m.segment.Zero(offset, n)
-	case offset < heapOffset+m.reserve:
-		clear(mem)
-	default:
-		p.hooks.Release(mem)
-		m.segment.Zero(offset, n)
-		p.hooks.Track(mem)
-	}
-}
-
 func (m *memory) block(of *segment.Allocator, mem []byte) (offset, n int64, err error) {
 	if offset, ok := m.segment.Offset(mem[:min(1, cap(mem))]); ok {
 		if n, ok := of.SizeOf(offset); ok {

@@ -1,24 +1,23 @@
 package engine
 
 import (
-	"errors"
-	"slices"
-
 	"go.uber.org/atomic"
 
 	"github.com/farside/farside/internal/fifo"
-	"github.com/farside/farside/internal/trace"
 	"github.com/farside/farside/internal/transport"
 )
 
 // rdmaLane is the one-sided half of an endpoint. It is used under the endpoint's lock.
 type rdmaLane struct {
-	moved atomic.Uint64 // operations complete
+	moved   atomic.Uint64 // operations complete
+	stirred atomic.Uint64 // rises whenever the connection may have gained room
 
 	conn     transport.OneSided // nil if the connection has no such half
 	taken    uint64
 	lastLoan uint64 // the latest operation that holds a caller's buffer
+	lastRead uint64 // and the latest that the stream could overtake
 	requests fifo.Queue[rdmaRequest]
+	discard  uint64 // where atomics leave what nobody asked for
 }
 
 type rdmaRequest struct {
@@ -26,9 +25,15 @@ type rdmaRequest struct {
 	request *Request
 }
 
-func (l *rdmaLane) attach(conn transport.OneSided) { l.conn = conn }
+func (l *rdmaLane) attach(conn transport.OneSided) {
+	l.conn = conn
+	l.stirred.Inc()
+}
 
 func (l *rdmaLane) idle() bool { return l.moved.Load() == l.taken }
+
+// precedesStream reports whether all that is in flight takes effect before what the stream carries later.
+func (l *rdmaLane) precedesStream() bool { return l.moved.Load() >= l.lastRead }
 
 // mark returns the value of moved at which a flush is over.
 func (l *rdmaLane) mark(remotely bool) uint64 {
@@ -36,6 +41,15 @@ func (l *rdmaLane) mark(remotely bool) uint64 {
 		return l.taken
 	}
 	return l.lastLoan
+}
+
+// loan notes that the latest operation holds a buffer until the request, if there is one, hears.
+func (l *rdmaLane) loan(rank int, request *Request) {
+	l.lastLoan = l.taken
+	if request != nil {
+		request.add(rank)
+		l.requests.Push(rdmaRequest{l.taken, request})
+	}
 }
 
 func (l *rdmaLane) post() error {
@@ -47,6 +61,10 @@ func (l *rdmaLane) post() error {
 
 // reap finishes the requests whose operations are complete.
 func (l *rdmaLane) reap() error {
+	if l.conn == nil {
+		return nil
+	}
+	l.stirred.Inc()
 	if l.idle() {
 		return nil
 	}
@@ -66,96 +84,22 @@ func (l *rdmaLane) drop(err error) {
 	l.moved.Store(l.taken)
 }
 
-// usesRDMA reports whether puts and gets to r may bypass its owner's CPU.
-func (h *Handle) usesRDMA(r *Remote) bool {
-	return r.Pinned && h.pool.peers[r.Rank].lanes.Bulk == transport.Verbs
-}
-
-// writeCopied is moveByRDMA for a source that must be free on return, and may be on the stack.
-func (h *Handle) writeCopied(r *Remote, offset int64, src []byte) (done bool, err error) {
-	return h.moveByRDMA(r, offset, slices.Clone(src), trace.Put, nil)
-}
-
-// moveByRDMA starts a put or a get. If it is not done, the served path is to carry all of it.
-func (h *Handle) moveByRDMA(r *Remote, offset int64, buffer []byte, kind trace.Kind, request *Request) (done bool, err error) {
-	for at := offset; at < offset+int64(len(buffer)); {
-		x, err := h.extentAt(r, at)
-		if err != nil || !x.Registered {
-			return err != nil, err
-		}
-		at = x.Hi
-	}
-	if h.home.endpoint(r.Rank).fenced.Load() {
-		if err := h.Flush(r.Rank); err != nil {
-			return true, err
-		}
-	}
-	h.pool.record(kind, transport.Verbs, r.Rank, len(buffer))
-	for len(buffer) > 0 {
-		x, err := h.extentAt(r, offset)
-		if err != nil {
-			return true, err
-		}
-		e, err := h.unordered(r.Rank)
-		if err != nil {
-			return true, err
-		}
-		moved := e.rdma.moved.Load()
-		at := transport.RemoteAddr{Addr: x.Addr + uint64(offset-x.Lo), Key: x.Key}
-		n := e.startRDMA(buffer[:min(int64(len(buffer)), x.Hi-offset)], at, kind, request)
-		e.leave(n == 0 || n > copyLimit || kind == trace.Get)
-		if n == 0 {
-			h.pool.settle(r.Rank, func() bool { return e.rdmaMayHaveRoom(moved) })
-		}
-		buffer, offset = buffer[n:], offset+int64(n)
-	}
-	return true, nil
-}
-
-func (e *endpoint) startRDMA(buffer []byte, at transport.RemoteAddr, kind trace.Kind, request *Request) (n int) {
-	if e.conn == nil {
-		return 0
-	}
-	l := &e.rdma
-	var copied bool
-	var err error
-	if kind == trace.Put {
-		n, copied, err = l.conn.Write(buffer, at)
-	} else {
-		n, err = l.conn.Read(buffer, at)
-	}
+// offered ends one attempt to hand an operation to the connection, and unlocks the endpoint.
+// If the operation was not taken, it waits until another attempt is worth making.
+func (e *endpoint) offered(taken, urgent bool, err error) {
 	if err != nil {
 		e.fault(err)
 	}
-	if n > 0 {
-		if l.taken++; !copied {
-			l.lastLoan = l.taken
-			request.add(e.rank)
-			l.requests.Push(rdmaRequest{l.taken, request})
-		}
+	stirred := e.rdma.stirred.Load()
+	e.leave(urgent || !taken)
+	if !taken {
+		e.pool.settle(e.rank, func() bool { return e.rdma.stirred.Load() != stirred || e.broken.Load() })
 	}
-	return n
 }
 
-func (e *endpoint) rdmaMayHaveRoom(movedBefore uint64) bool {
+// streaming reports whether served operations may still be on their way to the target.
+func (e *endpoint) streaming() bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.err != nil || e.conn != nil && (e.rdma.idle() || e.rdma.moved.Load() != movedBefore)
-}
-
-// NICAtomic reports whether every rank, the owner too, must reach that word through the NIC.
-func (p *Pool) NICAtomic(r *Remote, offset int64, width uint8) bool {
-	return p.rdma != nil && p.terms.nicAtomics && width == 8 && r.Key < firstFreeKey && offset >= 0
-}
-
-// AnyNICAtomics reports whether NICAtomic may be true for some word. While it is false,
-// atomics may use [Remote.At]. It changes only in HintNICAtomics.
-func (p *Pool) AnyNICAtomics() bool { return p.rdma != nil && p.terms.nicAtomics }
-
-// HintNICAtomics asks that a new block of the symmetric heap be updated through the NIC, if the job
-// has one. Every rank calls it, before any uses the block, and it lasts until HeapFree.
-func (p *Pool) HintNICAtomics(block []byte) error { return nil }
-
-func (h *Handle) atomicByNIC(r *Remote, offset int64, a Atomic, dst []byte, request *Request) error {
-	return errors.New("NIC atomics are not written yet")
+	return e.unasked || e.expected.Len() > 0
 }

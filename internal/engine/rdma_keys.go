@@ -1,128 +1,136 @@
 package engine
 
 import (
+	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/farside/farside/internal/apply"
-	"github.com/farside/farside/internal/sys"
 	"github.com/farside/farside/internal/transport"
+	"github.com/farside/farside/internal/wire"
 )
 
-// keyService answers "which registration holds this offset of that region?".
-const keyService = 1
+// A region's key travels in its descriptor. Symmetric memory has none, and grows, so an origin asks
+// the owner for its extents when it first goes beyond those that it knows.
+const (
+	keyService = 1
 
-// rdmaState exists when some peer is reached by a transport that registers memory.
-type rdmaState struct {
-	registrar transport.Registrar
-}
+	extentBytes     = 32
+	extentsPerReply = MaxMessage / extentBytes
 
-// An extent is one registration of part of a region. A heap gains one each time it grows.
+	// keyPresent is added to a device's key, which may be any 32 bits.
+	keyPresent = 1 << 32
+)
+
+// An extent is a range of a region that has one registration, or none.
 type extent struct {
-	Lo, Hi     int64
-	Addr       uint64 // of Lo
-	Key        uint32
-	Registered bool // if not, the served path carries its data
+	Lo, Hi int64
+	Addr   uint64 // of Lo
+	Key    uint64 // 0 if the served path carries its data
 }
 
-// registrations are a region's extents, at its owner.
-type registrations struct {
-	mu      sync.Mutex
-	extents []extent
-	held    []transport.Registration
+func (x extent) compare(offset int64) int { return compareRange(x.Lo, x.Hi, offset) }
+
+// compareRange is the order in which a binary search finds the range that holds an offset.
+func compareRange(lo, hi, offset int64) int {
+	switch {
+	case hi <= offset:
+		return -1
+	case lo > offset:
+		return 1
+	}
+	return 0
 }
 
-// remoteKeys are the extents that an origin has looked up. They are replaced, never changed.
+func (x extent) at(offset int64) transport.RemoteAddr {
+	return transport.RemoteAddr{Addr: x.Addr + uint64(offset-x.Lo), Key: uint32(x.Key)}
+}
+
+// remoteKeys are the extents that an origin knows, in order. They are replaced, never changed.
+// A key is good until the pool closes. An extent without one may gain one unnoticed.
 type remoteKeys []extent
 
-func (p *Pool) startRDMA() error {
-	if !slices.ContainsFunc(p.ranks, func(rank int) bool { return p.peers[rank].lanes.Short == transport.Verbs }) {
+// serveExtents returns the extents around an offset of a region, with the gaps between them.
+func (p *Pool) serveExtents(_ int, request []byte) []byte {
+	var fields [2]int64 // the region's key, and the offset
+	copy(apply.Bytes(fields[:]), request)
+	r := p.regions[uint64(fields[0])]
+	if r == nil {
 		return nil
 	}
-	d, err := p.driver(transport.Verbs)
-	if err != nil {
-		return err
-	}
-	p.rdma = &rdmaState{registrar: d.Poller.(transport.Registrar)}
-	p.Offer(keyService, p.serveKey)
-	return nil
+	return apply.Bytes(r.extentsAround(fields[1]))
 }
 
-func (p *Pool) closeRDMA() {
-	p.lockPolling()
-	defer p.polling.Unlock()
-	for _, r := range p.regions {
-		r.revoke()
-	}
-}
-
-// register opens the bytes from lo to hi to RDMA, if the job uses it.
-func (r *Region) register(lo, hi int64) {
-	if r.pool.rdma == nil || lo == hi {
-		return
-	}
-	x := extent{Lo: lo, Hi: hi, Addr: sys.Address(r.mem[lo:])}
-	registration, err := r.pool.rdma.registrar.Register(r.mem[lo:hi])
-	r.keys.mu.Lock()
-	defer r.keys.mu.Unlock()
-	if err != nil {
-		r.pool.log.Warn("memory takes the served path instead of RDMA", "cause", err)
-	} else {
-		x.Key, x.Registered = registration.Key(), true
-		r.keys.held = append(r.keys.held, registration)
-	}
-	r.keys.extents = append(r.keys.extents, x)
-}
-
-func (r *Region) revoke() {
-	r.keys.mu.Lock()
-	defer r.keys.mu.Unlock()
-	for _, registration := range r.keys.held {
-		if err := registration.Revoke(); err != nil {
-			r.pool.log.Error("revoking a registration", "cause", err)
+func (r *Region) extentsAround(offset int64) (around []extent) {
+	size := r.Size() // first: whatever is open has been offered for registration
+	k := &r.keys
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	i, _ := slices.BinarySearchFunc(k.extents, offset, extent.compare)
+	for i = max(0, i-extentsPerReply/4); i <= len(k.extents) && len(around)+2 <= extentsPerReply; i++ {
+		if gap := k.gapBefore(i, size); gap.Lo < gap.Hi {
+			around = append(around, gap)
+		}
+		if i < len(k.extents) {
+			around = append(around, k.extents[i])
 		}
 	}
-	r.keys.held, r.keys.extents = nil, nil
+	return around
 }
 
-func findExtent(extents []extent, offset int64) (extent, bool) {
-	i := slices.IndexFunc(extents, func(x extent) bool { return x.Lo <= offset && offset < x.Hi })
-	if i < 0 {
-		return extent{}, false
+// extentAt returns the extent that holds an offset.
+func (h *Handle) extentAt(r *Remote, offset int64) (extent, error) {
+	if r.Key >= firstFreeKey {
+		return extent{Hi: r.Size, Addr: r.Addr, Key: r.RDMA}, nil
 	}
-	return extents[i], true
-}
-
-func (p *Pool) serveKey(_ int, request []byte) []byte {
-	var fields [2]int64 // the region's key, and an offset
-	copy(apply.Bytes(fields[:]), request)
-	x := extent{Lo: fields[1], Hi: fields[1] + 1}
-	if r := p.regions[uint64(fields[0])]; r != nil {
-		r.keys.mu.Lock()
-		defer r.keys.mu.Unlock()
-		if found, ok := findExtent(r.keys.extents, fields[1]); ok {
-			x = found
-		} else if len(r.keys.extents) == 0 {
-			x.Lo, x.Hi = 0, r.Size()
+	if known := r.keys.Load(); known != nil {
+		if i, found := slices.BinarySearchFunc(*known, offset, extent.compare); found {
+			return (*known)[i], nil
 		}
 	}
-	return apply.BytesOf(&x)
+	return h.lookUpExtent(r, offset)
 }
 
-// extentAt returns the extent that holds an offset, asking the owner the first time.
-func (h *Handle) extentAt(r *Remote, offset int64) (x extent, err error) {
-	var known remoteKeys
-	if keys := r.keys.Load(); keys != nil {
-		known = *keys
-	}
-	if x, ok := findExtent(known, offset); ok {
-		return x, nil
-	}
+// lookUpExtent asks the owner. An offset that it has not opened gets no key, so the served path refuses it.
+func (h *Handle) lookUpExtent(r *Remote, offset int64) (extent, error) {
 	reply, err := h.Call(r.Rank, keyService, apply.Bytes([]int64{int64(r.Key), offset}))
 	if err != nil {
-		return x, err
+		return extent{}, err
 	}
-	copy(apply.BytesOf(&x), reply)
-	r.keys.Store(new(append(slices.Clone(known), x)))
-	return x, nil
+	if len(reply)%extentBytes != 0 {
+		return extent{}, fmt.Errorf("%w: rank %d described its extents in %d bytes", wire.ErrProtocol, r.Rank, len(reply))
+	}
+	news := make(remoteKeys, len(reply)/extentBytes)
+	copy(apply.Bytes(news), reply)
+	i, found := slices.BinarySearchFunc(news, offset, extent.compare)
+	if !found {
+		return extent{Lo: offset, Hi: offset + 1}, nil
+	}
+	for {
+		known := r.keys.Load()
+		if r.keys.CompareAndSwap(known, known.with(news)) {
+			return news[i], nil
+		}
+	}
+}
+
+// with returns what is known once a run of adjacent extents has been heard of. Replies may arrive out
+// of order, so a gap in the news never replaces a key: a transfer that has chosen RDMA relies on that.
+func (known *remoteKeys) with(news remoteKeys) *remoteKeys {
+	if known == nil {
+		return &news
+	}
+	overlaps := func(list remoteKeys, x extent, keyed bool) bool {
+		i, _ := slices.BinarySearchFunc(list, x.Lo, extent.compare)
+		for ; i < len(list) && list[i].Lo < x.Hi; i++ {
+			if list[i].Key != 0 || !keyed {
+				return true
+			}
+		}
+		return false
+	}
+	fresh := slices.DeleteFunc(slices.Clone(news), func(x extent) bool { return overlaps(*known, x, true) })
+	merged := slices.DeleteFunc(slices.Clone(*known), func(x extent) bool { return overlaps(fresh, x, false) })
+	merged = append(merged, fresh...)
+	slices.SortFunc(merged, func(a, b extent) int { return a.compare(b.Lo) })
+	return &merged
 }

@@ -34,6 +34,8 @@ type Descriptor struct {
 	Segment int32
 	// Pinned says that a device or another process may use the memory's address.
 	Pinned bool
+	// RDMA holds the key of its registration, or 0.
+	RDMA uint64
 }
 
 // Expose opens mem, which is not on a stack, until the region is closed. It is local.
@@ -44,7 +46,7 @@ func (p *Pool) Expose(mem []byte) *Region {
 	if r.segment == 0 && len(mem) > 0 {
 		r.pinned = p.hooks.Pin(mem)
 	}
-	r.register(0, int64(len(mem)))
+	_ = r.register(0, int64(len(mem))) // only symmetric memory can fail
 	return r
 }
 
@@ -72,14 +74,16 @@ func (r *Region) Size() int64 { return r.size.Load() }
 
 // Descriptor describes the region to origins.
 func (r *Region) Descriptor() Descriptor {
-	return Descriptor{Key: r.key, Size: r.Size(), Addr: sys.Address(r.mem), Segment: r.segment, Offset: r.offset, Pinned: r.public}
+	return Descriptor{Key: r.key, Size: r.Size(), Addr: sys.Address(r.mem), Segment: r.segment, Offset: r.offset, Pinned: r.public, RDMA: r.wholeKey()}
 }
 
-func (r *Region) grow(size int64) {
-	if old := r.Size(); size > old {
-		r.register(old, size)
-		r.size.Store(size)
+// open lets origins reach the bytes from lo to hi, and so all below.
+func (r *Region) open(lo, hi int64) error {
+	err := r.register(lo, hi)
+	if hi > r.Size() {
+		r.size.Store(hi)
 	}
+	return err
 }
 
 // Close ends served and RDMA access before it returns. Ranks that map the memory are not stopped:

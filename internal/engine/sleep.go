@@ -81,7 +81,7 @@ func (p *Pool) sleepTime(w *Wait, reported bool, quiet time.Duration) time.Durat
 	switch {
 	case !p.tuning.agent:
 		bound = pollingSleep
-	case w.Unannounced:
+	case w.Unannounced || p.rdma != nil && w.WatchHi != 0: // a NIC wakes nobody
 		bound = p.tuning.recheck
 	case !reported:
 		return reportAfter

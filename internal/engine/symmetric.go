@@ -53,7 +53,10 @@ func (p *Pool) HeapAlloc(n, align int64) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	m.heap.grow(offset - heapOffset + n)
+	if err := m.heap.open(offset-heapOffset, offset-heapOffset+n); err != nil {
+		m.heapBlocks.Free(offset)
+		return nil, err
+	}
 	return m.segment.Bytes()[offset : offset+n : offset+n], nil
 }
 
@@ -87,7 +90,9 @@ func (p *Pool) Adopt(fd int, mem []byte) (*Symmetric, error) {
 	}
 	s := new(Symmetric)
 	s.init(p, adoptedSegment, 0, mem)
-	s.grow(int64(len(mem)))
+	if err := s.open(0, int64(len(mem))); err != nil {
+		return nil, err
+	}
 	m.adopted.Store(s)
 	return s, nil
 }

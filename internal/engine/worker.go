@@ -1,12 +1,14 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 
 	"go.uber.org/atomic"
 
 	"github.com/farside/farside/internal/config"
+	"github.com/farside/farside/internal/transport"
 )
 
 // maxSpare is the most workers that concurrent goroutines borrow: a handle notes them in one word.
@@ -16,6 +18,7 @@ const maxSpare = 64
 // are executed in order.
 type worker struct {
 	pool  *Pool
+	path  transport.Kind                 // None lets each peer's lane decide
 	pages []atomic.Pointer[endpointPage] // by rank / pageSize
 
 	listed    atomic.Int32 // len(unflushed)
@@ -121,7 +124,7 @@ func (w *worker) endpoint(rank int) *endpoint {
 	if e := w.existing(rank); e != nil {
 		return e
 	}
-	e := &endpoint{pool: p, worker: w, rank: rank, path: p.peers[rank].lanes.Short, lastAt: -1}
+	e := &endpoint{pool: p, worker: w, rank: rank, path: cmp.Or(w.path, p.peers[rank].lanes.Short), lastAt: -1}
 	if err := p.PeerErr(rank); err != nil {
 		e.fail(err)
 	} else if !p.Go(e.dial) {

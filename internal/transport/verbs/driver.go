@@ -56,13 +56,8 @@ type driver struct {
 
 var _ transport.Registrar = (*driver)(nil)
 
-// Open opens the port that the settings choose. The driver is also a [transport.Registrar].
-func Open(s *config.Settings, hooks *memhooks.Hooks, log *slog.Logger) (transport.Driver, error) {
-	return OpenFor(0, s, hooks, log)
-}
-
-// OpenFor is Open for the given rank.
-func OpenFor(rank int, s *config.Settings, hooks *memhooks.Hooks, log *slog.Logger) (transport.Driver, error) {
+// Open opens the port that the settings choose for a rank. The driver is also a [transport.Registrar].
+func Open(rank int, s *config.Settings, hooks *memhooks.Hooks, log *slog.Logger) (transport.Driver, error) {
 	wishes := wishesOf(s)
 	p, err := findPort(wishes[rank%len(wishes)])
 	if err != nil {

@@ -17,9 +17,9 @@ var errNoCgo = fmt.Errorf("%w: this program was built with CGO_ENABLED=0", ErrUn
 func Devices() ([]Device, error) { return nil, errNoCgo }
 
 // Probe fails, since libibverbs cannot be loaded without cgo.
-func Probe(*config.Settings) error { return errNoCgo }
+func Probe(*config.Settings) (atomics bool, err error) { return false, errNoCgo }
 
 // Open fails, since libibverbs cannot be loaded without cgo.
-func Open(*config.Settings, *memhooks.Hooks, *slog.Logger) (transport.Driver, error) {
+func Open(int, *config.Settings, *memhooks.Hooks, *slog.Logger) (transport.Driver, error) {
 	return nil, errNoCgo
 }

@@ -17,11 +17,12 @@ import (
 // A port is a snapshot of one port of one device.
 type port struct {
 	ibv.Port
-	device string
-	number int
-	gids   []ibv.GID
-	gid    ibv.GID // the chosen one
-	unfit  error   // why the device cannot be used, whatever the port's state
+	device  string
+	number  int
+	gids    []ibv.GID
+	gid     ibv.GID // the chosen one
+	atomics bool
+	unfit   error // why the device cannot be used, whatever the port's state
 }
 
 // A wish is what the settings ask for. Its fields are "", 0 and -1 where they leave the choice.
@@ -49,15 +50,18 @@ func Devices() ([]Device, error) {
 	return devices, err
 }
 
-// Probe returns nil if the settings allow a port that is active, and otherwise why not.
+// Probe reports whether the port that the settings choose has atomics, or else why there is no such port.
 // On a host without RDMA it costs one system call.
-func Probe(s *config.Settings) error {
+func Probe(s *config.Settings) (atomics bool, err error) {
+	atomics = true
 	for _, w := range wishesOf(s) {
-		if _, err := findPort(w); err != nil {
-			return err
+		p, err := findPort(w)
+		if err != nil {
+			return false, err
 		}
+		atomics = atomics && p.atomics
 	}
-	return nil
+	return atomics, nil
 }
 
 func findPort(w wish) (port, error) {
@@ -96,7 +100,7 @@ func portsOf(name string, w wish) []port {
 	defer func() { _ = device.Close() }() // nothing was made on it
 	ports := make([]port, device.Ports)
 	for i := range ports {
-		p := port{device: name, number: i + 1}
+		p := port{device: name, number: i + 1, atomics: device.Atomics}
 		if p.Port, p.unfit = device.Port(p.number); p.unfit == nil {
 			p.unfit = fitness(device, w)
 		}
