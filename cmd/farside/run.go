@@ -43,7 +43,7 @@ is named, and gives the exit status. Inside a Slurm allocation its hosts are use
   farside run -n 8 --set transports=tcp --timeout 30s ./solver
   farside run -n 1 ./leader : -n 7 ./worker`,
 		DisableFlagsInUseLine: true,
-		RunE:                  func(cmd *cobra.Command, args []string) error { return o.run(cmd, args) },
+		RunE:                  o.run,
 	}
 	o.declare(cmd)
 	return cmd

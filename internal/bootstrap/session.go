@@ -167,6 +167,9 @@ func (s *Session) fail(status int, cause error, announce func()) {
 // Failed implements [Failing].
 func (s *Session) Failed() <-chan struct{} { return s.failed }
 
+// EndedError is what [Session.Err] returns when another rank or the launcher has ended the job.
+type EndedError = pmi.EndedError
+
 // Err returns why the job has failed, or nil.
 func (s *Session) Err() error {
 	select {

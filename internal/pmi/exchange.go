@@ -90,7 +90,7 @@ func (s *Server) refuse(cause string) {
 	if x.kind != cmdAllgather || s.failure != nil {
 		return
 	}
-	line := command(cmdGathered).withText("cause", cause).line()
+	line := command(cmdGathered).withCause(cause).line()
 	for rank := range x.entered {
 		s.job.Send(rank, line)
 	}

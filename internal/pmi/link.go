@@ -26,6 +26,14 @@ type Listener interface {
 // ErrHangUp means that the server has gone.
 var ErrHangUp = errors.New("the connection to the launcher has closed")
 
+// EndedError is the server's news that the job is over. Its status is 0 after a global exit.
+type EndedError struct {
+	Status int
+	Cause  string
+}
+
+func (e *EndedError) Error() string { return e.Cause }
+
 // Link is one rank's side of the extension. It may join and leave any number of times.
 // Join, Leave and Allgather must not overlap each other; Abort and Lost may overlap anything.
 type Link struct {
@@ -119,7 +127,8 @@ func (l *Link) dispatch(to Listener) (status int, cause error) {
 			// Report may block on a rank that is stuck, and the news of a failure must still arrive.
 			go func() { _ = l.send(command(cmdReport).with("id", m.get("id")).withBytes("value", fit(to.Report()))) }()
 		case cmdFailed:
-			return int(d.int("status")), errors.New(d.text("cause"))
+			ended := &EndedError{Status: int(d.int("status")), Cause: d.cause()}
+			return ended.Status, ended
 		default:
 			return 1, fmt.Errorf("%w: unexpected command %.40q", ErrProtocol, m.cmd)
 		}
@@ -158,7 +167,7 @@ func (l *Link) Allgather(dst, src []byte, patience time.Duration) error {
 
 func unpack(dst []byte, m message) error {
 	d := decoder{message: m}
-	if cause := d.text("cause"); cause != "" {
+	if cause := d.cause(); cause != "" {
 		return errors.New(cause)
 	}
 	all := d.bytes("value")
@@ -182,5 +191,5 @@ func (l *Link) Lost(rank int, cause string) error {
 // stamped notes the time, because the server may read two ranks' connections in either order.
 func stamped(cmd, cause string) message {
 	const maxCause = 16 << 10
-	return command(cmd).withInt("at", time.Now().UnixNano()).withText("cause", cause[:min(len(cause), maxCause)])
+	return command(cmd).withInt("at", time.Now().UnixNano()).withCause(cause[:min(len(cause), maxCause)])
 }

@@ -40,7 +40,7 @@ func (m message) withBytes(key string, b []byte) message {
 	return m.with(key, encoding.EncodeToString(b))
 }
 
-func (m message) withText(key, text string) message { return m.withBytes(key, []byte(text)) }
+func (m message) withCause(text string) message { return m.withBytes("cause", []byte(text)) }
 
 // line is the message as it travels, newline included.
 func (m message) line() []byte {
@@ -107,4 +107,4 @@ func (d *decoder) bytes(key string) []byte {
 	return b
 }
 
-func (d *decoder) text(key string) string { return string(d.bytes(key)) }
+func (d *decoder) cause() string { return string(d.bytes("cause")) }

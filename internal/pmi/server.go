@@ -90,11 +90,11 @@ func (s *Server) Handle(rank int, line []byte) error {
 	case cmdLate:
 		s.late(rank, time.Duration(d.int("waited")))
 	case cmdAbort:
-		if status, cause, at := d.int("status"), d.text("cause"), d.int("at"); d.err == nil {
+		if status, cause, at := d.int("status"), d.cause(), d.int("at"); d.err == nil {
 			s.abort(rank, int(status), cause, time.Unix(0, at))
 		}
 	case cmdLost:
-		lost, cause, at := d.int("rank"), d.text("cause"), d.int("at")
+		lost, cause, at := d.int("rank"), d.cause(), d.int("at")
 		if lost < 0 || lost >= int64(len(s.clients)) {
 			lost = int64(rank) // the witness cannot say whom it lost
 		}
@@ -150,7 +150,7 @@ func (s *Server) Fail(status int, cause string) {
 	if s.failure != nil {
 		return
 	}
-	s.failure = command(cmdFailed).withInt("status", int64(status)).withText("cause", cause).line()
+	s.failure = command(cmdFailed).withInt("status", int64(status)).withCause(cause).line()
 	for rank := range s.clients {
 		if s.listening(rank) {
 			s.job.Send(rank, s.failure)

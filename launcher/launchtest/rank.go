@@ -104,7 +104,7 @@ func (t *rankT) detach() {
 }
 
 func (t *rankT) log(message string) {
-	t.TB.Helper()
+	t.Helper()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.last = strings.TrimSuffix(message, "\n"); !t.detached {
@@ -144,20 +144,20 @@ func (t *rankT) SkipNow() {
 	runtime.Goexit()
 }
 
-func (t *rankT) Log(args ...any)   { t.TB.Helper(); t.log(fmt.Sprintln(args...)) }
-func (t *rankT) Error(args ...any) { t.TB.Helper(); t.Log(args...); t.Fail() }
-func (t *rankT) Fatal(args ...any) { t.TB.Helper(); t.Log(args...); t.FailNow() }
-func (t *rankT) Skip(args ...any)  { t.TB.Helper(); t.Log(args...); t.SkipNow() }
+func (t *rankT) Log(args ...any)   { t.Helper(); t.log(fmt.Sprintln(args...)) }
+func (t *rankT) Error(args ...any) { t.Helper(); t.Log(args...); t.Fail() }
+func (t *rankT) Fatal(args ...any) { t.Helper(); t.Log(args...); t.FailNow() }
+func (t *rankT) Skip(args ...any)  { t.Helper(); t.Log(args...); t.SkipNow() }
 
-func (t *rankT) Logf(format string, args ...any)   { t.TB.Helper(); t.log(fmt.Sprintf(format, args...)) }
-func (t *rankT) Errorf(format string, args ...any) { t.TB.Helper(); t.Logf(format, args...); t.Fail() }
+func (t *rankT) Logf(format string, args ...any)   { t.Helper(); t.log(fmt.Sprintf(format, args...)) }
+func (t *rankT) Errorf(format string, args ...any) { t.Helper(); t.Logf(format, args...); t.Fail() }
 func (t *rankT) Fatalf(format string, args ...any) {
-	t.TB.Helper()
+	t.Helper()
 	t.Logf(format, args...)
 	t.FailNow()
 }
 func (t *rankT) Skipf(format string, args ...any) {
-	t.TB.Helper()
+	t.Helper()
 	t.Logf(format, args...)
 	t.SkipNow()
 }

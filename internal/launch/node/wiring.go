@@ -107,7 +107,8 @@ func copyOutput(pipe *os.File, deliver func([]byte)) {
 	}
 	_ = raw.Control(func(fd uintptr) {
 		left, _ := unix.IoctlGetInt(int(fd), unix.TIOCINQ)
-		for ; left > 0 && step(fd) && n > 0; left -= n {
+		for left > 0 && step(fd) && n > 0 {
+			left -= n
 		}
 	})
 }
