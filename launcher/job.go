@@ -54,7 +54,7 @@ type Job struct {
 	Helper string
 
 	// Foreground says that this process exists only to run the job. Run then forwards the process's signals to the
-	// ranks, answers farside status, and at the end kills any child that the process has gained.
+	// ranks, answers farside status, may reap any child, and at the end kills those that the process has gained.
 	Foreground bool
 }
 
@@ -82,6 +82,7 @@ func (j *Job) Run(ctx context.Context) error {
 	}
 	if j.Foreground && local { // what ssh leaves behind, such as a shared connection, is not ours to kill
 		defer node.AdoptOrphans()()
+		plan.Sites[0].Spec.ReapAll = len(plan.Sites) == 1
 	}
 	f := launch.Run(ctx, plan)
 	if f == nil || f.Status == 0 {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"sync/atomic"
 	"testing"
 
 	"github.com/farside/farside/internal/bootstrap"
@@ -15,11 +14,11 @@ import (
 // envCall names, in a rank's process, the call of Run that started it.
 const envCall = "FARSIDE_TEST_CALL"
 
-// inBody is set while this process runs its rank's body.
-var inBody atomic.Bool
-
-// isSpectator reports whether this process is a rank on the way to its call of Run, or past it.
-func isSpectator() bool { return os.Getenv(envCall) != "" && !inBody.Load() }
+// rankCall is empty unless this process is a rank. The rank's own children are not.
+var rankCall = func() string {
+	defer os.Unsetenv(envCall)
+	return os.Getenv(envCall)
+}()
 
 // beRank runs the body as this process's rank, and then ends the test.
 func beRank(t testing.TB, f func(testing.TB, Group), o *options) {
@@ -39,9 +38,7 @@ func beRank(t testing.TB, f func(testing.TB, Group), o *options) {
 			session.Abort(1, "the test failed")
 		}
 	}}
-	inBody.Store(true)
 	result := rank.run(func() { f(rank, &joined{session, o.settingsOf(session.Rank())}) })
-	inBody.Store(false)
 	if result == passed {
 		if err := session.Leave(); err != nil {
 			t.Fatal(err)

@@ -16,9 +16,6 @@ const windDown = 3 * time.Second
 // If a rank fails, so does the test, at that point. If the first rank to stop early skips, so does the test.
 func InProcess(t testing.TB, n int, f func(t testing.TB, g Group), opts ...Option) {
 	t.Helper()
-	if isSpectator() {
-		return
-	}
 	o := resolve(t, n, opts)
 	m := newMeeting(n)
 	ranks := make([]*rankT, n)

@@ -22,20 +22,21 @@ import (
 // If a rank fails, so does the test, at that point. If the first rank to stop early skips, so does the test.
 //
 // Each process is the test binary, running just this test again. It does whatever comes before the call,
-// except other calls of Run and InProcess, and nothing of this test that comes after it.
+// except other calls of Run, and nothing of this test that comes after it.
 // So the test must reach the call every time, and what f does to variables stays in the rank's process.
 // Coverage and the test binary's own flags carry over. If the binary needs an emulator, name it in FARSIDE_TEST_EXEC.
 func Run(t testing.TB, n int, f func(t testing.TB, g Group), opts ...Option) {
 	t.Helper()
+	switch t.(type) {
+	case *testing.B, *rankT:
+		t.Fatal("launchtest: Run can be called from a test, but not from a benchmark or a rank: use InProcess")
+	}
 	call := nameCall(t)
-	if isSpectator() {
-		if call == os.Getenv(envCall) {
+	if rankCall != "" {
+		if call == rankCall {
 			beRank(t, f, resolve(t, n, opts))
 		}
 		return
-	}
-	if _, ok := t.(*testing.B); ok {
-		t.Fatal("launchtest: Run needs a test; use InProcess in a benchmark")
 	}
 	o := resolve(t, n, opts)
 	log := &transcript{to: t.Output(), outcomes: make(map[int]outcome)}
@@ -137,7 +138,7 @@ func (o *options) survivesLoss() bool {
 
 // judgeSurvivors passes a test in which ranks were killed, if all the others passed.
 func (o *options) judgeSurvivors(log *transcript, err error) (outcome, error) {
-	if log.has(failed) || len(log.outcomes)+log.killed < o.size {
+	if log.has(failed) || len(log.outcomes)+max(log.killed, 1) < o.size {
 		return failed, fmt.Errorf("not every survivor passed after %w", err)
 	}
 	return passed, nil

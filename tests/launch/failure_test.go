@@ -110,6 +110,11 @@ func TestNoDescendantOutlivesTheJob(t *testing.T) {
 	require.Empty(t, p.survivors())
 }
 
+func TestOrphansAreReapedWhileTheJobRuns(t *testing.T) {
+	t.Parallel()
+	job(t, "-n", "1", sh(`orphan=$(sh -c 'sleep 0.05 & echo $!'); while [ -e /proc/$orphan ]; do sleep 0.01; done`)).expect(0)
+}
+
 func TestTheLaunchersEarlierChildrenAreSpared(t *testing.T) {
 	t.Parallel()
 	p := command(t, sh(`sleep 1000 >/dev/null 2>&1 & exec "$@"`), "sh", farside(t), "run", "-n", "2", "true").start()

@@ -23,6 +23,7 @@ type Node struct {
 
 	mu       sync.Mutex // held while signalling and reaping, so that no recycled pid is ever signalled
 	procs    map[int]*process
+	running  map[int]*process // by pid, until reaped
 	group    group
 	signaled syscall.Signal // if not 0, a signal that came during start-up: start no more ranks
 	killed   chan struct{}  // closed when that signal is SIGKILL
@@ -35,7 +36,6 @@ type Node struct {
 type process struct {
 	rank    int
 	pid     int
-	reaped  bool
 	control *os.File
 	outbox  *pmi.Outbox
 	outputs [2]*os.File
@@ -44,7 +44,7 @@ type process struct {
 
 // Start returns at once, and starts the ranks in the background. Whatever happens, the last event is Done.
 func Start(spec Spec, ports Ports) *Node {
-	n := &Node{spec: spec, ports: ports, procs: make(map[int]*process, len(spec.Ranks)), killed: make(chan struct{})}
+	n := &Node{spec: spec, ports: ports, procs: make(map[int]*process, len(spec.Ranks)), running: map[int]*process{}, killed: make(chan struct{})}
 	go n.run()
 	return n
 }
@@ -105,48 +105,6 @@ func (n *Node) relay(p *process) {
 	_ = p.control.Close()
 }
 
-// reap collects what has happened to the ranks, and returns how many still run.
-// It waits for them one by one, because other children of this process are not ours to reap.
-func (n *Node) reap() (running int) {
-	var events []Event
-	n.mu.Lock()
-	for _, p := range n.procs {
-		for !p.reaped {
-			var ws syscall.WaitStatus
-			pid, err := syscall.Wait4(p.pid, &ws, unix.WNOHANG|unix.WUNTRACED|unix.WCONTINUED, nil)
-			if pid == 0 && err == nil {
-				running++
-				break
-			}
-			switch {
-			case err != nil:
-				events = append(events, Event{Kind: Broken, Rank: p.rank, Status: 1, Data: []byte("could not be waited for: " + err.Error())})
-				p.ended(0)
-			case ws.Continued():
-				events = append(events, Event{Kind: Continued, Rank: p.rank})
-			case ws.Stopped():
-				events = append(events, Event{Kind: Stopped, Rank: p.rank})
-			default:
-				p.ended(ws)
-			}
-		}
-	}
-	n.mu.Unlock()
-	for _, e := range events {
-		n.ports.Event(e)
-	}
-	return running
-}
-
-// ended lets the relay read what is left and then stop, even if a child of the rank still holds the socket.
-func (p *process) ended(ws syscall.WaitStatus) {
-	p.reaped = true
-	if raw, err := p.control.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_RDWR) })
-	}
-	p.exit <- ws
-}
-
 // Send queues a PMI line for a rank, or for pmi.Everyone.
 func (n *Node) Send(rank int, line []byte) {
 	n.mu.Lock()
@@ -165,7 +123,7 @@ func (n *Node) Signal(rank int, sig syscall.Signal) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if rank != pmi.Everyone {
-		if p := n.procs[rank]; p != nil && !p.reaped {
+		if p := n.procs[rank]; p != nil && n.running[p.pid] == p {
 			_ = unix.Kill(p.pid, sig)
 		}
 		return
@@ -176,10 +134,7 @@ func (n *Node) Signal(rank int, sig syscall.Signal) {
 		}
 	}
 	groups := make(map[int]bool)
-	for _, p := range n.procs {
-		if p.reaped {
-			continue
-		}
+	for _, p := range n.running {
 		switch pgid, _ := unix.Getpgid(p.pid); {
 		case pgid != n.group.id && pgid != p.pid: // it has joined strangers
 			_ = unix.Kill(p.pid, sig)

@@ -154,7 +154,7 @@ func (s *spawner) start(i int, r Rank) error {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.procs[r.Rank] = p
+	s.procs[r.Rank], s.running[pid] = p, p
 	s.relays.Go(func() { s.relay(p) })
 	for stream, pipe := range p.outputs {
 		s.copies.Go(func() { copyOutput(pipe, func(data []byte) { s.ports.Output(r.Rank, Stream(stream), data) }) })

@@ -15,6 +15,8 @@ type Spec struct {
 	Env      []string // added to this process's environment
 	Dir      string
 	Bind     Binding
+	// ReapAll says that nothing else in this process waits for children, so adopted orphans need not pile up.
+	ReapAll bool
 }
 
 // Rank is one process to start.

@@ -30,7 +30,9 @@ func Serve(in io.Reader, out io.Writer) error {
 	sweep := node.AdoptOrphans()
 	stdin := &inbox{link: l, pieces: make(chan []byte, window)}
 	done := make(chan struct{})
-	ranks := node.Start(unescape(first.Spec), node.Ports{
+	spec := unescape(first.Spec)
+	spec.ReapAll = true
+	ranks := node.Start(spec, node.Ports{
 		Stdin: stdin,
 		Event: func(e node.Event) {
 			if e.Kind == node.Done {
