@@ -25,8 +25,8 @@ type endpoint struct {
 	answered atomic.Uint64 // replies received
 	shipped  atomic.Uint64 // parcels that have left
 	broken   atomic.Bool
-	fenced   atomic.Bool // later operations must follow the stream: see fence
-	polled   atomic.Bool // a hint that the lock's holder is only making progress
+	fenced   atomic.Bool   // later operations must follow the stream: see fence
+	polls    atomic.Uint64 // by those who lock only to make progress: begun in the high half, under way in the low
 
 	mu       sync.Mutex
 	conn     transport.Conn // nil until dialed, and after a fault
@@ -194,13 +194,26 @@ func (e *endpoint) Ready() {
 }
 
 func (e *endpoint) lockToPoll() {
-	e.polled.Store(true)
+	e.polls.Add(1<<32 + 1)
 	e.mu.Lock()
 }
 
 func (e *endpoint) unlockAfterPoll() {
 	e.mu.Unlock()
-	e.polled.Store(false)
+	e.polls.Dec()
+}
+
+// contended reports that another goroutine is issuing an operation. A poller does not count.
+func (e *endpoint) contended() bool {
+	polls := e.polls.Load()
+	if uint32(polls) != 0 {
+		return false
+	}
+	if e.mu.TryLock() {
+		e.mu.Unlock()
+		return false
+	}
+	return e.polls.Load() == polls
 }
 
 // attach gives the endpoint its connection.

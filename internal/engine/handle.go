@@ -69,7 +69,7 @@ func (h *Handle) unordered(rank int) (*endpoint, error) {
 		return e, e.admit()
 	}
 	// The poller takes the lock too, and is no reason to open a second connection.
-	if len(h.pool.workers.spare) > 0 && !e.polled.Load() && !e.fenced.Load() {
+	if len(h.pool.workers.spare) > 0 && !e.fenced.Load() && e.contended() {
 		spare, index := h.pool.borrowWorker()
 		for seen := h.spilled.Load(); seen&(1<<index) == 0; seen = h.spilled.Load() {
 			h.spilled.CompareAndSwap(seen, seen|1<<index)
