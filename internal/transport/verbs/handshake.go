@@ -160,5 +160,5 @@ func (c *conn) connect(own hello, theirs []byte) error {
 	c.connected = true
 	c.probe, c.maxTransfer = peer.Probe, int(min(own.MaxMessage, peer.MaxMessage, maxTransfer))
 	c.sendControl()
-	return c.err
+	return errors.Unwrap(c.err) // the caller says whose it is
 }
