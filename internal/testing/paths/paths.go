@@ -34,7 +34,14 @@ var all = []path{
 	{name: "processes-tcp", processes: true, onRequest: true, settings: []string{"transports=tcp"}},
 	{name: "verbs", onRequest: true, settings: []string{"transports=verbs"}},
 	{name: "verbs-mixed", onRequest: true, hosts: 2, settings: []string{"transports=shm,verbs"}},
+	{name: "verbs-atomics", onRequest: true, hosts: 2, settings: []string{"transports=shm,verbs", "verbs.atomics=true"}},
+	// The limit on locked memory is a process's, so only this one suits an ordinary user.
+	{name: "verbs-processes", processes: true, onRequest: true, settings: []string{"transports=verbs"}},
+	{name: listOnly, onRequest: true},
 }
+
+// listOnly is a path that runs nothing, so that go test -v tells which tests use paths.
+const listOnly = "list"
 
 const timeout = 2 * time.Minute
 
@@ -63,6 +70,9 @@ func selected(t *testing.T) []path {
 }
 
 func (p path) run(t *testing.T, n int, body Body, opts []launchtest.Option) {
+	if p.name == listOnly {
+		t.SkipNow()
+	}
 	own := []launchtest.Option{launchtest.Timeout(timeout)}
 	for _, setting := range p.settings {
 		key, value, _ := strings.Cut(setting, "=")
