@@ -133,3 +133,9 @@ func callSite(callers []uintptr) (call, where string) {
 	}
 	return call, ""
 }
+
+// CallSite names the library call that the calling goroutine is in, and the user's line that made it.
+func CallSite() (call, where string) {
+	var callers [24]uintptr
+	return callSite(callers[:runtime.Callers(2, callers[:])])
+}
