@@ -1,0 +1,109 @@
+package lock
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/engine"
+	"github.com/farside/farside/internal/sys"
+	"github.com/farside/farside/internal/trace"
+)
+
+// A MutexWord is one member's copy of a mutex: a Mellor-Crummey and Scott queue in 8 bytes.
+// The mutex is unlocked when every copy is zero. Members are numbered from 1 in it.
+type MutexWord struct {
+	// tail is the last member in the queue. Only the home's is used.
+	tail uint32
+	// node is this member's place in the queue. Its predecessor adds granted, its successor adds
+	// its own number times nextUnit, and the member clears it once neither can write any more.
+	node uint32
+}
+
+const (
+	tailOffset, nodeOffset = 0, 4
+
+	granted  = 1
+	nextUnit = 2
+)
+
+// A Mutex says where a mutex lives. Members agree on all of it but Handle, Self and Word.
+type Mutex struct {
+	Handle     *engine.Handle  // carries the protocol, and is flushed by an unlock
+	Members    []engine.Remote // each member's memory
+	Self, Home int             // indices in Members
+	Offset     int64           // of the word in each member's memory
+	Word       *MutexWord      // this member's copy
+	Space      string          // names the memory in reports, as in "heap"
+}
+
+func (m *Mutex) String() string {
+	return "lock at " + m.Space + "+0x" + strconv.FormatInt(m.Offset, 16)
+}
+
+func (m *Mutex) ticket() uint64 { return uint64(m.Self + 1) }
+
+func (m *Mutex) onTail(op apply.AtomicOp, operand, compare uint64) (prev uint64, err error) {
+	a := engine.Atomic{Op: op, Width: 4, Operand: operand, Compare: compare}
+	return m.Handle.FetchAtomic(&m.Members[m.Home], m.Offset+tailOffset, a)
+}
+
+// tell adds to the node of the member with that ticket.
+func (m *Mutex) tell(ticket, news uint64) error {
+	if ticket > uint64(len(m.Members)) {
+		return fmt.Errorf("%w: the %v was not zero at first, or has been overwritten", engine.ErrRange, m)
+	}
+	err := m.Handle.Signal(&m.Members[ticket-1], m.Offset+nodeOffset, engine.Atomic{Op: apply.AtomicAdd, Width: 4, Operand: news})
+	if !m.Handle.Idle() {
+		m.Handle.Push() // a batching handle would keep the other member waiting
+	}
+	return err
+}
+
+// enqueue joins the queue, and reports whether it was empty.
+func (m *Mutex) enqueue() (acquired bool, err error) {
+	prev, err := m.onTail(apply.AtomicSwap, m.ticket(), 0)
+	if err != nil || prev == 0 {
+		return err == nil, err
+	}
+	return false, m.tell(prev, m.ticket()*nextUnit)
+}
+
+// enterIfEmpty joins the queue only if that acquires the mutex.
+func (m *Mutex) enterIfEmpty() (acquired bool, err error) {
+	prev, err := m.onTail(apply.AtomicCompareSwap, m.ticket(), 0)
+	return err == nil && prev == 0, err
+}
+
+// await waits until the node has any of the bits in mask.
+func (m *Mutex) await(ctx context.Context, mask uint32) error {
+	w := engine.Wait{Ctx: ctx, Class: trace.WaitLock, Lock: m}
+	w.Watch(apply.BytesOf(&m.Word.node))
+	return m.Handle.Pool().Wait(&w, func() bool { return atomic.LoadUint32(&m.Word.node)&mask != 0 })
+}
+
+// dequeue leaves the head of the queue, and grants the mutex to the next member.
+func (m *Mutex) dequeue(ctx context.Context) error {
+	node := &m.Word.node
+	if atomic.LoadUint32(node) < nextUnit {
+		prev, err := m.onTail(apply.AtomicCompareSwap, 0, m.ticket())
+		if err != nil {
+			return err
+		}
+		if prev == m.ticket() {
+			atomic.StoreUint32(node, 0)
+			return nil
+		}
+		// A successor has taken the tail, and is about to say who it is.
+		if err := m.await(ctx, ^uint32(granted)); err != nil {
+			return err
+		}
+	}
+	return m.tell(uint64(atomic.SwapUint32(node, 0)/nextUnit), granted)
+}
+
+func (m *Mutex) within(mem []byte) bool {
+	return sys.Address(apply.BytesOf(m.Word))-sys.Address(mem) < uint64(len(mem))
+}

@@ -1,0 +1,102 @@
+package lock
+
+import (
+	"container/list"
+	"context"
+	"sync/atomic"
+
+	"github.com/farside/farside/internal/engine"
+	"github.com/farside/farside/internal/trace"
+)
+
+// A seat is a rank's place in one mutex's queue. It exists while some goroutine has the turn at it.
+type seat struct {
+	Mutex // constant while the seat is in use
+
+	// Under Mutexes.mu.
+	held      bool
+	stopProxy func()    // set while a goroutine finishes an abandoned wait
+	line      list.List // of *turn
+}
+
+// A turn is a goroutine in line for a seat. Only the first in line waits in the engine, where it
+// drives progress and shows in reports. The others are parked, so an unlock wakes two at most.
+type turn struct {
+	first chan struct{} // closed on reaching the front
+	mine  atomic.Bool   // set, under Mutexes.mu, on leaving the line for the seat
+}
+
+// newSeat is called under ms.mu.
+func (ms *Mutexes) newSeat(m *Mutex) *seat {
+	s := ms.spare
+	if ms.spare = nil; s == nil {
+		s = new(seat)
+	}
+	if ms.inUse == nil {
+		ms.inUse = map[*MutexWord]*seat{}
+	}
+	s.Mutex, ms.inUse[m.Word] = *m, s
+	return s
+}
+
+// takeTurn waits for the rank's earlier goroutines. The caller then owes a call of settle.
+func (ms *Mutexes) takeTurn(ctx context.Context, m *Mutex) (*seat, error) {
+	ms.mu.Lock()
+	s := ms.inUse[m.Word]
+	if s == nil {
+		s = ms.newSeat(m)
+		ms.mu.Unlock()
+		return s, nil
+	}
+	t := &turn{first: make(chan struct{})}
+	place := s.line.PushBack(t)
+	if s.line.Len() == 1 {
+		close(t.first)
+	}
+	ms.mu.Unlock()
+
+	err := t.await(ctx, *m)
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	if t.mine.Load() {
+		return s, nil
+	}
+	s.leaveLine(place)
+	return nil, err
+}
+
+func (t *turn) await(ctx context.Context, m Mutex) error {
+	pool := m.Handle.Pool()
+	select {
+	case <-t.first:
+		return pool.Wait(&engine.Wait{Ctx: ctx, Class: trace.WaitLock, Lock: &m}, t.mine.Load)
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-pool.Context().Done():
+		return pool.Err()
+	}
+}
+
+func (s *seat) leaveLine(place *list.Element) {
+	if next := place.Next(); next != nil && place == s.line.Front() {
+		close(next.Value.(*turn).first)
+	}
+	s.line.Remove(place)
+}
+
+// settle records that the goroutine whose turn it is holds the mutex, or else ends its turn.
+func (ms *Mutexes) settle(s *seat, held bool) {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	s.held, s.stopProxy = held, nil
+	switch next := s.line.Front(); {
+	case held:
+	case next != nil:
+		s.leaveLine(next)
+		next.Value.(*turn).mine.Store(true)
+		s.Handle.Pool().Rouse()
+	default:
+		delete(ms.inUse, s.Word)
+		ms.spare = s
+	}
+}

@@ -1,0 +1,79 @@
+package shmem
+
+import (
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/engine"
+)
+
+// A mode is an atomic operation and the manner of its call, in one register.
+type mode uint16
+
+const (
+	load        = mode(apply.AtomicLoad)
+	swap        = mode(apply.AtomicSwap)
+	add         = mode(apply.AtomicAdd)
+	and         = mode(apply.AtomicAnd)
+	or          = mode(apply.AtomicOr)
+	xor         = mode(apply.AtomicXor)
+	compareSwap = mode(apply.AtomicCompareSwap)
+
+	fetching   mode = 1 << 8 // wait for the previous value
+	signalling mode = 1 << 9 // after the earlier puts, and at once
+)
+
+// operation returns what m does to a T.
+func operation[T Atomic](m mode) apply.AtomicOp {
+	op := apply.AtomicOp(m)
+	if isFloat := T(1)/2 != 0; isFloat && op == apply.AtomicAdd {
+		return apply.AtomicAddFloat
+	}
+	return op
+}
+
+// update is every blocking atomic. Its result means something only if how has fetching.
+func update[T Atomic](pe PE, p *T, how mode, v, compare T) T {
+	op, width := operation[T](how), unsafe.Sizeof(v)
+	r, m := pe.mapped()
+	offset, ok := pe.ctx.inHeap(unsafe.Pointer(p), width)
+	if m == nil || !ok || offset&int64(width-1) != 0 || pe.ctx.pool.AnyNICAtomics() {
+		return fromBits[T](pe.update(apply.BytesOf(p), how, describe(op, v, compare)))
+	}
+	var prev uint64
+	switch word := r.At(m, offset); {
+	case width == 4:
+		prev = uint64(apply.Atomic32(op, (*uint32)(word), uint32(bitsOf(v)), uint32(bitsOf(compare))))
+	case op == apply.AtomicAdd:
+		prev = atomic.AddUint64((*uint64)(word), bitsOf(v)) - bitsOf(v)
+	default:
+		prev = apply.Atomic64(op, (*uint64)(word), bitsOf(v), bitsOf(compare))
+	}
+	if m.Watched() && op != apply.AtomicLoad {
+		r.Wake(offset, int64(width))
+	}
+	return fromBits[T](prev)
+}
+
+func describe[T Atomic](op apply.AtomicOp, v, compare T) engine.Atomic {
+	return engine.Atomic{Op: op, Width: uint8(unsafe.Sizeof(v)), Operand: bitsOf(v), Compare: bitsOf(compare)}
+}
+
+func bitsOf[T Atomic](v T) uint64 {
+	if unsafe.Sizeof(v) == 4 {
+		return uint64(*(*uint32)(unsafe.Pointer(&v)))
+	}
+	return *(*uint64)(unsafe.Pointer(&v))
+}
+
+// fromBits relies on the processor being little-endian, as all that Farside runs on are.
+func fromBits[T Atomic](bits uint64) T { return *(*T)(unsafe.Pointer(&bits)) }
+
+// loadWord reads a local word that other PEs write.
+func loadWord[T AtomicInt](p *T) T {
+	if unsafe.Sizeof(*p) == 4 {
+		return T(atomic.LoadUint32((*uint32)(unsafe.Pointer(p))))
+	}
+	return T(atomic.LoadUint64((*uint64)(unsafe.Pointer(p))))
+}

@@ -1,0 +1,107 @@
+package shmem
+
+import (
+	"unsafe"
+
+	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/engine"
+	"github.com/farside/farside/internal/sys"
+)
+
+// The direct path. Each operation here is one function without further calls when its target is
+// mapped, so the helpers must stay small enough to inline. Whatever they refuse goes to the slow
+// path, which says why or uses the engine.
+//
+// No operation checks its element type: one side is symmetric memory, whose type Alloc has checked.
+
+// mapped returns the PE's heap and its segment, which is nil unless the direct path is open.
+func (pe PE) mapped() (*engine.Remote, *engine.Mapped) {
+	if sys.RaceEnabled || !pe.exists() {
+		return nil, nil
+	}
+	r := pe.ctx.remotes[pe.index]
+	return r, r.Mapped()
+}
+
+// inHeap returns the offset of p, and whether n bytes from there are in the heap.
+func (c *Ctx) inHeap(p unsafe.Pointer, n uintptr) (offset int64, ok bool) {
+	at, size := uintptr(p)-c.base, uintptr(c.heap.Size())
+	return int64(at), at < size && at+n <= size
+}
+
+// PutValue stores v in pe's copy of the symmetric *dst. The target has it after a quiet.
+func PutValue[T any](pe PE, dst *T, v T) {
+	if r, m := pe.mapped(); m != nil {
+		if offset, ok := pe.ctx.inHeap(unsafe.Pointer(dst), unsafe.Sizeof(v)); ok {
+			*(*T)(r.At(m, offset)) = v
+			if m.Watched() {
+				r.Wake(offset, int64(unsafe.Sizeof(v)))
+			}
+			return
+		}
+	}
+	src := v // so that v itself can stay in a register
+	pe.put(apply.BytesOf(dst), apply.BytesOf(&src))
+}
+
+// GetValue returns pe's copy of the symmetric *src.
+//
+//go:noinline
+func GetValue[T any](pe PE, src *T) T {
+	// Were this inlined, the compiler could take the load out of a loop that polls.
+	if r, m := pe.mapped(); m != nil {
+		if offset, ok := pe.ctx.inHeap(unsafe.Pointer(src), unsafe.Sizeof(*src)); ok {
+			return *(*T)(r.At(m, offset))
+		}
+	}
+	var v T
+	pe.get(apply.BytesOf(&v), apply.BytesOf(src))
+	return v
+}
+
+// Put copies all of src to the start of pe's copy of the symmetric dst. src is reusable on return,
+// and the target has the data after a quiet. It panics if dst is shorter than src.
+func Put[T any](pe PE, dst, src []T) {
+	if len(dst) < len(src) {
+		pe.refuseShort(len(dst), len(src))
+	}
+	to, from := apply.Bytes(dst[:len(src)]), apply.Bytes(src)
+	if r, m := pe.mapped(); m != nil {
+		if offset, ok := pe.ctx.inHeap(unsafe.Pointer(unsafe.SliceData(to)), uintptr(len(to))); ok {
+			apply.Copy(bytesAt(r.At(m, offset), len(to)), from)
+			if m.Watched() {
+				r.Wake(offset, int64(len(to)))
+			}
+			return
+		}
+	}
+	pe.put(to, from)
+}
+
+// Get copies all of pe's copy of the symmetric src to the start of dst, and returns when it is there.
+// It panics if dst is shorter than src.
+func Get[T any](pe PE, dst, src []T) {
+	if len(dst) < len(src) {
+		pe.refuseShort(len(dst), len(src))
+	}
+	to, from := apply.Bytes(dst[:len(src)]), apply.Bytes(src)
+	if r, m := pe.mapped(); m != nil {
+		if offset, ok := pe.ctx.inHeap(unsafe.Pointer(unsafe.SliceData(from)), uintptr(len(from))); ok {
+			apply.Copy(to, bytesAt(r.At(m, offset), len(from)))
+			return
+		}
+	}
+	pe.get(to, from)
+}
+
+// PutString is [Put] from a string, without a copy.
+func PutString(pe PE, dst []byte, src string) {
+	Put(pe, dst, unsafe.Slice(unsafe.StringData(src), len(src)))
+}
+
+func bytesAt(p unsafe.Pointer, n int) []byte { return unsafe.Slice((*byte)(p), n) }
+
+func sizeOf[T any]() int { return int(unsafe.Sizeof(*new(T))) }
+
+// one returns *p as a slice.
+func one[T any](p *T) []T { return unsafe.Slice(p, 1) }

@@ -1,0 +1,167 @@
+package shmem
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/farside/farside/internal/coll"
+	"github.com/farside/farside/internal/engine"
+	"github.com/farside/farside/internal/lock"
+	"github.com/farside/farside/wpool"
+)
+
+// A job is one PE's state, from the first Init to the Close that matches it.
+type job struct {
+	pool    *engine.Pool
+	library *library
+	log     *slog.Logger
+	world   *Team
+	stream  *stream // of the default context
+	locks   lock.Mutexes
+	tasks   taskCount
+
+	heapMu sync.Mutex            // held through an allocation, a collective
+	blocks map[*byte]*allocation // by their first byte
+
+	sharedMu sync.Mutex
+	shared   *Team
+
+	mu    sync.Mutex
+	teams map[*Team]struct{} // all but the world
+}
+
+// library counts the calls of Init on one pool.
+type library struct {
+	mu    sync.Mutex
+	inits int
+	job   *job
+}
+
+// Layer implements [engine.Attachment].
+func (*library) Layer() string { return "shmem" }
+
+// Init starts the library and returns the world, the team of all PEs. It is collective.
+// A program that no launcher started is a job of one PE.
+//
+// Calls nest: further ones return the same world, and each needs its own [Team.Close].
+// After the last Close, Init starts afresh.
+func Init(opts ...wpool.Option) (*Team, error) {
+	opened, err := wpool.Open(opts...)
+	if err != nil {
+		return nil, &Error{Op: "Init", PE: noPE, Target: noPE, Err: err}
+	}
+	pool := (*engine.Pool)(opened)
+	world, err := engine.Attached(pool, new(library)).enter(pool)
+	if err != nil {
+		err = &Error{Op: "Init", PE: pool.Rank(), Target: noPE, Err: explain(err)}
+		pool.Abort(1, err)
+		_ = pool.Close() // it returns the same failure
+	}
+	return world, err
+}
+
+func (l *library) enter(pool *engine.Pool) (world *Team, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.inits == 0 {
+		if l.job, err = newJob(pool, l); err != nil {
+			return nil, err
+		}
+	}
+	l.inits++
+	return l.job.world, nil
+}
+
+// leave undoes one Init of j.
+func (l *library) leave(j *job) (last bool, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.job != j {
+		return false, errTeamClosed
+	}
+	if l.inits--; l.inits == 0 {
+		l.job = nil
+	}
+	return l.inits == 0, nil
+}
+
+func newJob(pool *engine.Pool, l *library) (*job, error) {
+	if err := pool.Start(); err != nil {
+		return nil, err
+	}
+	env, err := readEnvironment(os.LookupEnv)
+	if err == nil {
+		err = env.apply(pool, os.Stderr)
+	}
+	if err != nil {
+		return nil, err
+	}
+	group, err := coll.Join(pool, pool.NextID("shmem"), pool.Ranks())
+	if err != nil {
+		return nil, err
+	}
+	j := &job{pool: pool, library: l, log: env.logger(pool), stream: &stream{handle: pool.NewHandle()}}
+	j.world = newTeam(j, group)
+	pool.AddReporter(&j.locks)
+	return j, nil
+}
+
+// finalize is Close on the world.
+func (j *job) finalize() error {
+	last, err := j.library.leave(j)
+	if err != nil {
+		return err
+	}
+	if last {
+		err = j.shutDown()
+	} else {
+		err = j.world.barrier(coll.Close)
+	}
+	if err != nil {
+		j.pool.Abort(1, j.wrap("Close", err)) // the peers are not closing, or cannot
+	}
+	return cmp.Or(err, j.pool.Close())
+}
+
+// shutDown completes every context, meets the other PEs, and only then releases what they could reach.
+func (j *job) shutDown() error {
+	defer j.pool.RemoveReporter(&j.locks)
+	err := j.tasks.await(j.pool)
+	j.mu.Lock()
+	teams := append(slices.Collect(maps.Keys(j.teams)), j.world)
+	j.mu.Unlock()
+	for _, t := range teams {
+		err = cmp.Or(err, t.closeContexts())
+	}
+	if err == nil {
+		err = j.world.barrier(coll.Close)
+	}
+	for _, t := range teams {
+		t.ctx.shut()
+	}
+	if err = cmp.Or(err, j.failure()); err != nil {
+		return err // other goroutines may be in the middle of anything, so nothing is released
+	}
+	j.stream.setSession(false)
+	for _, t := range teams {
+		t.group.Close()
+	}
+	return j.freeAll()
+}
+
+// failure returns why the job has failed, or nil.
+func (j *job) failure() error { return j.pool.Err() }
+
+// Pool returns the engine under the team, to share with wpool.WithPool. It is open until the world closes.
+func (t *Team) Pool() *wpool.Pool { return (*wpool.Pool)(t.job.pool) }
+
+// ThreadLevel returns the thread level in force, which wpool.WithThreadLevel asks for.
+func (t *Team) ThreadLevel() wpool.ThreadLevel { return wpool.ThreadLevel(t.job.pool.Threads()) }
+
+// Context is cancelled, with the cause, when the job fails or its engine closes.
+func (t *Team) Context() context.Context { return t.job.pool.Context() }

@@ -1,0 +1,62 @@
+package shmem
+
+import (
+	"context"
+
+	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/engine"
+	"github.com/farside/farside/internal/lock"
+)
+
+// A Lock excludes PEs and goroutines alike, and serves them in the order of their coming.
+// It lives in symmetric memory, takes 8 bytes, and is unlocked when zero on every PE.
+// It is not reentrant. It belongs to the whole job, whichever team it is taken through.
+type Lock struct{ word lock.MutexWord }
+
+// Lock waits until the caller holds l.
+func (t *Team) Lock(l *Lock) {
+	m := t.mutex(l)
+	t.job.must(t.job.locks.Lock(context.Background(), &m))
+}
+
+// LockContext is [Team.Lock] that returns an error, without the lock, if ctx ends or the job fails.
+// The PE keeps its place in the queue, and passes the lock on when its turn comes.
+func (t *Team) LockContext(ctx context.Context, l *Lock) error {
+	m := t.mutex(l)
+	return t.job.wrap("LockContext", cancellation(ctx, t.job.locks.Lock(ctx, &m)))
+}
+
+// TryLock takes l if it is free, and reports whether it did.
+func (t *Team) TryLock(l *Lock) bool {
+	m := t.mutex(l)
+	acquired, err := t.job.locks.TryLock(&m)
+	t.job.must(err)
+	if !acquired {
+		t.poll()
+	}
+	return acquired
+}
+
+// Unlock completes the operations of the default context, and releases l.
+// Any goroutine of the PE that holds l may call it.
+func (t *Team) Unlock(l *Lock) {
+	j, m := t.job, t.mutex(l)
+	j.must(j.stream.courier.drain(j.pool))
+	j.must(j.locks.Unlock(&m))
+}
+
+func (t *Team) mutex(l *Lock) lock.Mutex {
+	j := t.job
+	j.must(t.check())
+	space, offset := j.locateWords(noPE, apply.BytesOf(l), 4)
+	name := "heap"
+	if space != j.pool.Heap() {
+		name = "globals"
+	}
+	// Homes are spread, or an array of locks would all queue at one PE.
+	home := engine.DeriveID(0, uint64(offset)) % uint64(j.pool.Size())
+	return lock.Mutex{
+		Handle: j.stream.handle, Members: space.Remotes(), Self: j.pool.Rank(), Home: int(home),
+		Offset: offset, Word: &l.word, Space: name,
+	}
+}

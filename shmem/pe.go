@@ -1,0 +1,138 @@
+package shmem
+
+import (
+	"fmt"
+
+	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/engine"
+	"github.com/farside/farside/internal/sys"
+)
+
+// A PE is one peer, or the caller itself, reached through one context. It is a small value that
+// [Team.PE] and [Ctx.PE] make, and is valid as long as they are.
+type PE struct {
+	ctx   *Ctx
+	index int
+}
+
+// Number returns the PE's number in the team that it came from.
+func (pe PE) Number() int { return pe.index }
+
+// Accessible reports whether the PE exists and operations can reach it.
+func (pe PE) Accessible() bool {
+	return pe.exists() && pe.ctx.pool.PeerErr(pe.ctx.remotes[pe.index].Rank) == nil
+}
+
+// Quiet is [Ctx.Quiet] for the operations to this PE alone.
+func (pe PE) Quiet() {
+	if pe.exists() && pe.ctx.idle() {
+		apply.Fence()
+		return
+	}
+	rank := pe.rank()
+	pe.must(pe.ctx.stream.flush(rank))
+}
+
+// Fence is [Ctx.Fence] for the operations to this PE alone.
+func (pe PE) Fence() {
+	if pe.exists() && pe.ctx.idle() {
+		apply.Fence()
+		return
+	}
+	rank := pe.rank()
+	pe.must(pe.ctx.stream.fence(rank))
+}
+
+// AddrAccessible reports whether s is symmetric memory that operations can reach on pe.
+// An empty slice stands for the address at which it starts.
+func AddrAccessible[T any](pe PE, s []T) bool {
+	if !pe.Accessible() {
+		return false
+	}
+	mem := apply.Bytes(s)
+	space, _ := pe.ctx.team.job.find(sys.Address(mem), len(mem))
+	return space != nil
+}
+
+// Ptr returns pe's copy of the symmetric s, for plain loads and stores. It returns nil if s is empty,
+// or pe is not in [Team.Shared]. A PE that sleeps in a wait sees a plain store within the setting wait.recheck.
+func Ptr[T any](pe PE, s []T) []T {
+	rank, mem := pe.rank(), apply.Bytes(s)
+	if len(mem) == 0 {
+		return nil
+	}
+	r, offset := pe.locate(mem)
+	if rank == pe.ctx.pool.Rank() {
+		return s[:len(s):len(s)]
+	}
+	mapped, err := r.Map(offset, int64(len(mem)))
+	pe.must(err)
+	return apply.Slice[T](mapped)
+}
+
+// exists reports whether the context is open and has such a PE.
+func (pe PE) exists() bool { return uint64(pe.index) < pe.ctx.reach.Load() }
+
+// rank returns the PE's number in the world, or panics.
+func (pe PE) rank() int {
+	if !pe.exists() {
+		pe.ctx.mustBeOpen()
+		pe.ctx.team.job.fail(noPE, noSuchPE(pe.index, len(pe.ctx.remotes)))
+	}
+	return pe.ctx.remotes[pe.index].Rank
+}
+
+func (pe PE) must(err error) {
+	if err != nil {
+		pe.ctx.team.job.fail(pe.rank(), err)
+	}
+}
+
+func (pe PE) handle() *engine.Handle { return pe.ctx.stream.handle }
+
+// locate returns where the symmetric mem is on the PE, or panics.
+func (pe PE) locate(mem []byte) (*engine.Remote, int64) {
+	rank := pe.rank()
+	space, offset := pe.ctx.team.job.locate(rank, mem)
+	return &space.Remotes()[rank], offset
+}
+
+// find returns the symmetric memory that holds the n bytes at a local address, or nil.
+func (j *job) find(address uint64, n int) (space *engine.Symmetric, offset int64) {
+	if offset, ok := offsetIn(j.pool.Heap(), address, n); ok {
+		return j.pool.Heap(), offset
+	}
+	if globals := j.pool.Adopted(); globals != nil {
+		if offset, ok := offsetIn(globals, address, n); ok {
+			return globals, offset
+		}
+	}
+	return nil, 0
+}
+
+func offsetIn(space *engine.Symmetric, address uint64, n int) (int64, bool) {
+	offset, size := address-space.Base(), uint64(space.Size())
+	return int64(offset), offset < size && uint64(n) <= size-offset
+}
+
+// locate is find for a call that panics.
+func (j *job) locate(target int, mem []byte) (*engine.Symmetric, int64) {
+	space, offset := j.find(sys.Address(mem), len(mem))
+	if space == nil {
+		j.fail(target, notSymmetric(mem))
+	}
+	return space, offset
+}
+
+// locateWords is locate for words of that width, which must be aligned.
+func (j *job) locateWords(target int, mem []byte, width int) (*engine.Symmetric, int64) {
+	space, offset := j.locate(target, mem)
+	if address := sys.Address(mem); address&uint64(width-1) != 0 {
+		j.fail(target, fmt.Errorf("%w: a word of %d bytes at %#x", engine.ErrAlign, width, address))
+	}
+	return space, offset
+}
+
+func notSymmetric(mem []byte) error {
+	return fmt.Errorf("%w: %d bytes at %#x are not symmetric, as memory from Alloc or New is", ErrNotSymmetric, len(mem), sys.Address(mem))
+}

@@ -1,0 +1,172 @@
+package shmem
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"sync/atomic"
+
+	"github.com/farside/farside/internal/engine"
+	"github.com/farside/farside/wpool"
+)
+
+// Main calls [Run] and exits the process. If the job fails, the PE at fault prints why, and every
+// PE exits with the job's status.
+func Main(f func(world *Team) error, opts ...wpool.Option) {
+	status := 1
+	world, err := Init(opts...)
+	report := err != nil
+	if err == nil {
+		err = world.job.run(f)
+		report = err != nil && world.job.reports()
+	}
+	if exit, ok := errors.AsType[*ExitError](err); ok {
+		status, report = exit.Status, false
+	} else if abort, ok := errors.AsType[*engine.AbortError](err); ok {
+		status = abort.Status
+	} else if err == nil {
+		status = 0
+	}
+	if report {
+		fmt.Fprintln(os.Stderr, err)
+	}
+	os.Exit(status)
+}
+
+// reports says whether this PE is the one to print the job's failure.
+func (j *job) reports() bool {
+	me, failure := j.pool.Rank(), j.failure()
+	if abort, ok := errors.AsType[*engine.AbortError](failure); ok {
+		return abort.Rank == me
+	}
+	if lost, ok := errors.AsType[*engine.LostError](failure); ok {
+		return me == 0 || me == 1 && lost.Rank == 0
+	}
+	return !errors.Is(failure, engine.ErrAborted)
+}
+
+// Run calls [Init], then f, then [Team.Close]. An error, a panic or a runtime.Goexit in f aborts
+// the job, so Run returns an error on every PE. After [Team.GlobalExit] it returns an
+// [*ExitError], or nil if the status is 0.
+func Run(f func(world *Team) error, opts ...wpool.Option) error {
+	world, err := Init(opts...)
+	if err == nil {
+		err = world.job.run(f)
+	}
+	if exit, ok := errors.AsType[*ExitError](err); ok && exit.Status == 0 {
+		return nil
+	}
+	return err
+}
+
+func (j *job) run(f func(world *Team) error) (err error) {
+	defer func() {
+		if j.world.Valid() { // f may have closed it
+			if closing := j.world.Close(); err == nil {
+				err = closing
+			}
+		}
+	}()
+	return j.guard(func() error { return f(j.world) })
+}
+
+var errGoexit = errors.New("runtime.Goexit was called")
+
+// guard calls f, and aborts the job unless that returns nil.
+func (j *job) guard(f func() error) (err error) {
+	returned := false
+	defer func() {
+		if !returned {
+			err = panicError(recover())
+		}
+		if err != nil {
+			err = j.abort(err)
+		}
+	}()
+	err = f()
+	returned = true
+	return err
+}
+
+// panicError must be called while the panic's stack is still there.
+func panicError(recovered any) error {
+	switch v := recovered.(type) {
+	case nil:
+		return errGoexit
+	case *Error:
+		return v
+	case error:
+		return fmt.Errorf("panic: %w\n\n%s", v, debug.Stack())
+	default:
+		return fmt.Errorf("panic: %v\n\n%s", v, debug.Stack())
+	}
+}
+
+// abort ends the job because of err. It returns err, and with it the first failure if that was another.
+func (j *job) abort(err error) error {
+	failure := j.failure()
+	switch {
+	case failure == nil:
+		j.pool.Abort(1, err)
+		return err
+	case errors.Is(err, failure) || errors.Is(failure, engine.ErrClosed) || errors.As(err, new(*ExitError)):
+		return err
+	default:
+		return errors.Join(explain(failure), err)
+	}
+}
+
+// Abort ends the job with status 1, and returns. From then on, calls that wait or communicate
+// fail on every PE with wpool.ErrAborted and the text of err.
+func (t *Team) Abort(err error) {
+	if err == nil {
+		err = errors.New("shmem: Abort was called")
+	}
+	t.job.pool.Abort(1, err)
+}
+
+// GlobalExit ends every PE, and gives the job that exit status. Only one PE need call it.
+// It does not return: it panics with an [*Error] around an [*ExitError], as the other PEs' calls
+// then do, and [Run] and [Main] recover that. Operations in flight may be lost.
+func (t *Team) GlobalExit(status int) {
+	t.job.pool.Abort(status, errGlobalExit)
+	t.job.fail(noPE, t.job.failure())
+}
+
+// Go runs f on a new goroutine. If f returns an error or panics, the job is aborted.
+// Closing the world waits for f.
+func (t *Team) Go(f func() error) {
+	j := t.job
+	j.must(t.check())
+	t.tasks.running.Add(1)
+	j.tasks.running.Add(1)
+	go func() {
+		defer func() {
+			t.tasks.running.Add(-1)
+			j.tasks.running.Add(-1)
+			j.pool.Rouse()
+		}()
+		_ = j.guard(f) // the job's failure carries it
+	}()
+}
+
+// Wait waits for the goroutines that [Team.Go] started on this team.
+// If the job fails, it returns why without waiting for the rest.
+func (t *Team) Wait() error {
+	err := t.check()
+	if err == nil {
+		err = t.tasks.await(t.job.pool)
+	}
+	return t.job.wrap("Wait", err)
+}
+
+type taskCount struct{ running atomic.Int64 }
+
+func (c *taskCount) await(pool *engine.Pool) error {
+	w := engine.Wait{Detail: "for the goroutines that Go started"}
+	if err := pool.Wait(&w, func() bool { return c.running.Load() == 0 }); err != nil {
+		return err
+	}
+	return pool.Err()
+}

@@ -1,0 +1,183 @@
+package shmem
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/farside/farside/internal/coll"
+	"github.com/farside/farside/internal/engine"
+)
+
+// A Team is an ordered set of PEs, numbered from 0. One-sided operations through any team use the
+// PE's one default context. A nil *Team is the specification's invalid team: it may be asked
+// Valid, MyPE, NPEs and Translate, and closed.
+type Team struct {
+	ctx   Ctx // the default context, in this team's numbering
+	job   *job
+	group *coll.Group
+	tasks taskCount
+
+	finished Request // stands for every request that needed no courier
+	adapter  atomic.Pointer[adapter]
+
+	mu         sync.Mutex
+	config     TeamConfig
+	contexts   map[*Ctx]struct{}
+	subs       map[uint64]uint64 // how often Sub has been called, by a digest of its list
+	predefined bool
+}
+
+// TeamConfig is what a program expects to need of a team. Nothing has to be reserved, so it limits nothing.
+type TeamConfig struct {
+	NumContexts int
+}
+
+func newTeam(j *job, group *coll.Group) *Team {
+	t := &Team{job: j, group: group}
+	t.finished.team = t
+	heap, remotes := j.pool.Heap().Remotes(), make([]*engine.Remote, group.Size())
+	for i, rank := range group.Ranks() {
+		remotes[i] = &heap[rank]
+	}
+	t.ctx.init(t, remotes, j.stream)
+	return t
+}
+
+// Valid reports whether t is a team that has not been closed.
+// On the world, that is whether the library is initialized.
+func (t *Team) Valid() bool { return t != nil && t.ctx.isOpen() }
+
+func (t *Team) check() error {
+	if !t.ctx.isOpen() {
+		return errTeamClosed
+	}
+	return nil
+}
+
+// MyPE returns the caller's number in the team, or -1 if t is nil.
+func (t *Team) MyPE() int {
+	if t == nil {
+		return noPE
+	}
+	return t.group.Rank()
+}
+
+// NPEs returns the number of PEs in the team, or -1 if t is nil.
+func (t *Team) NPEs() int {
+	if t == nil {
+		return noPE
+	}
+	return len(t.ctx.remotes)
+}
+
+// PE returns the team's i-th PE, reached through the default context.
+// It costs nothing: the operation that uses the result checks i.
+func (t *Team) PE(i int) PE { return PE{&t.ctx, i} }
+
+// World returns the team of all PEs.
+func (t *Team) World() *Team { return t.job.world }
+
+// Translate returns the number in to of this team's PE pe. It returns -1 if either team lacks that PE.
+func (t *Team) Translate(pe int, to *Team) int {
+	if to == nil || pe < 0 || pe >= t.NPEs() || to.job != t.job {
+		return noPE
+	}
+	rank := t.group.Ranks()[pe]
+	if to == t.job.world {
+		return rank
+	}
+	return slices.Index(to.group.Ranks(), rank)
+}
+
+// Config returns what [Team.SetConfig] recorded.
+func (t *Team) Config() TeamConfig {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.config
+}
+
+// SetConfig records the team's configuration. It is local.
+func (t *Team) SetConfig(c TeamConfig) error {
+	if c.NumContexts < 0 {
+		return t.job.wrap("SetConfig", invalid("%d contexts", c.NumContexts))
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.config = c
+	return nil
+}
+
+// Quiet is [Ctx.Quiet] on the default context.
+func (t *Team) Quiet() { t.ctx.Quiet() }
+
+// Fence is [Ctx.Fence] on the default context.
+func (t *Team) Fence() { t.ctx.Fence() }
+
+// Barrier completes the operations of the default context, and returns once every PE of the team
+// has done so. It is collective.
+func (t *Team) Barrier() { t.job.must(t.barrier(coll.Barrier)) }
+
+// Sync is [Team.Barrier] without the quiet: only the PEs' own stores are visible after it.
+func (t *Team) Sync() { t.job.must(t.open().Barrier(coll.Barrier)) }
+
+// open returns the team's group for a collective that panics.
+func (t *Team) open() *coll.Group {
+	t.job.must(t.check())
+	return t.group
+}
+
+func (t *Team) barrier(k coll.Kind) error {
+	if err := t.check(); err != nil {
+		return err
+	}
+	if !t.ctx.idle() { // otherwise the barrier's own atomics are fence enough
+		if err := t.ctx.stream.flush(engine.AllRanks); err != nil {
+			return err
+		}
+	}
+	return t.group.Barrier(k)
+}
+
+// Close destroys a team and its contexts. Every member calls it. It does nothing to a nil team or
+// to the one from [Team.Shared].
+//
+// On the world, Close undoes one [Init] and is a barrier. The last also waits for the goroutines
+// from [Team.Go], completes every context, and then releases all teams and symmetric memory.
+// If the job has failed, it returns why.
+func (t *Team) Close() error {
+	switch {
+	case t == nil || t.predefined:
+		return nil
+	case t == t.job.world:
+		return t.job.wrap("Close", t.job.finalize())
+	default:
+		return t.job.wrap("Close", t.destroy())
+	}
+}
+
+func (t *Team) destroy() error {
+	if !t.ctx.shut() {
+		return errTeamClosed
+	}
+	j := t.job
+	j.mu.Lock()
+	delete(j.teams, t)
+	j.mu.Unlock()
+	defer t.group.Close()
+	return t.closeContexts()
+}
+
+func (t *Team) closeContexts() (err error) {
+	t.mu.Lock()
+	contexts := slices.Collect(maps.Keys(t.contexts))
+	t.mu.Unlock()
+	for _, c := range contexts {
+		if c.shut() {
+			err = cmp.Or(err, c.release())
+		}
+	}
+	return err
+}

@@ -1,0 +1,142 @@
+package shmem
+
+import (
+	"context"
+	"errors"
+
+	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/engine"
+	"github.com/farside/farside/internal/sys"
+)
+
+// A Cmp compares a word, on the left, with a value.
+type Cmp struct{ accepts uint8 }
+
+const (
+	less = 1 << iota
+	equal
+	greater
+)
+
+// The comparisons.
+var (
+	EQ = Cmp{equal}
+	NE = Cmp{less | greater}
+	GT = Cmp{greater}
+	GE = Cmp{greater | equal}
+	LT = Cmp{less}
+	LE = Cmp{less | equal}
+)
+
+func holds[T AtomicInt](word T, c Cmp, v T) bool {
+	switch {
+	case word < v:
+		return c.accepts&less != 0
+	case word > v:
+		return c.accepts&greater != 0
+	default:
+		return c.accepts&equal != 0
+	}
+}
+
+// WaitUntil waits until the caller's own copy of the symmetric *p compares with v as c says,
+// and returns the value that did. An atomic, a signal or a put wakes it.
+func WaitUntil[T AtomicInt](t *Team, p *T, c Cmp, v T) T {
+	seen, err := waitUntil(context.Background(), t, p, c, v)
+	t.job.must(err)
+	return seen
+}
+
+// WaitUntilContext is [WaitUntil] that returns an error, with the last value seen, if ctx ends or the job fails.
+func WaitUntilContext[T AtomicInt](ctx context.Context, t *Team, p *T, c Cmp, v T) (T, error) {
+	seen, err := waitUntil(ctx, t, p, c, v)
+	return seen, t.job.wrap("WaitUntilContext", cancellation(ctx, err))
+}
+
+func waitUntil[T AtomicInt](ctx context.Context, t *Team, p *T, c Cmp, v T) (seen T, err error) {
+	t.checkCmp(c)
+	checkWords(t, one(p))
+	err = t.await(ctx, apply.BytesOf(p), func() bool {
+		seen = loadWord(p)
+		return holds(seen, c, v)
+	})
+	return seen, err
+}
+
+// Test reports whether [WaitUntil] would return at once. It drives progress, so it may be polled.
+func Test[T AtomicInt](t *Team, p *T, c Cmp, v T) bool {
+	t.checkCmp(c)
+	checkWords(t, one(p))
+	return t.test(func() bool { return holds(loadWord(p), c, v) })
+}
+
+// WaitFunc calls done until it returns true, and drives progress meanwhile. It returns an error if
+// ctx ends or the job fails. done may read remote memory, and reads local memory atomically.
+//
+// An operation on this PE's heap wakes the wait. It notices any other change within the setting wait.recheck.
+func (t *Team) WaitFunc(ctx context.Context, done func() bool) error {
+	err := t.check()
+	if err == nil {
+		w := engine.Wait{Ctx: cancellable(ctx), Unannounced: true, Detail: "for a condition"}
+		w.Watch(t.ctx.heap.Bytes())
+		err = t.job.pool.Wait(&w, done)
+	}
+	return t.job.wrap("WaitFunc", cancellation(ctx, err))
+}
+
+// await waits for a condition on the symmetric mem.
+func (t *Team) await(ctx context.Context, mem []byte, done func() bool) error {
+	w := engine.Wait{Ctx: cancellable(ctx), Unannounced: true, Detail: "for its own memory to change"}
+	w.Watch(mem)
+	return t.job.pool.Wait(&w, done)
+}
+
+// cancellable spares a sleeper from subscribing to a context that cannot end.
+func cancellable(ctx context.Context) context.Context {
+	if ctx.Done() == nil {
+		return nil
+	}
+	return ctx
+}
+
+// cancellation makes the cause of a cancelled wait match ctx.Err too.
+func cancellation(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) && !errors.Is(err, ctx.Err()) {
+		return errors.Join(err, ctx.Err())
+	}
+	return err
+}
+
+// test is one turn of a wait.
+func (t *Team) test(done func() bool) bool {
+	if !done() {
+		if !t.poll() || !done() {
+			return false
+		}
+	}
+	sys.RaceAcquire()
+	return true
+}
+
+// poll serves a caller that may be spinning, which must not outlive the job.
+func (t *Team) poll() (progressed bool) {
+	pool := t.job.pool
+	if !pool.Healthy() {
+		t.job.must(pool.FirstLoss(pool.Ranks()))
+	}
+	return pool.Poll()
+}
+
+func (t *Team) checkCmp(c Cmp) {
+	if c.accepts == 0 {
+		t.job.fail(noPE, invalid("a Cmp is EQ, NE, GT, GE, LT or LE"))
+	}
+}
+
+// checkWords panics unless other PEs can write the words atomically.
+func checkWords[T AtomicInt](t *Team, words []T) {
+	t.job.must(t.check())
+	if len(words) > 0 {
+		t.job.locateWords(noPE, apply.Bytes(words), sizeOf[T]())
+	}
+}
