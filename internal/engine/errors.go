@@ -30,12 +30,18 @@ func (e *LostError) Unwrap() error { return ErrPeerLost }
 
 // AbortError says that a rank ended the job. Status 0 is an orderly global exit.
 type AbortError struct {
-	Rank   int
+	Rank   int // or Launcher
 	Status int
 	Cause  error // on other ranks, only its text survives
 }
 
+// Launcher stands in for a rank when the news came from whatever started the job.
+const Launcher = -1
+
 func (e *AbortError) Error() string {
+	if e.Rank == Launcher {
+		return fmt.Sprintf("the job has ended: %v", e.Cause)
+	}
 	return fmt.Sprintf("rank %d ended the job: %v", e.Rank, e.Cause)
 }
 

@@ -72,14 +72,18 @@ func (p *Pool) Abort(status int, cause error) {
 func (p *Pool) abort(e *AbortError) {
 	p.failJob(e, func() {
 		news := binary.LittleEndian.AppendUint32(nil, uint32(e.Status))
-		p.spread(topicAbort, e.Rank, append(news, e.Cause.Error()...))
+		p.announce(topicAbort, e.Rank, append(news, e.Cause.Error()...))
 	})
 }
 
-func (p *Pool) spread(topic link.Topic, rank int, news []byte) {
+func (p *Pool) announce(topic link.Topic, rank int, news []byte) {
 	if p.started.Load() {
-		p.mesh.NotifyLinked(topic, append(binary.LittleEndian.AppendUint32(nil, uint32(rank)), news...))
+		p.mesh.Announce(topic, about(rank, news))
 	}
+}
+
+func about(rank int, news []byte) []byte {
+	return append(binary.LittleEndian.AppendUint32(nil, uint32(rank)), news...)
 }
 
 // failJob ends every operation and wait. Others are told first, since this process may exit
@@ -127,7 +131,7 @@ func (p *Pool) lose(rank int, cause string) error {
 			if p.session != nil {
 				p.session.Lost(rank, err.Error())
 			}
-			p.spread(topicLost, rank, []byte(cause))
+			p.announce(topicLost, rank, []byte(cause))
 		})
 		return p.Err()
 	}
@@ -141,7 +145,7 @@ func (p *Pool) lose(rank int, cause string) error {
 	p.mu.Unlock()
 	if first {
 		p.log.Warn("lost a rank", "error", err)
-		p.spread(topicLost, rank, []byte(cause))
+		p.mesh.NotifyLinked(topicLost, about(rank, []byte(cause)))
 		p.mesh.Drop(rank, err)
 		p.wakeToFailure()
 		p.Go(func() { p.closeInlets(rank) })
@@ -209,18 +213,22 @@ func (p *Pool) keepWatch() {
 		case <-timer.C:
 			p.watchSuccessor()
 		case <-groupFailed:
-			p.failJob(p.groupFailure(), func() {})
+			p.abort(p.groupFailure())
 		case <-p.ctx.Done():
 			return
 		}
 	}
 }
 
-func (p *Pool) groupFailure() error {
+func (p *Pool) groupFailure() *AbortError {
+	failure := &AbortError{Rank: Launcher, Status: 1, Cause: errors.New("another rank has failed")}
 	if g, ok := p.group.(interface{ Err() error }); ok && g.Err() != nil {
-		return fmt.Errorf("%w: %w", ErrAborted, g.Err())
+		failure.Cause = g.Err()
 	}
-	return fmt.Errorf("%w: another rank has failed", ErrAborted)
+	if ended, ok := errors.AsType[*bootstrap.EndedError](failure.Cause); ok {
+		failure.Status = ended.Status
+	}
+	return failure
 }
 
 func (p *Pool) watchSuccessor() {

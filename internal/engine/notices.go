@@ -74,13 +74,13 @@ func (h *linkHandler) Notice(from int, topic link.Topic, payload []byte) {
 		p.meeting.hear(from, topic)
 		return
 	}
-	if len(payload) < 4 || int(binary.LittleEndian.Uint32(payload)) >= p.size {
+	if len(payload) < 4 {
 		return
 	}
-	rank, news := int(binary.LittleEndian.Uint32(payload)), payload[4:]
-	if topic == topicLost {
+	switch rank, news := int(int32(binary.LittleEndian.Uint32(payload))), payload[4:]; {
+	case topic == topicLost && rank >= 0 && rank < p.size:
 		_ = p.lose(rank, string(news))
-	} else if len(news) >= 4 {
+	case topic == topicAbort && len(news) >= 4:
 		p.abort(&AbortError{Rank: rank, Status: int(int32(binary.LittleEndian.Uint32(news))), Cause: errors.New(string(news[4:]))})
 	}
 }

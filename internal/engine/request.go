@@ -60,7 +60,7 @@ func (p *Pool) Await(r *Request) error {
 // settle waits for something that a failure also brings about, by breaking the endpoints.
 // Returning at the first news of a failure could leave a buffer in use.
 func (p *Pool) settle(rank int, done func() bool) {
-	_ = p.Wait(&Wait{Class: trace.WaitFlush, Ranks: p.ranks[rank : rank+1], Detail: "for its operations to complete", steadfast: true}, done)
+	_ = p.Wait(&Wait{Class: trace.WaitFlush, Ranks: p.ranks[rank : rank+1], Detail: "for completions", steadfast: true}, done)
 }
 
 // A call is the request of one blocking operation, with room for a small result. The caller's own

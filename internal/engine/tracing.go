@@ -29,7 +29,9 @@ func (p *Pool) collectTraces() error {
 	if p.recorder == nil {
 		return nil
 	}
-	record, h := p.recorder.Encode(), p.NewHandle()
+	h := p.NewHandle()
+	p.alignClocks(h)
+	record := p.recorder.Encode()
 	if p.rank != 0 {
 		_, err := p.Receive(&Wait{Ranks: p.ranks[:1], Detail: "to hand in its trace"}, 0, traceTag)
 		for more := true; more && err == nil; {
@@ -51,6 +53,22 @@ func (p *Pool) collectTraces() error {
 		return fmt.Errorf("writing the trace: %w", err)
 	}
 	return nil
+}
+
+// alignClocks is a barrier, whose end the timeline takes for one moment on all hosts.
+func (p *Pool) alignClocks(h *Handle) {
+	others := p.ranks[1:]
+	if p.rank != 0 {
+		others = p.ranks[:1]
+		_ = h.Send(0, traceTag, nil, nil)
+	}
+	for _, rank := range others {
+		_, _ = p.Receive(&Wait{Ranks: p.ranks[rank : rank+1], Detail: "for Close"}, rank, traceTag)
+	}
+	for i := 0; p.rank == 0 && i < len(others); i++ {
+		_ = h.Send(others[i], traceTag, nil, nil)
+	}
+	p.recorder.Align()
 }
 
 func (p *Pool) receiveTrace(h *Handle, rank int) (record []byte, err error) {

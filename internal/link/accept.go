@@ -62,11 +62,9 @@ func (m *Mesh) makeRoom(limit int) (waited bool) {
 }
 
 func (m *Mesh) admit(conn net.Conn) {
-	stop := m.closeWithMesh(conn)
 	_ = conn.SetDeadline(time.Now().Add(lobbyTimeout))
 	purpose, from, err := m.Secret.admit(conn, m.Rank, m.Size)
 	_ = conn.SetDeadline(time.Time{})
-	stop()
 	m.mu.Lock()
 	m.lobby = slices.DeleteFunc(m.lobby, func(c caller) bool { return c.conn == conn })
 	m.mu.Unlock()

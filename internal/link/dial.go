@@ -67,17 +67,12 @@ func (m *Mesh) dial(rank int, purpose Purpose, overTCP bool) (net.Conn, error) {
 const welcome = 'w'
 
 func (m *Mesh) enter(g greeted) error {
-	defer m.closeWithMesh(g.conn)()
+	defer context.AfterFunc(m.ctx, func() { _ = g.conn.Close() })()
 	if _, err := g.conn.Write(g.proof); err != nil {
 		return err
 	}
 	_, err := io.ReadFull(g.conn, make([]byte, 1))
 	return err
-}
-
-// closeWithMesh ends a handshake that is still going on when the mesh closes.
-func (m *Mesh) closeWithMesh(conn net.Conn) (stop func() bool) {
-	return context.AfterFunc(m.ctx, func() { _ = conn.Close() })
 }
 
 // race tries a rank's addresses, and keeps the first that is proved to lead to that rank.

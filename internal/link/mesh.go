@@ -44,9 +44,9 @@ type Config struct {
 // Mesh is one rank's links. Its methods are safe for concurrent use.
 type Mesh struct {
 	Config
-	ctx    context.Context
-	cancel context.CancelFunc
-	tasks  sync.WaitGroup
+	ctx              context.Context // of this rank's own calls
+	cancel           context.CancelFunc
+	accepting, tasks sync.WaitGroup
 
 	mu      sync.Mutex
 	all     map[*link]struct{}    // two ranks that call each other at once keep both links
@@ -55,7 +55,7 @@ type Mesh struct {
 	proved  map[int]netip.Addr    // the address that led to a rank
 	lobby   []caller
 	closing bool
-	polite  bool // closing says goodbye
+	parting message // what each link is told as it ends, those that are made later too
 }
 
 // ErrClosed is returned once the mesh has closed.
@@ -74,7 +74,7 @@ func New(c Config) *Mesh {
 // Serve starts to answer on the listeners.
 func (m *Mesh) Serve() {
 	for _, listener := range m.Listeners {
-		m.tasks.Go(func() { m.accept(listener) })
+		m.accepting.Go(func() { m.accept(listener) })
 	}
 	if m.Timeout > 0 {
 		m.tasks.Go(m.beat)
@@ -180,7 +180,7 @@ func (m *Mesh) dialLink(rank int) error {
 func (m *Mesh) add(rank int, conn net.Conn) {
 	l := &link{mesh: m, rank: rank, conn: conn}
 	m.mu.Lock()
-	closing, polite := m.closing, m.polite
+	closing, parting := m.closing, m.parting
 	if !closing {
 		m.all[l] = struct{}{}
 		if m.byRank[rank] == nil {
@@ -190,7 +190,7 @@ func (m *Mesh) add(rank int, conn net.Conn) {
 	}
 	m.mu.Unlock()
 	if closing {
-		l.leave(polite)
+		l.leave(parting)
 	}
 }
 
@@ -227,49 +227,75 @@ func (m *Mesh) beat() {
 	}
 }
 
-func (l *link) leave(polite bool) {
-	if polite {
-		l.send(goodbye, 0, nil, -1)
+type message struct {
+	form    form // 0 for none
+	topic   Topic
+	payload []byte
+}
+
+func (l *link) leave(parting message) {
+	if parting.form != 0 {
+		l.send(parting.form, parting.topic, parting.payload, -1)
 	}
 	l.end(ErrClosed)
 }
 
-// handshakeGrace is how long a polite end waits for calls that are under way. The other end of
+// handshakeGrace is how long a goodbye waits for calls that are under way. The other end of
 // one may already count it as a link, and would take its silent end for a failure.
 const handshakeGrace = 2 * time.Second
 
 // SayGoodbye ends every link in a way that peers do not take for a failure.
-func (m *Mesh) SayGoodbye() { m.endLinks(true) }
-
-// GiveUp ends every link, and with that every call.
-func (m *Mesh) GiveUp() { m.endLinks(false) }
-
-func (m *Mesh) endLinks(polite bool) {
-	m.mu.Lock()
-	if m.closing {
-		m.mu.Unlock()
-		return
-	}
-	m.closing, m.polite = true, polite
-	dialing := slices.Collect(maps.Values(m.dialing))
-	m.mu.Unlock()
-	for _, l := range m.links() {
-		l.leave(polite)
-	}
-	if polite && len(dialing) > 0 {
+func (m *Mesh) SayGoodbye() {
+	dialing := m.endLinks(message{form: goodbye})
+	if len(dialing) > 0 {
 		defer time.AfterFunc(handshakeGrace, m.cancel).Stop()
-		for _, over := range dialing {
-			<-over
-		}
 	}
-	m.cancel()
-	for _, listener := range m.Listeners {
-		_ = listener.Close()
+	for _, over := range dialing {
+		<-over
 	}
 }
 
-// Close gives up what is left, and waits for the mesh's goroutines.
+// Announce sends a last notice on every link, and to whoever calls before Close.
+// Calls stay pending until GiveUp, so that the caller can first record why they end.
+func (m *Mesh) Announce(topic Topic, payload []byte) {
+	m.mu.Lock()
+	if !m.closing {
+		m.parting = message{notice, topic, payload}
+	}
+	m.mu.Unlock()
+	m.NotifyLinked(topic, payload)
+}
+
+// GiveUp ends every link, and with that every call.
+func (m *Mesh) GiveUp() {
+	m.endLinks(message{})
+	m.cancel()
+}
+
+func (m *Mesh) endLinks(parting message) (dialing []chan struct{}) {
+	m.mu.Lock()
+	if m.closing = true; m.parting.form == 0 {
+		m.parting = parting
+	}
+	parting, dialing = m.parting, slices.Collect(maps.Values(m.dialing))
+	m.mu.Unlock()
+	for _, l := range m.links() {
+		l.leave(parting)
+	}
+	return dialing
+}
+
+// Close gives up what is left, stops listening and waits for the mesh's goroutines.
 func (m *Mesh) Close() {
 	m.GiveUp()
+	for _, listener := range m.Listeners {
+		_ = listener.Close()
+	}
+	m.accepting.Wait()
+	m.mu.Lock()
+	for _, c := range m.lobby {
+		_ = c.conn.Close()
+	}
+	m.mu.Unlock()
 	m.tasks.Wait()
 }

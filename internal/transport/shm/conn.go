@@ -90,8 +90,13 @@ func (c *conn) Peek() ([]byte, error) {
 	}
 	position := c.mine.consumed.Load()
 	record, err := c.in.read(position)
-	if len(record) == 0 && err == nil && c.hungUp.Load() {
-		return nil, io.EOF
+	if len(record) == 0 && err == nil {
+		if c.hungUp.Load() {
+			return nil, io.EOF
+		}
+		if c.held.Load() {
+			c.held.Store(false)
+		}
 	}
 	c.unread, c.nextRead = record, position+recordSize(uint64(len(record)))
 	return record, err

@@ -1,0 +1,123 @@
+package engine
+
+import (
+	"bytes"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/transport"
+	"github.com/farside/farside/internal/wire"
+)
+
+// script is a connection that delivers given bytes in pieces of one size, and keeps what is sent.
+type script struct {
+	incoming, sent []byte
+	piece          int
+}
+
+func (s *script) Send(head, body []byte) (int, error) {
+	s.sent = append(append(s.sent, head...), body...)
+	return len(head) + len(body), nil
+}
+func (s *script) Peek() ([]byte, error)   { return s.incoming[:min(s.piece, len(s.incoming))], nil }
+func (s *script) Consume(n int)           { s.incoming = s.incoming[n:] }
+func (s *script) Watch(transport.Handler) {}
+func (s *script) Close()                  {}
+
+const (
+	fuzzKey   = 7
+	fuzzGuard = 64
+	fuzzSize  = 8192
+)
+
+// execute runs a stream of requests against one region, between guard bytes.
+func execute(t *testing.T, stream []byte, piece int) (memory, replies []byte, failed bool) {
+	memory = apply.Bytes(make([]uint64, (fuzzSize+2*fuzzGuard)/8))
+	region := &Region{key: fuzzKey, mem: memory[fuzzGuard:][:fuzzSize]}
+	region.size.Store(fuzzSize)
+	p := &Pool{guard: apply.Guard{Table: new(apply.Stripes), Holder: 1}}
+	p.regions = map[uint64]*Region{fuzzKey: region}
+	conn := &script{incoming: stream, piece: piece}
+	in := &inlet{pool: p, conn: conn}
+	for more := true; more && !failed; more = len(conn.incoming) > 0 || !in.out.empty() {
+		failed = in.serve() != nil
+	}
+	require.Equal(t, make([]byte, 2*fuzzGuard), slices.Concat(memory[:fuzzGuard], memory[fuzzGuard+fuzzSize:]))
+	require.LessOrEqual(t, cap(in.gathered)+cap(in.out.batch), 1<<20)
+	return memory, conn.sent, failed
+}
+
+func sampleRequests() (all [][]byte) {
+	const fetch = wire.Answer | wire.Fetch
+	sum, float := uint8(apply.Sum), uint8(apply.Float64)
+	data := bytes.Repeat([]byte{1, 2, 3, 4}, 8)
+	layout := wire.AppendRuns(nil, []apply.Run{{Offset: 64, Len: 8, Stride: -16, Count: 4}})
+	add := func(h wire.Header, payload ...[]byte) {
+		h.Key = fuzzKey
+		if h.Length == 0 {
+			h.Length = uint32(len(slices.Concat(payload...)))
+		}
+		all = append(all, append(h.Append(nil), slices.Concat(payload...)...))
+	}
+	add(wire.Header{Op: wire.Put, Offset: 3}, data)
+	add(wire.Header{Op: wire.Put, Flags: wire.Answer, Offset: fuzzSize - 8}, data)
+	add(wire.Header{Op: wire.Get, Flags: fetch, Length: 5000})
+	add(wire.Header{Op: wire.Atomic, Flags: fetch, Code: uint8(apply.AtomicCompareSwap), Type: 4}, data[:16])
+	add(wire.Header{Op: wire.Accumulate, Code: sum, Type: float, Offset: 5}, data)
+	add(wire.Header{Op: wire.Accumulate, Flags: fetch | wire.Strided, Code: sum, Type: float}, layout, data)
+	add(wire.Header{Op: wire.Get, Flags: fetch | wire.Strided}, layout)
+	add(wire.Header{Op: wire.CompareSwap, Flags: fetch}, data[:4])
+	add(wire.Header{Op: wire.Message}, data)
+	add(wire.Header{Op: wire.Call, Flags: fetch})
+	add(wire.Header{Op: wire.Flush, Flags: wire.Answer})
+	return all
+}
+
+// Whatever arrives, the executor stays inside the region and in bounded memory, and how the bytes
+// were cut up makes no difference.
+func FuzzRequests(f *testing.F) {
+	samples := sampleRequests()
+	for _, sample := range samples {
+		f.Add(sample, uint8(0))
+	}
+	f.Add(slices.Concat(samples...), uint8(6))
+	f.Fuzz(func(t *testing.T, stream []byte, piece uint8) {
+		memory, replies, failed := execute(t, stream, len(stream))
+		cutMemory, cutReplies, cutFailed := execute(t, stream, 1+int(piece))
+		require.Equal(t, failed, cutFailed)
+		require.Equal(t, memory, cutMemory)
+		require.True(t, failed || bytes.Equal(replies, cutReplies))
+	})
+}
+
+func TestSampleRequestsAreValid(t *testing.T) {
+	_, replies, failed := execute(t, slices.Concat(sampleRequests()...), 1)
+	require.False(t, failed)
+	require.Len(t, replies, 9*wire.ReplySize+5000+4+32+32+2)
+}
+
+func TestAnOversizedFrameIsDropped(t *testing.T) {
+	header := wire.Header{Op: wire.Message, Length: wire.MaxData + 1}
+	_, _, failed := execute(t, header.Append(nil), 24)
+	require.True(t, failed)
+}
+
+// Whatever a target answers, an origin writes only the buffers that it offered.
+func FuzzReplies(f *testing.F) {
+	done := wire.Reply{Status: wire.Done, Length: 8}.Append(nil)
+	f.Add(slices.Concat(done, done, wire.Reply{Status: wire.Refused}.Append(nil), wire.Reply{Status: wire.Denied}.Append(nil)), uint8(2))
+	f.Fuzz(func(t *testing.T, stream []byte, piece uint8) {
+		buffer := make([]byte, 16)
+		var result []byte
+		e := &endpoint{conn: &script{incoming: stream, piece: 1 + int(piece)}}
+		e.expect(expectation{dst: buffer[:8]})
+		e.expect(expectation{result: &result})
+		_ = e.receive()
+		require.Equal(t, make([]byte, 8), buffer[8:])
+		require.LessOrEqual(t, len(result), wire.MaxData)
+		require.LessOrEqual(t, e.answered.Load(), e.asked)
+	})
+}

@@ -1,0 +1,182 @@
+package link
+
+import (
+	"bytes"
+	"crypto/rand"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"net/netip"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/farside/farside/internal/config"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// echo answers a request with its payload, and records how links end.
+type echo struct{ ended chan error }
+
+func (echo) Notice(int, Topic, []byte) {}
+func (echo) Request(_ int, _ Topic, payload []byte) (Reply, error) {
+	return Reply{Payload: payload, FD: -1}, nil
+}
+func (echo) Socket(_ int, _ Purpose, fd int) { closeFD(fd) }
+func (e echo) Ended(_ int, cause error)      { e.ended <- cause }
+func (e echo) Failed(err error)              { e.ended <- err }
+
+type testJob struct {
+	secret    Secret
+	addresses []Address
+	listeners []net.Listener
+}
+
+func newTestJob(t *testing.T) *testJob {
+	j := new(testJob)
+	_, _ = rand.Read(j.secret[:])
+	for range 2 {
+		listener, port, err := ListenTCP([]netip.Addr{Loopback}, config.PortRange{})
+		require.NoError(t, err)
+		t.Cleanup(func() { _ = listener.Close() })
+		j.listeners = append(j.listeners, listener)
+		j.addresses = append(j.addresses, Address{Port: port, IPs: []netip.Addr{Loopback}})
+	}
+	return j
+}
+
+func (j *testJob) start(t *testing.T, rank int, timeout time.Duration) (*Mesh, echo) {
+	handler := echo{make(chan error, 16)}
+	m := New(Config{
+		Rank: rank, Size: 2, Secret: j.secret, Timeout: timeout, Listeners: j.listeners[rank : rank+1],
+		Address: func(rank int) Address { return j.addresses[rank] }, Handler: handler, Log: slog.New(slog.DiscardHandler),
+	})
+	m.Serve()
+	t.Cleanup(m.Close)
+	return m, handler
+}
+
+func (j *testJob) dial(t *testing.T, rank int) net.Conn {
+	conn, err := net.Dial("tcp", j.listeners[rank].Addr().String())
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = conn.Close() })
+	return conn
+}
+
+func TestStrangersAreDroppedWhileTheJobGoesOn(t *testing.T) {
+	j := newTestJob(t)
+	a, _ := j.start(t, 0, time.Minute)
+	b, heard := j.start(t, 1, time.Minute)
+
+	babbler := j.dial(t, 1)
+	_, _ = babbler.Write(bytes.Repeat([]byte{0xff}, 4096))
+	n, _ := io.Copy(io.Discard, babbler)
+	assert.Zero(t, n)
+
+	_, err := new(Secret).greet(j.dial(t, 1), forLink, 0, 1)
+	assert.ErrorIs(t, err, errStranger)
+
+	guesser := j.dial(t, 1)
+	_, _ = new(Secret).greet(guesser, forLink, 0, 1)
+	_, _ = guesser.Write(make([]byte, 32))
+	n, _ = io.Copy(io.Discard, guesser)
+	assert.Zero(t, n, "a wrong proof was welcomed")
+
+	for range 2 * lobbySize {
+		_, _ = j.dial(t, 1).Write([]byte(magic)) // and then nothing
+	}
+	reply, err := a.Call(1, 1, []byte("still here"))
+	require.NoError(t, err)
+	assert.Equal(t, "still here", string(reply.Payload))
+	b.mu.Lock()
+	assert.LessOrEqual(t, len(b.lobby), lobbySize)
+	b.mu.Unlock()
+	assert.Empty(t, heard.ended)
+}
+
+type tap struct {
+	io.ReadWriter
+	seen bytes.Buffer
+}
+
+func (t *tap) Write(b []byte) (int, error) { return io.MultiWriter(&t.seen, t.ReadWriter).Write(b) }
+func (t *tap) Read(b []byte) (int, error)  { return io.TeeReader(t.ReadWriter, &t.seen).Read(b) }
+
+func TestAProofRevealsNoSecretAndCannotBeReplayed(t *testing.T) {
+	j := newTestJob(t)
+	j.start(t, 1, 0)
+	first := &tap{ReadWriter: j.dial(t, 1)}
+	proof, err := j.secret.greet(first, forLink, 0, 1)
+	require.NoError(t, err)
+	assert.NotContains(t, first.seen.String()+string(proof), string(j.secret[:8]))
+
+	replay := j.dial(t, 1)
+	_, _ = replay.Write(append(first.seen.Bytes()[:greetingSize], proof...))
+	answer, _ := io.ReadAll(replay)
+	assert.Len(t, answer, nonceSize+len(proof), "the challenge, and no welcome")
+}
+
+func TestOnlyTheAddressThatIsProvedIsUsed(t *testing.T) {
+	j, other := newTestJob(t), newTestJob(t)
+	// Another job answers on the same port of the first address, as behind a container bridge.
+	decoy, port := netip.MustParseAddr("127.0.0.2"), int(j.addresses[1].Port)
+	listener, _, err := ListenTCP([]netip.Addr{decoy}, config.PortRange{Low: port, High: port})
+	require.NoError(t, err)
+	other.listeners[1] = listener
+	other.start(t, 1, 0)
+	j.addresses[1].IPs = []netip.Addr{decoy, Loopback}
+	a, _ := j.start(t, 0, time.Minute)
+	j.start(t, 1, time.Minute)
+	require.NoError(t, a.Ping(1))
+	assert.Equal(t, Loopback, a.proved[1])
+}
+
+func TestBothRanksMayCallAtOnce(t *testing.T) {
+	j := newTestJob(t)
+	a, _ := j.start(t, 0, time.Minute)
+	b, heard := j.start(t, 1, time.Minute)
+	other := make(chan error)
+	go func() { other <- b.Ping(0) }()
+	require.NoError(t, errors.Join(a.Ping(1), <-other))
+	a.SayGoodbye()
+	assert.ErrorIs(t, <-heard.ended, ErrDeparted)
+}
+
+func TestSilenceAndSuddenEndsAreNamed(t *testing.T) {
+	j := newTestJob(t)
+	_, heard := j.start(t, 1, 100*time.Millisecond)
+	enter := func() net.Conn {
+		conn := j.dial(t, 1)
+		proof, err := j.secret.greet(conn, forLink, 0, 1)
+		require.NoError(t, err)
+		_, err = conn.Write(proof)
+		require.NoError(t, err)
+		return conn
+	}
+	enter()
+	assert.ErrorContains(t, <-heard.ended, "silent for 100ms")
+
+	j = newTestJob(t)
+	a, _ := j.start(t, 0, 0)
+	_, heard = j.start(t, 1, 0)
+	require.NoError(t, a.Ping(1))
+	a.GiveUp()
+	assert.ErrorContains(t, <-heard.ended, "exited without closing")
+}
+
+func FuzzLink(f *testing.F) {
+	f.Add([]byte{byte(request), 1, 2, 0, 'h', 'i', byte(heartbeat), 0, 0, 0, byte(reply), 0, 0, 0})
+	f.Fuzz(func(t *testing.T, stream []byte) {
+		handler := echo{make(chan error, 1)}
+		near, far := net.Pipe()
+		go func() { _, _ = io.Copy(io.Discard, far) }()
+		go func() { _, _ = far.Write(stream); _ = far.Close() }()
+		(&link{mesh: New(Config{Handler: handler}), conn: near}).serve()
+		require.Error(t, <-handler.ended)
+	})
+}
