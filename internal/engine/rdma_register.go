@@ -43,10 +43,10 @@ func (p *Pool) startRDMA() error {
 	if err != nil {
 		return err
 	}
-	s := &rdmaState{registrar: d.Poller.(transport.Registrar), loopback: p.newWorker()}
+	s := &rdmaState{registrar: d.Poller.(transport.Registrar)}
+	s.loopback = &worker{pool: p, path: transport.Verbs, pages: make([]atomic.Pointer[endpointPage], len(p.workers.common.pages))}
 	s.atomics = !slices.ContainsFunc(p.netCards, func(c netCard) bool { return !c.atomics })
 	s.allWords = s.atomics && p.terms.nicAtomics
-	s.loopback.path = transport.Verbs
 	p.rdma = s
 	p.Offer(keyService, p.serveExtents)
 	return nil

@@ -93,7 +93,7 @@ func TestPutsAndGetsCompleteWhileTheTargetIsStopped(t *testing.T) {
 				require.Equal(r, want, got)
 			}
 		})
-		require.LessOrEqual(r, r.pool.Workers(), 2, "one goroutine borrowed a worker") // the common one, and loopback
+		require.Equal(r, 1, r.pool.Workers(), "a lone goroutine borrowed a worker")
 		for _, p := range places {
 			if r.me == 1 {
 				r.same(noise(n, 2), p.mem)
