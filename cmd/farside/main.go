@@ -15,7 +15,11 @@ func commands() []*cobra.Command {
 	return []*cobra.Command{
 		newRunCommand(),
 		newStatusCommand(),
+		newInfoCommand(),
+		newBenchCommand(),
 		newTraceCommand(),
+		newCCCommand(),
+		newInstallCommand(),
 		newVersionCommand(),
 		newHelperCommand(),
 	}

@@ -72,16 +72,22 @@ func digest(parts ...[]byte) uint64 {
 	return h.Sum64()
 }
 
+// Offered returns the transports that the settings allow, and whether they allow the direct path.
+func Offered(s *config.Settings) (allowed transport.Set, direct bool) {
+	allowed = transport.Named(config.Transports.Get(s))
+	if allowed.Has(transport.Shm) && !config.ShmCMA.Get(s) {
+		allowed = allowed.Without(transport.CMA)
+	}
+	return allowed, allowed.Has(transport.Shm) && config.ShmDirect.Get(s)
+}
+
 func newCard(s *config.Settings) card {
 	machine, pretended := sys.MachineID(), config.Host.Get(s)
 	var affinity unix.CPUSet
 	_ = unix.SchedGetaffinity(0, &affinity)
 	c := card{
 		version: wire.Version,
-		terms: terms{
-			transports: transport.Named(config.Transports.Get(s)),
-			policy:     config.PeerFailure.Get(s),
-		},
+		terms:   terms{policy: config.PeerFailure.Get(s)},
 		pid:     uint32(os.Getpid()),
 		cpus:    uint32(sys.CPUs()),
 		machine: digest(machine[:]),
@@ -89,12 +95,7 @@ func newCard(s *config.Settings) card {
 		cpuSet:  digest([]byte(sys.BootID()), apply.BytesOf(&affinity)),
 		process: processID(),
 	}
-	if c.terms.transports.Has(transport.Shm) {
-		c.terms.direct = config.ShmDirect.Get(s)
-		if !config.ShmCMA.Get(s) {
-			c.terms.transports = c.terms.transports.Without(transport.CMA)
-		}
-	}
+	c.terms.transports, c.terms.direct = Offered(s)
 	if c.terms.transports.Has(transport.Verbs) {
 		c.terms.nicAtomics = config.VerbsAtomics.Get(s)
 	}

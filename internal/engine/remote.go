@@ -136,3 +136,9 @@ func (p *Pool) stalled(holder uint32) (steal bool, err error) {
 	p.yield(true)
 	return false, p.Err()
 }
+
+// Own returns n bytes at offset of a region of this rank's.
+func (r *Remote) Own(offset, n int64) ([]byte, error) {
+	at, err := r.resolve(offset, n)
+	return at.mem, err
+}

@@ -1,0 +1,104 @@
+package atomics_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/farside/farside/atomics"
+	"github.com/farside/farside/internal/testing/paths"
+	"github.com/farside/farside/launcher/launchtest"
+	"github.com/farside/farside/wpool"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		log.Panic(err)
+	}
+	return v
+}
+
+func share(t testing.TB, g launchtest.Group) (*wpool.Pool, *wpool.Worker, []*wpool.Remote) {
+	p := must(wpool.Open(wpool.WithGroup(g)))
+	t.Cleanup(func() { assert.NoError(t, p.Close()) })
+	key, keys := must(p.Expose(must(p.Alloc(64)))).Key(), make([]byte, p.Size()*wpool.KeySize)
+	require.NoError(t, p.Allgather(keys, key[:]))
+	var remotes []*wpool.Remote
+	for rank := range p.Size() {
+		remotes = append(remotes, must(p.Remote(wpool.Key(keys[rank*wpool.KeySize:]))))
+	}
+	return p, must(p.NewWorker()), remotes
+}
+
+func TestEachOperationTouchesExactlyItsWord(t *testing.T) {
+	paths.Each(t, 2, func(t testing.TB, g launchtest.Group) {
+		p, w, remotes := share(t, g)
+		r := remotes[1-p.Rank()]
+		require.NoError(t, atomics.Update(w, r, 4, atomics.Set, int32(-2)))
+		require.NoError(t, atomics.Signal(w, r, 4, atomics.Add, int32(9)))
+		assert.EqualValues(t, 7, must(atomics.FetchUpdate(w, r, 4, atomics.And, int32(6))))
+		assert.EqualValues(t, 6, must(atomics.FetchUpdate(w, r, 4, atomics.Or, int32(8))))
+		assert.EqualValues(t, 14, must(atomics.FetchUpdate(w, r, 4, atomics.Xor, int32(-1))))
+		assert.EqualValues(t, -15, must(atomics.CompareSwap(w, r, 4, int32(0), 1)))
+		assert.EqualValues(t, -15, must(atomics.CompareSwap(w, r, 4, int32(-15), 3)))
+		assert.EqualValues(t, 3<<32, must(atomics.Load[uint64](w, r, 0)))
+		assert.Zero(t, must(atomics.Load[uint64](w, r, 8)))
+
+		assert.ErrorIs(t, atomics.Update(w, r, 4, atomics.Add, int64(1)), wpool.ErrAlign)
+		assert.ErrorIs(t, atomics.Update(w, r, 64, atomics.Add, int64(1)), wpool.ErrRange)
+		assert.Error(t, atomics.Update(w, r, 0, atomics.Op{}, int64(1)))
+	})
+}
+
+func TestAMutexExcludesRanksAndGoroutines(t *testing.T) {
+	const ranks, goroutines, rounds = 3, 2, 20
+	paths.Each(t, ranks, func(t testing.TB, g launchtest.Group) {
+		p, w, remotes := share(t, g)
+		mutex := must(atomics.NewMutex(w, remotes, 8))
+		assert.ErrorIs(t, mutex.Unlock(), atomics.ErrNotHeld)
+		var all sync.WaitGroup
+		for range goroutines {
+			all.Go(func() {
+				for range rounds {
+					var count [1]byte
+					assert.NoError(t, mutex.Lock(t.Context()))
+					assert.NoError(t, w.Get(count[:], remotes[1], 0))
+					assert.NoError(t, w.Put(remotes[1], 0, []byte{count[0] + 1}))
+					assert.NoError(t, mutex.Unlock())
+				}
+			})
+		}
+		all.Wait()
+		require.NoError(t, p.Barrier())
+		assert.EqualValues(t, ranks*goroutines*rounds, must(atomics.Load[uint32](w, remotes[1], 0)))
+		_, err := atomics.NewMutex(w, remotes, 60)
+		assert.ErrorIs(t, err, wpool.ErrRange)
+	})
+}
+
+func Example() {
+	pool := must(wpool.Open())
+	defer pool.Close()
+	worker := must(pool.NewWorker())
+	remote := must(pool.Remote(must(pool.Expose(must(pool.Alloc(16)))).Key()))
+
+	mutex := must(atomics.NewMutex(worker, []*wpool.Remote{remote}, 0))
+	if err := mutex.Lock(context.Background()); err != nil {
+		log.Panic(err)
+	}
+	fmt.Println(atomics.FetchUpdate(worker, remote, 8, atomics.Add, int64(5)))
+	fmt.Println(atomics.Load[int64](worker, remote, 8))
+	fmt.Println(mutex.Unlock())
+	// Output:
+	// 0 <nil>
+	// 5 <nil>
+	// <nil>
+}
