@@ -1,0 +1,19 @@
+// Capi is libfarside.so, the OpenSHMEM 1.6 interface for C and C++. The farside command builds it: see farside cc.
+//
+// The public routines are written in C. They check their arguments and run the direct path themselves, and call the
+// farside_go_ functions here, which are a thin layer over package shmem, for everything else.
+package main
+
+// #cgo CFLAGS: -std=gnu11 -O2 -g0 -Wall -fno-stack-protector -fno-strict-aliasing -I${SRCDIR}/include
+import "C"
+
+import "embed"
+
+//go:generate go run ../internal/cgen
+
+// Embedding the headers is what makes the build cache notice a change in them.
+//
+//go:embed include generated
+var _ embed.FS
+
+func main() {}

@@ -1,0 +1,145 @@
+package main
+
+// #include <stdlib.h>
+// #include "shared.h"
+import "C"
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/farside/farside/internal/engine"
+)
+
+// longest is more bytes than any address space has.
+const longest = 1 << 56
+
+var errNull = errors.New("a buffer is a null pointer")
+
+// sliceAt views n elements of the program's memory.
+func sliceAt[T any](p C.const_pointer, n C.size_t) []T {
+	var element T
+	switch {
+	case n == 0:
+		return nil
+	case p == nil:
+		panic(errNull)
+	case uintptr(n) > longest/unsafe.Sizeof(element):
+		panic(fmt.Errorf("the length is negative or too large: %d", int64(n)))
+	}
+	return unsafe.Slice((*T)(p), n)
+}
+
+func bytesAt(p C.const_pointer, n C.size_t) []byte { return sliceAt[byte](p, n) }
+
+func valueAt[T any](p C.const_pointer) *T { return &sliceAt[T](p, 1)[0] }
+
+func pointerTo[T any](s []T) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(s)) }
+
+// calloc returns n zeroed elements that C may keep.
+func calloc[T any](n int) []T {
+	var element T
+	p := C.calloc(C.size_t(n), C.size_t(unsafe.Sizeof(element)))
+	if p == nil {
+		panic(engine.ErrNoMemory)
+	}
+	return unsafe.Slice((*T)(p), n)
+}
+
+func free[T any](p *T) { C.free(unsafe.Pointer(p)) }
+
+// room returns how many bytes may follow p, for a destination whose length C does not give.
+func (j *job) room(p C.const_pointer) C.size_t {
+	switch s, offset := j.locate(p); {
+	case p == nil:
+		return 0
+	case s == nil:
+		return longest
+	default:
+		return C.size_t(s.Size() - offset)
+	}
+}
+
+// locate returns nil for an address that is not symmetric.
+func (j *job) locate(p C.const_pointer) (s *engine.Symmetric, offset int64) {
+	for _, s := range j.segments {
+		if offset := uint64(uintptr(p)) - s.Base(); offset < uint64(s.Size()) {
+			return s, int64(offset)
+		}
+	}
+	return nil, 0
+}
+
+func adoptGlobals(pool *engine.Pool) (*engine.Symmetric, error) {
+	span := &C.farside_job.segment[C.GLOBALS]
+	fd, err := C.farside_share_globals(span)
+	if fd < 0 {
+		return nil, err
+	}
+	return pool.Adopt(int(fd), bytesAt(C.const_pointer(span.base), span.size))
+}
+
+// publish tells C about the job, which opens its direct path.
+func (j *job) publish() {
+	c, pool := &C.farside_job, j.pool
+	c.peers = &calloc[C.struct_peer](pool.Size())[0]
+	c.segment[C.HEAP].base = (*C.char)(pointerTo(pool.Heap().Bytes()))
+	c.my_pe, c.n_pes = C.int(pool.Rank()), C.int(pool.Size())
+	c.crowded = C.bool(pool.Crowded())
+	c.served = C.bool(pool.Recorder() != nil || slices.ContainsFunc(pool.Ranks(), func(rank int) bool { return rank != pool.Rank() && !pool.Direct(rank) }))
+	j.publishHeap()
+	c.ctx = C.struct_farside_ctx{npes: C.uint(pool.Size()), team: C.WORLD_TEAM}
+}
+
+// publishHeap follows every allocation. Other threads may be communicating.
+func (j *job) publishHeap() {
+	if j.pool.AnyNICAtomics() {
+		atomic.StoreUint32((*uint32)(&C.farside_job.nic_atomics), 1)
+	}
+	atomic.StoreUint64((*uint64)(&C.farside_job.segment[C.HEAP].size), uint64(j.pool.Heap().Size()))
+}
+
+// withdraw sends every later call to the slow path, which refuses it.
+func (j *job) withdraw() {
+	c := &C.farside_job
+	free(c.peers)
+	*c = C.struct_job{my_pe: c.my_pe, n_pes: c.n_pes}
+}
+
+//export farside_go_map
+func farside_go_map(routine C.routine_name, rank C.int) {
+	defer enter(routine).leave()
+	j := running()
+	peer := &unsafe.Slice(C.farside_job.peers, j.pool.Size())[rank]
+	defer atomic.StoreUint32((*uint32)(&peer.asked), 1)
+	if !j.pool.Direct(int(rank)) {
+		return
+	}
+	heap := &j.segments[C.HEAP].Remotes()[rank]
+	_, err := heap.Map(0, 0)
+	must(err)
+	mapped := heap.Mapped()
+	if mapped == nil { // the job is being traced
+		return
+	}
+	store(&peer.watched, mapped.WatchedWord())
+	store(&peer.base[C.HEAP], heap.At(mapped, 0))
+	// A PE that runs another executable may have fewer variables. Go then checks each access.
+	globals := j.segments[C.GLOBALS]
+	if mem, err := globals.Remotes()[rank].Map(0, globals.Size()); err == nil {
+		store(&peer.base[C.GLOBALS], pointerTo(mem))
+	}
+}
+
+func store[T any](field **T, p unsafe.Pointer) {
+	atomic.StorePointer((*unsafe.Pointer)(unsafe.Pointer(field)), p)
+}
+
+//export farside_go_wake
+func farside_go_wake(rank C.int, addr C.const_pointer, n C.size_t) {
+	s, offset := running().locate(addr)
+	s.Remotes()[rank].Wake(offset, int64(n))
+}
