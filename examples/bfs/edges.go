@@ -1,0 +1,90 @@
+package main
+
+import (
+	"bufio"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"strconv"
+	"strings"
+)
+
+const maxLine = 1 << 20
+
+// readEdges reads a file with two vertex numbers on each line, apart from blank lines and comments.
+func readEdges(path string, add func(from, to int64)) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	var text io.Reader = file
+	if strings.HasSuffix(path, ".gz") {
+		if text, err = gzip.NewReader(file); err != nil {
+			return fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	lines := bufio.NewScanner(text)
+	lines.Buffer(make([]byte, 64<<10), maxLine)
+	number, edges := 1, 0
+	for ; lines.Scan(); number++ {
+		line, _, _ := strings.Cut(strings.TrimPrefix(lines.Text(), "\ufeff"), "#")
+		fields := strings.Fields(line)
+		if len(fields) == 0 {
+			continue
+		}
+		from, to, ok := parseEdge(fields)
+		if !ok && lines.Err() == nil {
+			return fmt.Errorf("%s: line %d: want two vertex numbers from 0 to 2^63-1, with tabs or spaces between them, not %.60q", path, number, line)
+		} else if !ok {
+			break // the line was cut short by the error
+		}
+		add(from, to)
+		edges++
+	}
+	switch err := lines.Err(); {
+	case errors.Is(err, bufio.ErrTooLong):
+		return fmt.Errorf("%s: line %d: longer than %d bytes", path, number, maxLine)
+	case err != nil:
+		return fmt.Errorf("%s: line %d: %w", path, number, err)
+	case edges == 0:
+		return fmt.Errorf("%s: no line holds an edge (lines end with LF or CRLF)", path)
+	}
+	return nil
+}
+
+func parseEdge(fields []string) (from, to int64, ok bool) {
+	if len(fields) != 2 {
+		return 0, 0, false
+	}
+	a, errA := strconv.ParseUint(fields[0], 10, 63)
+	b, errB := strconv.ParseUint(fields[1], 10, 63)
+	return int64(a), int64(b), errA == nil && errB == nil
+}
+
+// generateEdges makes one PE's share of an R-MAT graph, whose degrees are as uneven as a real
+// network's. The graph is the same for any number of PEs.
+func generateEdges(scale, me, pes int, add func(from, to int64)) {
+	const edgesPerVertex = 16
+	var random rand.PCG
+	for i := me; i < edgesPerVertex<<scale; i += pes {
+		random.Seed(uint64(i), uint64(i))
+		var from, to int64
+		for range scale {
+			from, to = 2*from, 2*to
+			switch quarter := random.Uint64() % 100; {
+			case quarter < 57:
+			case quarter < 76:
+				to++
+			case quarter < 95:
+				from++
+			default:
+				from, to = from+1, to+1
+			}
+		}
+		add(from, to)
+	}
+}

@@ -1,0 +1,204 @@
+package convey
+
+import (
+	"sync"
+	stdatomic "sync/atomic"
+
+	"go.uber.org/atomic"
+
+	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/engine"
+	"github.com/farside/farside/internal/fifo"
+)
+
+const (
+	// ringSlots is how many frames a link holds, and so how many credits its sender has.
+	ringSlots = 4
+	wordSize  = 8
+	cacheLine = 64
+)
+
+// Every PE exposes control words, and then a ring for each inlet. Each word has one writer,
+// a neighbour, which sets it with a signal. These methods give the words' indices.
+
+// arrivedWord counts the frames that have been put into an inlet's ring.
+func (s shape) arrivedWord(inlet int) int { return inlet }
+
+// creditedWord counts an outlet's frames that its receiver has finished with.
+func (s shape) creditedWord(outlet int) int { return s.maxInlets() + outlet }
+
+// reportWord and verdictWord belong to the waves.
+func (s shape) reportWord(child int) int { return s.maxInlets() + s.maxOutlets() + (child-1)%treeArity }
+func (s shape) verdictWord() int         { return s.maxInlets() + s.maxOutlets() + treeArity }
+
+func (s shape) controlSize() int { return (s.verdictWord() + 1) * wordSize }
+
+// slotOffset is the place of an inlet's nth frame.
+func (s shape) slotOffset(inlet int, nth uint64) int {
+	rings := (s.controlSize() + cacheLine - 1) &^ (cacheLine - 1)
+	return rings + (inlet*ringSlots+int(nth%ringSlots))*s.frameSize
+}
+
+func (s shape) memorySize() int { return s.slotOffset(s.maxInlets(), 0) }
+
+// A network is one PE's links. Its counters run on from one exchange to the next.
+type network struct {
+	shape
+	me      int
+	handle  *engine.Handle
+	mem     []byte
+	words   []uint64
+	remotes map[int]*engine.Remote // the neighbours' mem, by PE
+	stock   stock
+
+	outlets   []outlet
+	inlets    []inlet
+	columnLen int          // how many of each belong to the last hop
+	queued    atomic.Int64 // frames that wait for credit, in all outlets
+}
+
+// An outlet is the sending end of a link. Any goroutine may post to it.
+type outlet struct {
+	link
+	mu      sync.Mutex
+	queue   fifo.Queue[[]byte]
+	posted  atomic.Uint64 // frames queued or shipped
+	shipped atomic.Uint64
+}
+
+func (o *outlet) backedUp() bool { return o.shipped.Load() != o.posted.Load() }
+
+// An inlet is the receiving end of a link. It belongs to the goroutine that called Exchange.
+type inlet struct {
+	link
+	consumed uint64
+}
+
+func newNetwork(pool *engine.Pool, s shape, me int, mem []byte, cards []card) *network {
+	out, in := s.links(me)
+	n := &network{
+		shape: s, me: me, handle: pool.NewHandle(), mem: mem,
+		words:   apply.Slice[uint64](mem[:s.controlSize()]),
+		remotes: map[int]*engine.Remote{},
+		stock:   stock{s.frameSize, make(chan []byte, 2*len(out)+ringSlots)},
+		outlets: make([]outlet, len(out)), inlets: make([]inlet, len(in)), columnLen: len(out) - s.firstHops(),
+	}
+	neighbours := append(childrenOf(me, s.pes), parentOf(me))
+	for i, l := range out {
+		n.outlets[i].link, neighbours = l, append(neighbours, l.to)
+	}
+	for i, l := range in {
+		n.inlets[i].link, neighbours = l, append(neighbours, l.from)
+	}
+	for _, pe := range neighbours {
+		n.remotes[pe] = new(engine.Remote)
+		n.remotes[pe].Init(pool, cards[pe].rank, cards[pe].region)
+	}
+	return n
+}
+
+// lanesTo makes a lane for each outlet.
+func (n *network) lanesTo(outlets []outlet) []lane {
+	lanes := make([]lane, len(outlets))
+	for i := range lanes {
+		lanes[i] = lane{outlet: &outlets[i], stock: &n.stock}
+	}
+	return lanes
+}
+
+func (n *network) load(word int) uint64 { return stdatomic.LoadUint64(&n.words[word]) }
+
+// signal sets a neighbour's word, after all that was put there before.
+func (n *network) signal(pe, word int, value uint64) error {
+	return n.handle.Signal(n.remotes[pe], int64(word*wordSize), engine.Atomic{Op: apply.AtomicSwap, Width: wordSize, Operand: value})
+}
+
+// news is a number that changes whenever a neighbour signals, since the words count upwards.
+func (n *network) news() (sum uint64) {
+	for word := range n.words {
+		sum += n.load(word)
+	}
+	return sum
+}
+
+// post queues a lane's full frames with no other's between them, which keeps a long message in
+// one piece. They have all left once the outlet has shipped as many as the result.
+func (n *network) post(l *lane, exchange uint32) (ticket uint64) {
+	o := l.outlet
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, frame := range l.full {
+		putHeader(frame, exchange, len(frame)-headerSize)
+		o.queue.Push(frame)
+	}
+	n.queued.Add(int64(len(l.full)))
+	ticket = o.posted.Add(uint64(len(l.full)))
+	clear(l.full)
+	l.full = l.full[:0]
+	return ticket
+}
+
+// ship sends every queued frame that has a credit.
+func (n *network) ship() error {
+	for i := 0; i < len(n.outlets) && n.queued.Load() != 0; i++ {
+		if o := &n.outlets[i]; o.backedUp() {
+			if err := n.shipFrom(o); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (n *network) shipFrom(o *outlet) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	first := o.shipped.Load()
+	next, limit := first, min(o.posted.Load(), n.load(n.creditedWord(o.outlet))+ringSlots)
+	for ; next < limit; next++ {
+		frame := *o.queue.At(0)
+		if err := n.handle.Put(n.remotes[o.to], int64(n.slotOffset(o.inlet, next)), frame); err != nil {
+			return err
+		}
+		n.stock.give(o.queue.Pop())
+		n.queued.Dec()
+		o.shipped.Inc()
+	}
+	if next == first {
+		return nil
+	}
+	return n.signal(o.to, n.arrivedWord(o.inlet), next)
+}
+
+// settled reports whether every frame that was posted has been credited.
+func (n *network) settled() bool {
+	for i := range n.outlets {
+		if o := &n.outlets[i]; n.load(n.creditedWord(o.outlet)) != o.posted.Load() {
+			return false
+		}
+	}
+	return true
+}
+
+// dropQueued forgets the frames of a failed exchange that have not left.
+func (n *network) dropQueued() {
+	for i := range n.outlets {
+		o := &n.outlets[i]
+		o.queue = fifo.Queue[[]byte]{}
+		o.posted.Store(o.shipped.Load())
+	}
+	n.queued.Store(0)
+}
+
+// posted returns how many frames have ever been posted.
+func (n *network) posted() (frames uint64) {
+	for i := range n.outlets {
+		frames += n.outlets[i].posted.Load()
+	}
+	return frames
+}
+
+// hasCredit reports whether one more frame could leave at once.
+func (n *network) hasCredit(o *outlet) bool {
+	return o.posted.Load() < n.load(n.creditedWord(o.outlet))+ringSlots
+}

@@ -1,0 +1,119 @@
+package convey
+
+// advance sends what has credit and consumes what has arrived, and says whether anything had.
+// Only the calling goroutine runs it, and never from the handler.
+func (x *exchange) advance() (worked bool) {
+	x.shipQueued()
+	for i := range x.inlets {
+		in := &x.inlets[i]
+		before := in.consumed
+		for arrived := x.load(x.arrivedWord(in.inlet)); in.consumed != arrived && x.consume(in); {
+			in.consumed++
+		}
+		if in.consumed != before {
+			worked = true
+			x.check(x.signal(in.from, x.creditedWord(in.outlet), in.consumed))
+			x.shipQueued()
+		}
+	}
+	return worked
+}
+
+func (x *exchange) shipQueued() {
+	if !x.stopped.Load() {
+		x.check(x.ship())
+	}
+}
+
+// consume handles or forwards an inlet's next frame, unless that has to wait.
+func (x *exchange) consume(in *inlet) bool {
+	if x.stopped.Load() {
+		return false
+	}
+	number, records, _, ok := cut(x.mem[x.slotOffset(in.inlet, in.consumed):][:x.frameSize])
+	firstHop := in.inlet >= x.rows
+	switch age := int32(uint32(x.number) - number); {
+	case !ok:
+		x.check(errDamaged)
+	case age > 0: // left by an exchange that failed
+	case age < 0: // its sender has heard that this exchange is over
+		return false
+	case firstHop && x.columnBackedUp():
+		return false
+	default:
+		x.check(x.unpack(in, records, firstHop))
+	}
+	return true
+}
+
+// columnBackedUp is what pushes back on first hops. It cannot deadlock: a last hop always drains,
+// since handlers do not wait.
+func (x *exchange) columnBackedUp() bool {
+	for i := range x.forwarded {
+		if x.forwarded[i].outlet.backedUp() {
+			return true
+		}
+	}
+	return false
+}
+
+func (x *exchange) unpack(in *inlet, records []byte, firstHop bool) error {
+	unit := max(x.itemSize, 1)
+	for len(records) > 0 && !x.stopped.Load() {
+		pe, payload, rest, ok := cut(records)
+		if !ok || int(pe) >= x.pes || len(payload) == 0 || len(payload) != unit && len(payload)%unit != 0 {
+			return errDamaged
+		}
+		records = rest
+		if !firstHop {
+			if err := x.deliver(int(pe), payload); err != nil {
+				return err
+			}
+			continue
+		}
+		row := int(pe / uint32(x.cols))
+		if row >= len(x.forwarded) {
+			return errDamaged
+		}
+		l := &x.forwarded[row]
+		if l.write(in.from, payload, unit); len(l.full) > 0 {
+			x.post(l, uint32(x.number))
+		}
+	}
+	return nil
+}
+
+// flushIdle posts the calling goroutine's unfinished frames when it has nothing else to do, and says
+// whether there were any. Those that could not leave now stay open, and go on filling.
+func (x *exchange) flushIdle() (posted bool) {
+	if x.stopped.Load() {
+		return false
+	}
+	for i := range x.main.lanes {
+		if l := &x.main.lanes[i]; l.frame != nil && x.hasCredit(l.outlet) {
+			x.main.seal(i)
+			x.post(l, uint32(x.number))
+			posted = true
+		}
+	}
+	for i := range x.forwarded {
+		if l := &x.forwarded[i]; l.frame != nil && x.hasCredit(l.outlet) {
+			l.seal()
+			x.post(l, uint32(x.number))
+			posted = true
+		}
+	}
+	return posted
+}
+
+// drained reports whether the calling goroutine holds no message.
+func (x *exchange) drained() bool {
+	for _, lanes := range [][]lane{x.main.lanes, x.forwarded} {
+		for i := range lanes {
+			if lanes[i].frame != nil {
+				return false
+			}
+		}
+	}
+	return true
+}
