@@ -70,7 +70,7 @@ func (f *foreign) leave() error {
 
 // abort cannot leave a grace, because this process may exit at any moment and srun would then let the others run on.
 func (f *foreign) abort(status int, cause string) {
-	if f.finalized.Load() {
+	if f.rejoined() {
 		f.again.abort(status, cause)
 		return
 	}
@@ -93,10 +93,18 @@ func (f *foreign) kill(status int) {
 
 // lost gives the launcher the grace in which to see the death for itself, and to report its status.
 func (f *foreign) lost(rank int, cause string) {
-	if f.finalized.Load() {
+	if f.rejoined() {
 		f.again.lost(rank, cause)
 	}
 }
+
+func (f *foreign) heard(status int, cause string) {
+	if f.rejoined() {
+		f.again.heard(status, cause)
+	}
+}
+
+func (f *foreign) rejoined() bool { return f.again.current.Load() != nil }
 
 func (f *foreign) die(status int, cause error) {
 	complain(f.again.plan.Rank, status, cause.Error())

@@ -51,7 +51,7 @@ type hubListener struct {
 func (l hubListener) JobFailed(status int, cause error) {
 	switch {
 	case l.hub != nil:
-		l.hub.Flush() // this process may exit as soon as it knows
+		l.awaitHub() // this process may exit as soon as it knows
 	case !errors.Is(cause, pmi.ErrHangUp):
 	case l.survives:
 		return
@@ -84,18 +84,23 @@ func (m *meeting) leave() error {
 }
 
 func (m *meeting) abort(status int, cause string) {
-	if a := m.current.Load(); a != nil && a.hub != nil {
-		a.hub.Fail(pmi.ExitStatus(status), fmt.Sprintf("rank 0 ended the job with status %d: %s", status, cause))
-	} else if a != nil {
-		a.abort(status, cause)
-	}
+	a := m.current.Load()
+	a.abort(status, cause)
+	a.awaitHub()
 }
 
 func (m *meeting) lost(rank int, cause string) {
-	if a := m.current.Load(); a != nil && a.hub != nil {
-		a.hub.Fail(1, fmt.Sprintf("rank %d was lost, says rank 0: %s", rank, cause))
-	} else if a != nil {
-		a.lost(rank, cause)
+	a := m.current.Load()
+	a.lost(rank, cause)
+	a.awaitHub()
+}
+
+func (m *meeting) heard(int, string) { m.current.Load().awaitHub() }
+
+// awaitHub keeps rank 0 from exiting before its hub has passed the news of a failure on.
+func (a *attendance) awaitHub() {
+	if a.hub != nil {
+		a.hub.Settle(grace / 2)
 	}
 }
 

@@ -26,6 +26,8 @@ func (n native) leave() error { return n.link.Leave() }
 func (n native) abort(status int, cause string) { _ = n.link.Abort(status, cause) }
 func (n native) lost(rank int, cause string)    { _ = n.link.Lost(rank, cause) }
 
+func (native) heard(int, string) {}
+
 // die says nothing, since the launcher names the cause once for the whole job.
 func (native) die(status int, _ error) { os.Exit(status) }
 
@@ -36,6 +38,7 @@ func (alone) join(*Session, *config.Settings) error { return nil }
 func (alone) leave() error                          { return nil }
 func (alone) abort(int, string)                     {}
 func (alone) lost(int, string)                      {}
+func (alone) heard(int, string)                     {}
 func (alone) die(int, error)                        {}
 
 func (alone) allgather(dst, src []byte, _ time.Duration) error {

@@ -26,6 +26,8 @@ type launcher interface {
 	// abort and lost tell the others that the job ends. They do not block.
 	abort(status int, cause string)
 	lost(rank int, cause string)
+	// heard passes on another rank's abort, if this one is in the way of the news.
+	heard(status int, cause string)
 	// die ends this process, and the rest of the job if nothing else will. It is called once the grace is over.
 	die(status int, cause error)
 }
@@ -151,6 +153,14 @@ func (s *Session) Abort(status int, cause string) {
 func (s *Session) Lost(rank int, cause string) {
 	if s.via != (alone{}) {
 		s.fail(1, errors.New(cause), func() { s.via.lost(rank, cause) })
+	}
+}
+
+// Heard says that another rank has aborted the job, and that the news came by some other way than the launcher.
+// This process then ends as it would after an Abort of its own.
+func (s *Session) Heard(status int, cause string) {
+	if s.via != (alone{}) {
+		s.fail(status, &EndedError{Status: status, Cause: cause}, func() { s.via.heard(status, cause) })
 	}
 }
 

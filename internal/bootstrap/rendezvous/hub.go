@@ -61,7 +61,9 @@ func (h *Hub) accept(l net.Listener, admit func(net.Conn) (int, error)) {
 	for {
 		conn, err := l.Accept()
 		if errors.Is(err, syscall.EMFILE) {
-			h.Fail(1, fmt.Sprintf("rank 0 cannot hold a connection for each of %d ranks: raise ulimit -n", len(h.guests)))
+			h.do(func() {
+				h.fail(1, fmt.Sprintf("rank 0 cannot hold a connection for each of %d ranks: raise ulimit -n", len(h.guests)))
+			})
 		}
 		if err != nil {
 			return
@@ -140,14 +142,16 @@ func (h *Hub) end() {
 	}
 }
 
-// Fail tells every rank that the job has failed. It returns once they have been told, since this process may then exit.
-func (h *Hub) Fail(code int, cause string) {
-	h.do(func() { h.fail(code, cause) })
-	h.Flush()
+// Settle waits up to patience for the job to fail or every rank to leave, and then for the ranks to be told.
+func (h *Hub) Settle(patience time.Duration) {
+	select {
+	case <-h.idle:
+	case <-time.After(patience):
+	}
+	h.flush()
 }
 
-// Flush waits a moment for what is still to be sent to the other ranks.
-func (h *Hub) Flush() {
+func (h *Hub) flush() {
 	var guests []guest
 	h.do(func() { guests = slices.Clone(h.guests[1:]) })
 	deadline := time.Now().Add(100 * time.Millisecond)
@@ -161,11 +165,7 @@ func (h *Hub) Flush() {
 
 // Close waits up to patience for the other ranks to leave, since they would take the hub's end for rank 0's death.
 func (h *Hub) Close(patience time.Duration) {
-	select {
-	case <-h.idle:
-	case <-time.After(patience):
-	}
-	h.Flush()
+	h.Settle(patience)
 	h.closeDesk()
 	h.do(func() {
 		h.end()
