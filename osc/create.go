@@ -1,0 +1,179 @@
+package osc
+
+import (
+	"cmp"
+
+	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/coll"
+	"github.com/farside/farside/internal/engine"
+	"github.com/farside/farside/internal/lock"
+)
+
+// CreateWindow opens mem to the ranks of c, which reach it at displacements of dispUnit bytes.
+// It is collective, and each rank has its own size, which may be zero, and unit.
+//
+// Ranks on this host reach memory from [AllocMem] or the symmetric heap with loads and stores.
+// Other memory is pinned until Free, and this rank serves their operations, whatever it is doing.
+func CreateWindow(c *Comm, mem []byte, dispUnit int, opts ...Option) (*Window, error) {
+	return c.newWindow(plan{call: "CreateWindow", flavor: FlavorCreate, mem: mem, unit: dispUnit}, opts)
+}
+
+// AllocateWindow is [CreateWindow] over size new, zeroed bytes, which [Window.Bytes] returns.
+func AllocateWindow(c *Comm, size int64, dispUnit int, opts ...Option) (*Window, error) {
+	return c.newWindow(plan{call: "AllocateWindow", flavor: FlavorAllocate, size: size, unit: dispUnit}, opts)
+}
+
+// AllocateSharedWindow is [AllocateWindow] for ranks on one host, each of which can also load and store
+// the others' parts: see [Window.SharedQuery]. The parts are adjacent, in rank order, unless [NonContiguous].
+func AllocateSharedWindow(c *Comm, size int64, dispUnit int, opts ...Option) (*Window, error) {
+	return c.newWindow(plan{call: "AllocateSharedWindow", flavor: FlavorShared, size: size, unit: dispUnit}, opts)
+}
+
+// CreateDynamic makes a window with no memory, until [Attach] gives it some. It is collective.
+// A displacement in it is an address at the target.
+func CreateDynamic(c *Comm, opts ...Option) (*Window, error) {
+	return c.newWindow(plan{call: "CreateDynamic", flavor: FlavorDynamic, unit: 1}, opts)
+}
+
+// A plan is one rank's arguments for a new window.
+type plan struct {
+	call   string
+	flavor Flavor
+	mem    []byte // to open, or else
+	size   int64  // to allocate
+	unit   int
+	err    error // what is wrong with them
+}
+
+// A card is what the ranks tell each other of a new window.
+type card struct {
+	mem, control engine.Descriptor
+	unit         int64
+	flavor       int64
+}
+
+func (c *Comm) newWindow(p plan, opts []Option) (*Window, error) {
+	g, err := c.enter()
+	if err != nil {
+		return nil, failed(p.call, c.rank, err)
+	}
+	defer c.leave()
+	c.made++
+	w := &Window{pool: c.pool, handle: c.pool.NewHandle(), comm: c, rank: c.rank, flavor: p.flavor, label: label{number: c.made}}
+	if c != c.session.world {
+		w.label.comm = max(uint16(c.id), 1)
+	}
+	if err := w.build(g, p, opts); err != nil {
+		if w.group != nil {
+			w.group.Close()
+		}
+		// After a loss, another rank may have got the window all the same.
+		_ = w.release(c.pool.FirstLoss(g.Ranks()) == nil)
+		return nil, failed(p.call, c.rank, err)
+	}
+	if name := w.hints[keyName]; name != "" {
+		w.SetName(name)
+	}
+	c.use(1)
+	c.session.add(w)
+	return w, nil
+}
+
+// build goes through every collective step whatever fails here, so that the others learn of it.
+func (w *Window) build(g *coll.Group, p plan, opts []Option) (err error) {
+	w.hints, err = hints(nil).with(opts, false)
+	err = cmp.Or(p.check(), err)
+	mine, holder := card{unit: int64(p.unit), flavor: int64(p.flavor)}, -1
+	switch p.flavor {
+	case FlavorShared:
+		if mine.mem, holder, err = w.share(g, p.size, err); err != nil {
+			return err
+		}
+	case FlavorDynamic:
+		w.dynamic = newAttachments(w, g.ChildID())
+	default:
+		if err == nil {
+			mine.mem, err = w.expose(p.mem, p.size)
+		}
+	}
+	if err == nil {
+		n := lock.RWAreaSize(w.pool, g.Size()) + countersSize(g.Size())
+		if w.control, err = w.owned.alloc(w.pool, n, 64); err == nil {
+			mine.control = w.owned.keep(w.pool.ExposeServed(w.control))
+		}
+	}
+	cards := make([]card, g.Size())
+	if w.group, err = g.Derive(coll.CreateWindow, apply.Bytes(cards), apply.BytesOf(&mine), err); err != nil {
+		return err
+	}
+	if err := w.connect(cards, holder); err != nil {
+		return err
+	}
+	return w.afford(cards)
+}
+
+func (p *plan) check() error {
+	switch {
+	case p.err != nil:
+		return p.err
+	case p.size < 0:
+		return faultf(ErrSize, "a size of %d bytes", p.size)
+	case p.unit <= 0:
+		return faultf(ErrDisp, "a displacement unit of %d bytes", p.unit)
+	}
+	return nil
+}
+
+// expose makes mem, or else size new bytes, the caller's part.
+func (w *Window) expose(mem []byte, size int64) (d engine.Descriptor, err error) {
+	if size > 0 {
+		mem, err = w.owned.alloc(w.pool, size, w.hints.alignment())
+	}
+	if len(mem) == 0 {
+		return d, err
+	}
+	w.local = mem[:len(mem):len(mem)]
+	return w.owned.keep(w.pool.Expose(w.local)), nil
+}
+
+// connect sets the targets up. holder is the rank that has everyone's memory, or -1.
+func (w *Window) connect(cards []card, holder int) error {
+	ranks := w.group.Ranks()
+	w.targets = make([]target, len(cards))
+	areas := make([]engine.Remote, len(cards))
+	for i, c := range cards {
+		if c.flavor != cards[0].flavor {
+			return faultf(ErrNotSame, "rank 0 asks for a window that is %v, and rank %d for one that is %v", Flavor(cards[0].flavor), i, Flavor(c.flavor))
+		}
+		t, owner := &w.targets[i], ranks[i]
+		if holder >= 0 {
+			owner = ranks[holder]
+		}
+		t.unit, t.maxDisp = uint64(c.unit), uint64(c.mem.Size/c.unit)
+		t.mem.Init(w.pool, owner, c.mem)
+		areas[i].Init(w.pool, ranks[i], c.control)
+	}
+	w.locks.Init(w.handle, areas, w.rank, w.control, &w.label)
+	return nil
+}
+
+// bigWindow is the size, over all ranks, from which a window is checked against its hosts' memory.
+const bigWindow = 32 << 20
+
+// afford refuses a window whose parts fit a host's memory one by one, but not together.
+func (w *Window) afford(cards []card) error {
+	if w.flavor != FlavorAllocate && w.flavor != FlavorShared {
+		return nil
+	}
+	var total, here int64
+	for i, rank := range w.group.Ranks() {
+		total += cards[i].mem.Size
+		if w.pool.SameHost(rank) {
+			here += cards[i].mem.Size
+		}
+	}
+	if total < bigWindow {
+		return nil
+	}
+	return w.group.Agree(coll.CreateWindow, 0, engine.CheckHostMemory(here))
+}

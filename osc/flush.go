@@ -1,0 +1,88 @@
+package osc
+
+import (
+	"cmp"
+
+	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/engine"
+	"github.com/farside/farside/internal/sys"
+)
+
+// settled reports that a rank is locked, alive and mapped, and that no operation is in flight.
+func (w *Window) settled(rank int) bool {
+	if uint(rank) >= uint(len(w.targets)) || sys.RaceEnabled {
+		return false
+	}
+	t := &w.targets[rank]
+	return (w.epoch.Load()|t.epoch.Load())&mayFlush != 0 && t.mem.Mapped() != nil
+}
+
+// Flush completes, at origin and target, the operations that any goroutine has issued to a rank.
+// Like the other flushes, it needs a lock, and the epoch goes on.
+func (w *Window) Flush(rank int) error {
+	if w.settled(rank) && w.handle.Idle() {
+		apply.Fence()
+		return nil
+	}
+	return w.flush("Flush", rank, true)
+}
+
+// FlushLocal completes the operations to a rank at the origin: their sources may be reused, and their
+// results are there. For puts and accumulates it does not wait for the target.
+func (w *Window) FlushLocal(rank int) error {
+	if w.settled(rank) && w.handle.Idle() {
+		return nil
+	}
+	return w.flush("FlushLocal", rank, false)
+}
+
+// FlushAll is Flush for every rank. It reports a lost rank only if operations to it were in flight.
+func (w *Window) FlushAll() error { return w.flushAll("FlushAll", true) }
+
+// FlushLocalAll is FlushLocal for every rank.
+func (w *Window) FlushLocalAll() error { return w.flushAll("FlushLocalAll", false) }
+
+func (w *Window) flush(call string, rank int, remotely bool) error {
+	t, err := w.reach(rank, mayFlush)
+	if t != nil {
+		err = w.complete(t, remotely)
+	}
+	return w.failed(call, rank, err)
+}
+
+func (w *Window) flushAll(call string, remotely bool) error {
+	_, err := w.reach(ProcNull, mayFlush)
+	if err == nil {
+		err = cmp.Or(w.drain(engine.AllRanks, remotely), w.pool.Err())
+	}
+	return w.failed(call, ProcNull, err)
+}
+
+// complete finishes the operations to a target, and reports its loss even if there were none.
+func (w *Window) complete(t *target, remotely bool) error {
+	if err := w.drain(t.mem.Rank, remotely); err != nil {
+		return err
+	}
+	return w.pool.PeerErr(t.mem.Rank)
+}
+
+func (w *Window) drain(poolRank int, remotely bool) error {
+	if remotely {
+		return w.handle.Flush(poolRank)
+	}
+	return w.handle.FlushLocal(poolRank)
+}
+
+// Sync orders the caller's loads and stores of window memory: those before it come before those after it.
+// It completes no operation and needs no epoch. It also serves requests that have arrived, so a loop
+// that polls its own part with Sync sees them even with agent=false.
+func (w *Window) Sync() error {
+	if w.epoch.Load() == freed {
+		return w.failed("Sync", ProcNull, errFreed)
+	}
+	sys.RaceRelease()
+	w.pool.Poll()
+	apply.Fence()
+	sys.RaceAcquire()
+	return w.failed("Sync", ProcNull, w.pool.Err())
+}

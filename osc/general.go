@@ -1,0 +1,168 @@
+package osc
+
+import (
+	"cmp"
+
+	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/datatype"
+	"github.com/farside/farside/internal/engine"
+)
+
+// A transfer is an operation between buffers of any datatype.
+type transfer struct {
+	operation
+	src, dst, target side
+	bytes            int64 // that are moved, which may be fewer than the destination holds
+}
+
+// side checks a buffer. other is the basic type at the target, if that is given.
+func (b *Buffer) side(op Op, other apply.Type) (s side, err error) {
+	typ := b.typ
+	switch {
+	case b.element != nil && b.element.err != nil:
+		return s, b.element.err
+	case typ == nil && b.element == nil:
+		return side{typ: Byte.inner()}, nil
+	case typ == nil:
+		typ = b.element.typeFor(op, other)
+	}
+	if s, err = newSide(typ, b.count); err == nil {
+		s.mem, err = b.memory(s.lo, s.hi)
+	}
+	return s, err
+}
+
+// describe works out the three sides. A side that the operation does not have stays empty.
+func (x *transfer) describe(dst, src *Buffer, t *Target) (err error) {
+	op, other := Op(x.update.Op), apply.Type(0)
+	if t.Type != nil {
+		other = t.Type.inner().Basic()
+	}
+	origin := &x.src
+	if src != nil && op != NoOp {
+		x.src, err = src.side(op, other)
+	} else if dst != nil {
+		origin = &x.dst
+	}
+	if dst != nil && err == nil {
+		x.dst, err = dst.side(op, other)
+	}
+	if err != nil {
+		return err
+	}
+	if t.Type == nil {
+		x.target = *origin
+	} else if x.target, err = newSide(t.Type.inner(), t.Count); err != nil {
+		return err
+	}
+	if x.bytes = x.target.bytes; dst == nil {
+		x.bytes = x.src.bytes
+	}
+	return nil
+}
+
+// check holds the sides to MPI's rules: data goes from src to the target, and from there to dst.
+func (x *transfer) check() error {
+	fetches := x.verb == get || x.verb == getAccumulate
+	if x.verb >= accumulate {
+		x.update.Type = x.target.typ.Basic()
+		if err := Op(x.update.Op).check(x.update.Type, fetches); err != nil {
+			return err
+		}
+		for _, s := range [...]*side{&x.src, &x.dst} {
+			if s.bytes > 0 && !sameBasic(s.typ.Basic(), x.update.Type) {
+				return faultf(ErrType, "the target's datatype is built from %v, and a buffer's is not", x.update.Type)
+			}
+		}
+	}
+	if err := checkFits(&x.src, &x.target); err != nil || !fetches {
+		return err
+	}
+	if x.verb == getAccumulate && x.update.Op != apply.NoOp && x.src.bytes < x.bytes {
+		return faultf(ErrCount, "%d bytes of operands are too few for a target of %d", x.src.bytes, x.bytes)
+	}
+	return cmp.Or(checkFits(&x.target, &x.dst), x.dst.checkDisjoint())
+}
+
+// transfer runs any operation but compare-and-swap. dst and src are nil where it has none.
+func (w *Window) transfer(o operation, dst, src *Buffer, at Target) error {
+	t, err := w.reach(at.Rank, o.needs())
+	if err != nil {
+		return err
+	}
+	if Op(o.update.Op) == NoOp && dst == nil {
+		return NoOp.check(0, false)
+	}
+	x := transfer{operation: o}
+	if err := x.describe(dst, src, &at); err != nil {
+		return err
+	}
+	if err := x.check(); err != nil || t == nil {
+		return err
+	}
+	mem, offset, err := w.locate(t, at.Disp, x.target.lo, x.target.hi)
+	if err != nil {
+		return err
+	}
+	if x.bytes == 0 || mem != nil && !x.update.Type.Padded() && x.src.contiguous() && x.dst.contiguous() && x.target.contiguous() {
+		return w.issue(x.operation, mem, offset+x.target.lo, x.src.front(x.bytes), x.dst.front(x.bytes))
+	}
+	if x.verb != get {
+		if err := x.target.checkDisjoint(); err != nil {
+			return err
+		}
+	}
+	issue := func(o operation, runs []apply.Run, src, dst engine.Layout) error {
+		if mem == nil {
+			return w.issueSplit(o, t, at.Disp, runs, src, dst)
+		}
+		return w.issueRuns(o, mem, offset, runs, src, dst)
+	}
+	return w.scattered(&x, issue)
+}
+
+// An issuer starts an operation on the target's runs.
+type issuer func(o operation, runs []apply.Run, src, dst engine.Layout) error
+
+func (w *Window) scattered(x *transfer, issue issuer) error {
+	src, badSrc := x.src.layout(x.bytes)
+	dst, badDst := x.dst.layout(x.bytes)
+	if err := cmp.Or(badSrc, badDst); err != nil {
+		return err
+	}
+	if x.update.Type.Padded() {
+		return w.padded(x, src, dst, issue)
+	}
+	target, err := x.target.layout(x.bytes)
+	if err != nil {
+		return err
+	}
+	return issue(x.operation, target.Runs, src, dst)
+}
+
+// padded accumulates pairs that have padding. The engine moves those whole, but the caller's buffers
+// may have other data, or none, in its place. So they are copied, and a result is waited for.
+func (w *Window) padded(x *transfer, src, dst engine.Layout, issue issuer) error {
+	pair := datatype.Predefined(x.update.Type)
+	count := x.bytes / pair.Size()
+	size := count * pair.Extent()
+	fields, badFields := pair.AppendRuns(nil, int(count))
+	runs, badRuns := x.target.typ.AppendElementRuns(nil, x.target.count)
+	if err := cmp.Or(badFields, badRuns); err != nil {
+		return err
+	}
+	c := apply.NewCursor(runs)
+	runs = take(&c, size)
+	operands := whole(make([]byte, size))
+	apply.CopyRuns(operands.Mem, 0, fields, src.Mem, src.Base, src.Runs)
+	if x.verb == accumulate {
+		return issue(x.operation, runs, operands, engine.Layout{})
+	}
+	o, fetched := x.operation, whole(make([]byte, size))
+	o.request = new(engine.Request)
+	err := cmp.Or(issue(o, runs, operands, fetched), w.pool.Await(o.request))
+	if err == nil {
+		apply.CopyRuns(dst.Mem, dst.Base, dst.Runs, fetched.Mem, 0, fields)
+	}
+	return err
+}

@@ -1,0 +1,264 @@
+package osc
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/farside/farside/internal/engine"
+	"github.com/farside/farside/internal/lock"
+)
+
+// A LockType is Exclusive or Shared.
+type LockType struct{ state uint32 }
+
+// The lock types.
+var (
+	Exclusive = LockType{lockedExclusive}
+	Shared    = LockType{lockedShared}
+)
+
+func (k LockType) String() string {
+	switch k.state {
+	case lockedExclusive:
+		return "Exclusive"
+	case lockedShared:
+		return "Shared"
+	}
+	return "invalid"
+}
+
+func modeOf(state uint32) lock.RWMode {
+	if state == lockedExclusive {
+		return lock.RWExclusive
+	}
+	return lock.RWShared
+}
+
+// Lock opens an access epoch to one rank, and returns once the caller holds that rank's lock.
+// Ranks are served in the order that they ask. It takes NoCheck.
+//
+// The epoch belongs to the process: any goroutine may use or end it, and a second Lock of the same
+// rank is an ErrRMASync. Several ranks may be locked at once.
+func (w *Window) Lock(k LockType, rank int, a ...Assert) error {
+	if uint(rank) < uint(len(w.targets)) && len(a) == 0 && k.state != 0 {
+		if t := &w.targets[rank]; t.epoch.CompareAndSwap(armed, k.state) {
+			if w.locks.TryLock(rank, modeOf(k.state)) {
+				return nil
+			}
+			t.epoch.Store(changing)
+			return w.failed("Lock", rank, w.acquire(context.Background(), rank, k.state))
+		}
+	}
+	return w.failed("Lock", rank, w.lock(context.Background(), k, rank, a))
+}
+
+// LockContext is Lock, but gives up with the context's cause if that ends first. No epoch is then open.
+func (w *Window) LockContext(ctx context.Context, k LockType, rank int, a ...Assert) error {
+	return w.failed("LockContext", rank, w.lock(ctx, k, rank, a))
+}
+
+func (w *Window) lock(ctx context.Context, k LockType, rank int, a []Assert) error {
+	asserted, err := combine(a, NoCheck)
+	switch {
+	case err != nil:
+		return err
+	case k.state == 0:
+		return faultf(ErrLockType, "the type is neither Exclusive nor Shared")
+	case rank == ProcNull:
+		return w.lockNobody(1)
+	}
+	if err := checkRank(rank, len(w.targets)); err != nil {
+		return err
+	}
+	if err := w.claim(rank); err != nil {
+		return err
+	}
+	if asserted&NoCheck != 0 {
+		return w.acquire(ctx, rank, lockedUnchecked)
+	}
+	return w.acquire(ctx, rank, k.state)
+}
+
+// lockNobody counts the epochs that are open to ProcNull, so that a rank at the edge of a grid needs no case of its own.
+func (w *Window) lockNobody(n int) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.epoch.Load() == freed {
+		return errFreed
+	}
+	w.nullLocks = max(w.nullLocks+n, 0)
+	return nil
+}
+
+// mayLock is called under w.mu.
+func (w *Window) mayLock(own bool) error {
+	switch {
+	case w.hints.isSet(keyNoLocks):
+		return faultf(ErrRMASync, "the window has the info key no_locks")
+	case own && w.exposure.state != partyOver:
+		return faultf(ErrRMASync, "the caller's part is exposed by Post")
+	}
+	return w.wholeEpoch(false)
+}
+
+// claim makes a target's state changing, for the caller alone.
+func (w *Window) claim(rank int) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err := w.mayLock(rank == w.rank); err != nil {
+		return err
+	}
+	switch t := &w.targets[rank]; {
+	case t.epoch.CompareAndSwap(noEpoch, changing):
+		w.armed = append(w.armed, rank)
+	case !t.epoch.CompareAndSwap(armed, changing):
+		return faultf(ErrRMASync, "this process has locked that rank already")
+	}
+	w.epoch.Store(noEpoch) // it may have been fenced
+	return nil
+}
+
+// acquire takes the lock of a target that the caller has claimed.
+func (w *Window) acquire(ctx context.Context, rank int, state uint32) (err error) {
+	if state == lockedUnchecked {
+		err = w.pool.PeerErr(w.locks.Area(rank).Rank)
+	} else {
+		err = w.locks.Lock(ctx, rank, modeOf(state))
+	}
+	if err != nil {
+		state = armed
+	}
+	w.targets[rank].epoch.Store(state)
+	return err
+}
+
+// Unlock completes the process's operations to a rank, at origin and target, and ends the epoch of Lock.
+// The epoch ends even if the rank is lost.
+func (w *Window) Unlock(rank int) error {
+	if uint(rank) < uint(len(w.targets)) && w.handle.Idle() && w.locks.Direct(rank) {
+		t := &w.targets[rank]
+		if state := t.epoch.Load(); (state == lockedExclusive || state == lockedShared) && t.epoch.CompareAndSwap(state, armed) {
+			return w.failed("Unlock", rank, w.locks.UnlockDirect(rank, modeOf(state)))
+		}
+	}
+	return w.failed("Unlock", rank, w.unlock(rank))
+}
+
+func (w *Window) unlock(rank int) error {
+	if rank == ProcNull {
+		return w.lockNobody(-1)
+	}
+	if err := checkRank(rank, len(w.targets)); err != nil {
+		return err
+	}
+	t := &w.targets[rank]
+	state := t.epoch.Load()
+	if state&mayFlush == 0 || !t.epoch.CompareAndSwap(state, changing) {
+		return w.outOfTurn("Lock has not locked that rank")
+	}
+	defer t.epoch.Store(armed)
+	if state == lockedUnchecked {
+		return w.complete(t, true)
+	}
+	return cmp.Or(w.completeElsewhere(rank), w.locks.Unlock(rank, modeOf(state)))
+}
+
+// completeElsewhere flushes a rank's part if another holds it, since no signal to the rank would follow those operations.
+func (w *Window) completeElsewhere(rank int) error {
+	if t := &w.targets[rank]; t.mem.Rank != w.locks.Area(rank).Rank {
+		return w.complete(t, true)
+	}
+	return nil
+}
+
+// outOfTurn is the error of a call that would end an epoch which is not open.
+func (w *Window) outOfTurn(why string) error {
+	if w.epoch.Load() == freed {
+		return errFreed
+	}
+	return faultf(ErrRMASync, "%s", why)
+}
+
+// LockAll opens an access epoch to every rank, as shared locks taken in rank order would. It is not
+// collective, and takes NoCheck. Its cost does not depend on the number of ranks, but it visits those
+// that were locked exclusively since anyone's last LockAll. Under peer_failure=report it visits all.
+func (w *Window) LockAll(a ...Assert) error {
+	return w.failed("LockAll", ProcNull, w.lockAll(context.Background(), a))
+}
+
+// LockAllContext is LockAll, but gives up with the context's cause if that ends first.
+func (w *Window) LockAllContext(ctx context.Context, a ...Assert) error {
+	return w.failed("LockAllContext", ProcNull, w.lockAll(ctx, a))
+}
+
+func (w *Window) lockAll(ctx context.Context, a []Assert) error {
+	asserted, err := combine(a, NoCheck)
+	if err != nil {
+		return err
+	}
+	w.mu.Lock()
+	if err = cmp.Or(w.mayLock(true), w.disarm()); err == nil {
+		w.epoch.Store(switching)
+	}
+	w.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	state := uint32(allUnchecked)
+	if asserted&NoCheck == 0 {
+		if state, err = allLocked, w.locks.LockAll(ctx); err != nil {
+			state = noEpoch
+		}
+	}
+	w.epoch.CompareAndSwap(switching, state)
+	return err
+}
+
+// UnlockAll completes the process's operations, at origin and target, and ends the epoch of LockAll.
+// The epoch ends even if a rank is lost.
+func (w *Window) UnlockAll() error {
+	state := w.epoch.Load()
+	if state&mayFlush == 0 || !w.epoch.CompareAndSwap(state, switching) {
+		return w.failed("UnlockAll", ProcNull, w.outOfTurn("LockAll has not locked the window"))
+	}
+	defer w.epoch.CompareAndSwap(switching, noEpoch)
+	err := w.handle.Flush(engine.AllRanks)
+	if state == allLocked {
+		err = cmp.Or(err, w.locks.UnlockAll())
+	}
+	return w.failed("UnlockAll", ProcNull, cmp.Or(err, w.pool.Err()))
+}
+
+// anyLocked reports whether some epoch of Lock is open.
+func (w *Window) anyLocked() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, rank := range w.armed {
+		if w.targets[rank].epoch.Load()&mayFlush != 0 {
+			return true
+		}
+	}
+	return w.nullLocks > 0
+}
+
+func (w *Window) lockedRanks() (ranks []int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, rank := range w.armed {
+		if w.targets[rank].epoch.Load()&mayFlush != 0 {
+			ranks = append(ranks, rank)
+		}
+	}
+	return ranks
+}
+
+// holds names the locks that the process has, for farside status.
+func (w *Window) holds() (names []string) {
+	if w.epoch.Load() == allLocked {
+		return w.locks.AllNames()
+	}
+	for _, rank := range w.lockedRanks() {
+		names = append(names, w.locks.Name(rank))
+	}
+	return names
+}

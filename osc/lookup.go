@@ -1,0 +1,121 @@
+package osc
+
+import (
+	"sync"
+
+	"go.uber.org/atomic"
+
+	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/engine"
+)
+
+// lookups are the attachments of one target that an origin has asked about.
+type lookups struct {
+	latest atomic.Pointer[lookup] // written under mu
+
+	mu    sync.Mutex
+	table spans[*lookup]
+	// version counts what was forgotten. An answer is not kept if that changed while it travelled,
+	// since it may be the very one that was taken back.
+	version uint64
+}
+
+type lookup struct {
+	extent
+	mem engine.Remote
+}
+
+func (k *lookups) forget(addr uint64) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.version++
+	k.table.remove(addr)
+	k.latest.Store(nil)
+}
+
+func (k *lookups) recall(addr uint64) (found *lookup, version uint64) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if found, _ = k.table.holding(addr); found != nil {
+		k.latest.Store(found)
+	}
+	return found, k.version
+}
+
+func (k *lookups) learn(answer *lookup, version uint64) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if _, known := k.table.overlapping(answer.extent); !known && version == k.version {
+		k.table.insert(answer)
+		k.latest.Store(answer)
+	}
+}
+
+func (a *attachments) lookupsOf(t *target) *lookups {
+	if known := t.known.Load(); known != nil {
+		return known
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if t.known.CompareAndSwap(nil, new(lookups)) {
+		a.lookups[t.mem.Rank] = t.known.Load()
+	}
+	return t.known.Load()
+}
+
+// lookUp returns the target's attachment that holds an address.
+func (w *Window) lookUp(t *target, addr uint64) (*lookup, error) {
+	known := w.dynamic.lookupsOf(t)
+	if latest := known.latest.Load(); latest != nil && addr-latest.start < latest.end-latest.start {
+		return latest, nil
+	}
+	found, version := known.recall(addr)
+	if found != nil {
+		return found, nil
+	}
+	reply, err := w.dynamic.call(w.handle, t.mem.Rank, askAbout, addr)
+	if err != nil {
+		return nil, err
+	}
+	var d engine.Descriptor
+	if copy(apply.BytesOf(&d), reply) != len(apply.BytesOf(&d)) || d.Size <= 0 || addr-d.Addr >= uint64(d.Size) {
+		return nil, outOfRange("nothing is attached at %#x", addr)
+	}
+	found = &lookup{extent: extent{d.Addr, d.Addr + uint64(d.Size)}}
+	found.mem.Init(w.pool, t.mem.Rank, d)
+	known.learn(found, version)
+	return found, nil
+}
+
+// A piece is the part of an operation that falls in one attachment. Its runs count from that one's start.
+type piece struct {
+	mem   *engine.Remote
+	runs  []apply.Run
+	bytes int64
+}
+
+// split cuts a layout at an address along the attachments, between elements of unit bytes.
+func (w *Window) split(t *target, addr int64, runs []apply.Run, unit int64) (pieces []piece, err error) {
+	for _, r := range runs {
+		for block := range r.Count {
+			at := uint64(addr + r.Offset + block*r.Stride)
+			for left := r.Len; left > 0; {
+				found, err := w.lookUp(t, at)
+				if err != nil {
+					return nil, err
+				}
+				n := min(left, int64(found.end-at)) / unit * unit
+				if n == 0 {
+					return nil, outOfRange("the element at %#x runs over the end of its attachment", at)
+				}
+				if len(pieces) == 0 || pieces[len(pieces)-1].mem != &found.mem {
+					pieces = append(pieces, piece{mem: &found.mem})
+				}
+				last := &pieces[len(pieces)-1]
+				last.runs, last.bytes = append(last.runs, apply.Run{Offset: int64(at - found.start), Len: n, Count: 1}), last.bytes+n
+				at, left = at+uint64(n), left-n
+			}
+		}
+	}
+	return pieces, nil
+}

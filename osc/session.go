@@ -1,0 +1,83 @@
+package osc
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+
+	"go.uber.org/atomic"
+
+	"github.com/farside/farside/internal/status"
+)
+
+// A session is all that was made from one call of Init.
+type session struct {
+	world  *Comm
+	closed atomic.Bool
+
+	mu      sync.Mutex
+	comms   map[*Comm]struct{} // those with a group
+	windows map[*Window]struct{}
+}
+
+func newSession(world *Comm) *session {
+	s := &session{world: world, comms: map[*Comm]struct{}{}, windows: map[*Window]struct{}{}}
+	world.pool.AddReporter(s)
+	return s
+}
+
+func (s *session) joined(c *Comm) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.comms[c] = struct{}{}
+}
+
+func (s *session) left(c *Comm) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.comms, c)
+}
+
+func (s *session) add(w *Window) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.windows[w] = struct{}{}
+}
+
+func (s *session) remove(w *Window) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.windows, w)
+}
+
+func (s *session) live() ([]*Window, []*Comm) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.windows)), slices.Collect(maps.Keys(s.comms))
+}
+
+// Report implements the engine's Reporter.
+func (s *session) Report(r *status.Report) {
+	windows, _ := s.live()
+	for _, w := range windows {
+		r.Holds = append(r.Holds, w.holds()...)
+	}
+}
+
+// end gives up every window and communicator. Their memory stays open until the pool closes,
+// since slower peers may still be using it.
+func (s *session) end() error {
+	windows, comms := s.live()
+	slices.SortFunc(windows, func(a, b *Window) int { return cmp.Compare(a.label.number, b.label.number) })
+	var unfinished []error
+	for _, w := range windows {
+		unfinished = append(unfinished, w.abandon())
+	}
+	for _, c := range comms {
+		c.shut()
+	}
+	s.world.pool.RemoveReporter(s)
+	return errors.Join(unfinished...)
+}

@@ -1,0 +1,134 @@
+package osc
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/coll"
+	"github.com/farside/farside/internal/engine"
+)
+
+// A wish is one rank's arguments for a shared window.
+type wish struct{ size, alignment, apart int64 }
+
+// share finds the caller's part of a shared window. It is collective, and fails on all ranks.
+// A contiguous window is one allocation of the first rank, the holder, with a region for each part.
+func (w *Window) share(g *coll.Group, size int64, mine error) (part engine.Descriptor, holder int, err error) {
+	if i := slices.IndexFunc(g.Ranks(), func(rank int) bool { return !w.pool.SameHost(rank) }); i >= 0 {
+		mine = cmp.Or(mine, faultf(ErrRMAShared, "ranks %d and %d are on different hosts", w.rank, i))
+	}
+	if err := g.Agree(coll.CreateWindow, 0, mine); err != nil {
+		return part, -1, err
+	}
+	own, wishes := wish{size: size, alignment: w.hints.alignment()}, make([]wish, g.Size())
+	if w.hints.isSet(keyNonContiguous) {
+		own.apart = 1
+	}
+	if err := g.Allgather(apply.Bytes(wishes), apply.BytesOf(&own)); err != nil {
+		return part, -1, err
+	}
+	if !slices.ContainsFunc(wishes, func(x wish) bool { return x.apart == 0 }) {
+		part, mine = w.expose(nil, size)
+		return part, -1, g.Agree(coll.CreateWindow, 0, mine)
+	}
+	w.hints, _ = w.hints.with([]Option{Info(keyNonContiguous, "false")}, false)
+	parts := make([]engine.Descriptor, g.Size())
+	if w.rank == 0 {
+		mine = w.allocateParts(parts, wishes)
+	}
+	if err := g.Broadcast(apply.Bytes(parts), apply.Bytes(parts), 0); err != nil {
+		return part, -1, err
+	}
+	if part = parts[w.rank]; part.Size > 0 {
+		var held engine.Remote
+		held.Init(w.pool, g.Ranks()[0], part)
+		w.local, mine = held.Map(0, part.Size)
+	}
+	return part, 0, g.Agree(coll.CreateWindow, 0, mine)
+}
+
+func (w *Window) allocateParts(parts []engine.Descriptor, wishes []wish) error {
+	var total, alignment int64
+	for _, x := range wishes {
+		total, alignment = total+min(x.size, math.MaxInt64-total), max(alignment, x.alignment)
+	}
+	whole, err := w.owned.alloc(w.pool, total, alignment)
+	for i, x := range wishes {
+		if err == nil && x.size > 0 {
+			parts[i], whole = w.owned.keep(w.pool.Expose(whole[:x.size])), whole[x.size:]
+		}
+	}
+	return err
+}
+
+// SharedQuery returns a rank's part of the window as local memory, valid until Free, and its displacement
+// unit. For ProcNull it returns the first part that is not empty. It is local.
+//
+// Every part of a shared window can be had. In an allocated or created one, mem is nil unless the part
+// is the caller's own, or is on this host and in allocated memory.
+func (w *Window) SharedQuery(rank int) (mem []byte, dispUnit int, err error) {
+	mem, dispUnit, err = w.sharedQuery(rank)
+	return mem, dispUnit, w.failed("SharedQuery", rank, err)
+}
+
+func (w *Window) sharedQuery(rank int) (mem []byte, dispUnit int, err error) {
+	switch {
+	case w.epoch.Load() == freed:
+		return nil, 0, errFreed
+	case w.flavor == FlavorDynamic:
+		return nil, 0, faultf(ErrRMAFlavor, "a dynamic window has no parts")
+	case rank == ProcNull:
+		for rank := range w.targets {
+			if mem, dispUnit, err = w.sharedQuery(rank); err != nil || len(mem) > 0 {
+				break
+			}
+		}
+		return mem, dispUnit, err
+	}
+	if err := checkRank(rank, len(w.targets)); err != nil {
+		return nil, 0, err
+	}
+	t := &w.targets[rank]
+	if rank == w.rank {
+		return w.local, int(t.unit), nil
+	}
+	mem, err = t.mem.Map(0, t.mem.Size)
+	return mem, int(t.unit), err
+}
+
+// AllocMem returns n zeroed elements that ranks on this host can map, so that a created or dynamic
+// window over them has the speed of an allocated one. It is local, and takes [Align].
+// The memory is valid until FreeMem, or until the communicator from Init closes.
+func AllocMem[T any](c *Comm, n int, opts ...Option) ([]T, error) {
+	h, badInfo := hints(nil).with(opts, false)
+	size, err := sizeOf[T](n)
+	if err = cmp.Or(err, badInfo, c.start()); err != nil || size == 0 {
+		return nil, failed("AllocMem", c.rank, err)
+	}
+	mem, err := c.pool.Alloc(size, h.alignment())
+	return apply.Slice[T](mem), failed("AllocMem", c.rank, err)
+}
+
+// FreeMem gives back memory from [AllocMem], which no window may still cover. It is local.
+func FreeMem[T any](c *Comm, s []T) error {
+	if cap(s) == 0 {
+		return nil
+	}
+	if err := c.start(); err != nil {
+		return failed("FreeMem", c.rank, err)
+	}
+	if err := c.pool.Free(apply.Bytes(s[:1])); err != nil {
+		return failed("FreeMem", c.rank, faultf(ErrBase, "the slice does not start a live allocation of AllocMem"))
+	}
+	return nil
+}
+
+// start starts the engine for a call that is not collective.
+func (c *Comm) start() error {
+	if c.session.closed.Load() {
+		return errCommClosed
+	}
+	return c.pool.Start()
+}
