@@ -29,9 +29,9 @@ type Mapped struct {
 }
 
 // MaxAlign is the strictest alignment that symmetric memory can have on every rank.
-const MaxAlign = segment.Alignment
+const MaxAlign = segment.MappedAlignment
 
-const heapOffset = MaxAlign
+const heapOffset = segment.Alignment
 
 var _ [heapOffset - unsafe.Sizeof(Mapped{})]struct{}
 

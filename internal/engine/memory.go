@@ -73,7 +73,7 @@ func (p *Pool) chooseReserve(onGoHeap bool) int64 {
 		}
 		reserve = max(min(sys.TotalMemory(), budget/2/p.memory.ranksOnHost/int64(p.inProcess)), minReserve)
 	}
-	return (reserve + MaxAlign - 1) &^ (MaxAlign - 1)
+	return (reserve + segment.Alignment - 1) &^ (segment.Alignment - 1)
 }
 
 // allocate takes a block from one of the allocators, if sharers ranks can each afford it.
@@ -81,8 +81,8 @@ func (m *memory) allocate(from *segment.Allocator, n, align, sharers int64) (int
 	if align <= 0 {
 		align = 1
 	}
-	if align&(align-1) != 0 || align > MaxAlign {
-		return 0, fmt.Errorf("%w: an alignment of %d is not a power of two up to %d", ErrAlign, align, MaxAlign)
+	if align&(align-1) != 0 || align > m.segment.MaxAlign() {
+		return 0, fmt.Errorf("%w: an alignment of %d is not a power of two up to %d", ErrAlign, align, m.segment.MaxAlign())
 	}
 	if n <= 0 || n > m.reserve {
 		return 0, m.exhausted(from, n)

@@ -9,11 +9,15 @@ import (
 
 func mapShared(fd int, length int64) ([]byte, error) {
 	size := roundUp(length, pageSize())
-	p, err := unix.MmapPtr(-1, 0, nil, uintptr(size+Alignment), unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE)
+	align := int64(Alignment)
+	for align < MappedAlignment && 2*align <= size { // no offset but 0 is a multiple of more than the size
+		align *= 2
+	}
+	p, err := unix.MmapPtr(-1, 0, nil, uintptr(size+align), unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE)
 	if err != nil {
 		return nil, os.NewSyscallError("mmap", err)
 	}
-	room, skip := unsafe.Slice((*byte)(p), size+Alignment), -int64(uintptr(p))&(Alignment-1)
+	room, skip := unsafe.Slice((*byte)(p), size+align), -int64(uintptr(p))&(align-1)
 	mem := room[skip : skip+size : skip+size]
 	_, err = unix.MmapPtr(fd, 0, unsafe.Pointer(&mem[0]), uintptr(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_NORESERVE|unix.MAP_FIXED)
 	if err != nil {

@@ -11,9 +11,11 @@ import (
 	"github.com/farside/farside/internal/sys"
 )
 
-// Alignment is that of every segment that was not adopted, so that an offset is as well aligned
-// in one process as in the next.
-const Alignment = 2 << 20
+// Every segment that was not adopted is aligned, so that an offset is as well aligned in one process as in the next.
+const (
+	Alignment       = 2 << 20 // of all of them
+	MappedAlignment = 1 << 30 // the most that a mapped one offers: the largest huge page
+)
 
 // A Segment is a range of memory that starts on a page and never moves.
 // Its methods are safe for concurrent use, except Close.
@@ -106,6 +108,14 @@ func OnHeap(size int64) *Segment {
 
 // Adopt wraps mem, a shared mapping of fd from offset 0. Both stay the caller's: Close releases neither.
 func Adopt(fd int, mem []byte) *Segment { return &Segment{mem[:len(mem):len(mem)], fd, adopted} }
+
+// MaxAlign returns the largest power of two up to which an aligned offset has an aligned address.
+func (s *Segment) MaxAlign() int64 {
+	if s.backing == mapped {
+		return MappedAlignment
+	}
+	return Alignment
+}
 
 // Bytes returns the whole segment, or nil after Close.
 func (s *Segment) Bytes() []byte { return s.mem }
