@@ -126,6 +126,12 @@ func (t *timer) loop(here bool, body func(n int)) {
 	t.ns = median(times)
 }
 
+// loopWarm is loop on all ranks, for a body whose page faults would spoil the sizing.
+func (t *timer) loopWarm(n int, body func(n int)) {
+	body(n)
+	t.loop(true, body)
+}
+
 func median(values []float64) float64 {
 	slices.Sort(values)
 	return values[len(values)/2]

@@ -7,7 +7,11 @@ import (
 	"github.com/farside/farside/shmem/convey"
 )
 
-const tableWords = 1 << 22
+const (
+	tableWords = 1 << 22
+	// tableTouches random updates by each of two PEs reach nearly every page of their tables.
+	tableTouches = 1 << 17
+)
 
 var sink int64
 
@@ -187,7 +191,7 @@ func randomXor(t *timer) {
 	table, free := symmetric[uint64](t, tableWords)
 	defer free()
 	state, pes := newXorshift(t.me), uint32(t.world.NPEs())
-	t.loop(true, func(n int) {
+	t.loopWarm(tableTouches, func(n int) {
 		x := state
 		for range n {
 			x = x.next()
@@ -203,7 +207,7 @@ func conveyedXor(t *timer) {
 	defer free()
 	conveyor := must(convey.New[xorshift](t.world))
 	x, pes := newXorshift(t.me), uint32(t.world.NPEs())
-	t.loop(true, func(n int) {
+	t.loopWarm(tableTouches, func(n int) {
 		check(conveyor.Exchange(context.Background(), func(s *convey.Sender[xorshift]) error {
 			next := x
 			for range n {

@@ -1,0 +1,124 @@
+// Scale shows how a job's costs grow with its ranks, on one host.
+//
+//	go run ./bench/scale
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"log"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/farside/farside/internal/engine"
+	"github.com/farside/farside/launcher"
+	"github.com/farside/farside/shmem"
+)
+
+const idleTime = 3 * time.Second
+
+func main() {
+	if len(os.Args) == 2 {
+		shmem.Main(func(world *shmem.Team) error { return rank(world, os.Args[1]) })
+		return
+	}
+	fmt.Println("| Path | Ranks | Start and stop | Own memory, most | Descriptors, median / most | Messages in a barrier, most | Idle CPU, most |")
+	fmt.Println("|---|--:|--:|--:|--:|--:|--:|")
+	for _, transport := range []string{"shm", "tcp"} {
+		for _, ranks := range []int{2, 4, 16, 64, 256} {
+			var times []time.Duration
+			for range 5 {
+				began := time.Now()
+				launch(ranks, transport, "start")
+				times = append(times, time.Since(began))
+			}
+			slices.Sort(times)
+			fmt.Printf("| %s | %d | %d ms | %s |\n", transport, ranks, times[2].Milliseconds(), launch(ranks, transport, "measure"))
+		}
+	}
+}
+
+func launch(ranks int, transport, role string) string {
+	self, err := os.Executable()
+	if err != nil {
+		log.Fatal(err)
+	}
+	var out bytes.Buffer
+	job := launcher.Job{
+		Programs: []launcher.Program{{Ranks: ranks, Path: self, Args: []string{role}}},
+		Settings: []string{"transports=" + transport}, Stdout: &out, Stderr: os.Stderr,
+	}
+	if err := job.Run(context.Background()); err != nil {
+		log.Fatal(err)
+	}
+	return out.String()
+}
+
+// rank exchanges a word with its neighbours, and measures itself while it waits for PE 0.
+func rank(world *shmem.Team, role string) error {
+	if role == "start" {
+		world.Barrier()
+		return nil
+	}
+	me, n := world.MyPE(), world.NPEs()
+	words, err := shmem.Alloc[int64](world, 3)
+	if err != nil {
+		return err
+	}
+	shmem.PutValue(world.PE((me+1)%n), &words[0], int64(me))
+	shmem.PutValue(world.PE((me+n-1)%n), &words[1], int64(me))
+	world.Barrier()
+	if words[0] != int64((me+n-1)%n) || words[1] != int64((me+1)%n) {
+		return fmt.Errorf("the neighbours sent %v", words[:2])
+	}
+	pool := (*engine.Pool)(world.Pool())
+	messages := pool.MessagesSent()
+	world.Barrier()
+	messages = pool.MessagesSent() - messages
+
+	before, began := cpuTime(), time.Now()
+	if me == 0 {
+		time.Sleep(idleTime)
+	} else {
+		shmem.WaitUntil(world, &words[2], shmem.NE, 0)
+	}
+	idle := 100 * float64(cpuTime()-before) / float64(time.Since(began))
+	shmem.AtomicSet(world.PE((me+1)%n), &words[2], 1)
+
+	open, err := os.ReadDir("/proc/self/fd")
+	if err != nil {
+		return err
+	}
+	descriptors := make([]int, n)
+	shmem.FCollect(world, descriptors, []int{len(open) - 1})
+	slices.Sort(descriptors)
+	most := []float64{ownMiB(), float64(messages), idle}
+	shmem.Reduce(world, most, most, shmem.Max)
+	if me == 0 {
+		fmt.Printf("%.1f MiB | %d / %d | %.0f | %.2f%%", most[0], descriptors[n/2], descriptors[n-1], most[1], most[2])
+	}
+	return nil
+}
+
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// ownMiB is the process's anonymous and shared memory and its page tables: all but the program's file.
+func ownMiB() (total float64) {
+	status, _ := os.ReadFile("/proc/self/status")
+	for line := range strings.Lines(string(status)) {
+		if f := strings.Fields(line); len(f) == 3 && slices.Contains([]string{"RssAnon:", "RssShmem:", "VmPTE:"}, f[0]) {
+			kib, _ := strconv.ParseFloat(f[1], 64)
+			total += kib / 1024
+		}
+	}
+	return total
+}
