@@ -70,8 +70,7 @@ func (x *exchange) run(produce func()) error {
 }
 
 func (x *exchange) serve() {
-	for !x.wave.over && x.failure.Load() == nil {
-		seen := x.news()
+	for seen := x.news(); !x.wave.over && x.failure.Load() == nil; seen = x.news() {
 		if x.advance() || x.flushIdle() || x.hearVerdict() || x.report() {
 			continue
 		}

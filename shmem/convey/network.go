@@ -161,8 +161,8 @@ func (n *network) shipFrom(o *outlet) error {
 			return err
 		}
 		n.stock.give(o.queue.Pop())
-		n.queued.Dec()
 		o.shipped.Inc()
+		n.queued.Dec()
 	}
 	if next == first {
 		return nil
