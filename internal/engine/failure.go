@@ -71,6 +71,9 @@ func (p *Pool) Abort(status int, cause error) {
 // abort fails this rank, and passes the news on.
 func (p *Pool) abort(e *AbortError) {
 	p.failJob(e, func() {
+		if p.session != nil {
+			p.session.Heard(e.Status, e.Error())
+		}
 		news := binary.LittleEndian.AppendUint32(nil, uint32(e.Status))
 		p.announce(topicAbort, e.Rank, append(news, e.Cause.Error()...))
 	})

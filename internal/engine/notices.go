@@ -28,7 +28,7 @@ const (
 
 // ask sends a request over the link to a rank, and parks until it is answered.
 func (p *Pool) ask(rank int, topic link.Topic, payload []byte) (link.Reply, error) {
-	defer p.parked(&Wait{Ranks: p.ranks[rank : rank+1], Detail: "for it to start or answer"})()
+	defer p.parked(&Wait{Ranks: p.ranks[rank : rank+1], Detail: "for an answer"})()
 	reply, err := p.mesh.Call(rank, topic, payload)
 	sys.RaceAcquire()
 	switch {

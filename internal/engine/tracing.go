@@ -33,7 +33,7 @@ func (p *Pool) collectTraces() error {
 	p.alignClocks(h)
 	record := p.recorder.Encode()
 	if p.rank != 0 {
-		_, err := p.Receive(&Wait{Ranks: p.ranks[:1], Detail: "to hand in its trace"}, 0, traceTag)
+		_, err := p.Receive(&Wait{Ranks: p.ranks[:1], Detail: "for a request for the trace"}, 0, traceTag)
 		for more := true; more && err == nil; {
 			piece := record[:min(len(record), MaxMessage)]
 			record, more = record[len(piece):], len(piece) > 0
@@ -74,7 +74,7 @@ func (p *Pool) alignClocks(h *Handle) {
 func (p *Pool) receiveTrace(h *Handle, rank int) (record []byte, err error) {
 	for err = h.Send(rank, traceTag, nil, nil); err == nil; {
 		var piece []byte
-		piece, err = p.Receive(&Wait{Ranks: p.ranks[rank : rank+1], Detail: "for its trace"}, rank, traceTag)
+		piece, err = p.Receive(&Wait{Ranks: p.ranks[rank : rank+1], Detail: "for a trace"}, rank, traceTag)
 		if len(piece) == 0 {
 			break
 		}
