@@ -1,9 +1,9 @@
 package launch
 
 import (
-	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -22,6 +22,12 @@ func (c *cluster) starter(launcher ...string) starter {
 func checkLauncher(t *testing.T, name string, joins int, start starter) {
 	t.Run(name, func(t *testing.T) {
 		require.Equal(t, gathered(5), start(t, 5, role("gather", strconv.Itoa(joins))).expect(0).lines())
+		checkWordcount(t, 5, start)
+		exited := start(t, 3, role("global exit")).start()
+		if status := exited.wait(); !strings.HasPrefix(name, "pmi2") { // Slurm reports the step as killed
+			require.Zero(t, status, exited.transcript())
+		}
+		exited.expectNoSurvivors()
 
 		aborted := start(t, 3, role("fault", "2", "abort", "5")).start()
 		require.NotZero(t, aborted.wait(), aborted.transcript())
@@ -37,7 +43,6 @@ func TestHydra(t *testing.T) {
 	here := c.starter("mpiexec.hydra")
 	checkLauncher(t, "one host", 3, here)
 	checkLauncher(t, "two hosts", 1, c.starter("mpiexec.hydra", "-launcher-exec", c.dir+"/ssh", "-hosts", "a:2,b:3"))
-	here(t, 3, role("fault", "1", "abort", "0")).expect(0)
 	c.starter("mpiexec.hydra", "-pmi-port")(t, 1, role("idle")).expect(1, "leave out mpiexec's -pmi-port")
 }
 
@@ -52,10 +57,12 @@ func TestMpirun(t *testing.T) {
 	checkLauncher(t, "one host", 3, c.mpirun())
 	checkLauncher(t, "a directory", 2, c.mpirun("-H", "a:2,b:3", "-x", "FARSIDE_RENDEZVOUS="+shared))
 	checkLauncher(t, "an address", 2, c.mpirun("-H", "a:2,b:3", "-x", "FARSIDE_RENDEZVOUS=a:7000"))
-	left, err := os.ReadDir(shared)
-	require.NoError(t, err)
-	require.Empty(t, left)
-	c.mpirun()(t, 3, role("fault", "1", "abort", "0")).expect(0)
+	requireEmptyDir(t, shared)
+	t.Run("status", func(t *testing.T) {
+		p := c.mpirun()(t, 4, role("lock"))
+		hub := strconv.Itoa(p.ready(4)[0])
+		p.awaitExplanation("lock", func() string { return c.on(t, "a", farside(t), "status", hub).expect(0).stdout.String() })
+	})
 	require.Empty(t, c.mpirun("-H", "a,b")(t, 2, role("gather", "1")).expect(1, needsRendezvous).lines())
 }
 
@@ -90,6 +97,7 @@ func TestSlurm(t *testing.T) {
 		require.Equal(t, []string{"0 a step", "1 a step", "2 b step", "3 b step"},
 			salloc(farside(t), "run", sh(`echo $FARSIDE_RANK $(hostname) ${SLURM_STEP_ID:+step}`)).expect(0).lines())
 		require.Equal(t, gathered(7), salloc(farside(t), "run", "-n", "7", role("gather", "2")).expect(0).lines())
+		checkWordcount(t, 3, c.starter("salloc", "-N2", "--ntasks-per-node=2", farside(t), "run"))
 		require.Equal(t, gathered(1), salloc(role("gather", "1")).expect(0).lines())
 		salloc(farside(t), "run", role("fault", "3", "kill")).expect(137, "rank 3 on b was killed by SIGKILL")
 		require.Equal(t, []string{"1000000"}, salloc(sh(`seq 1000000 | "$0" run cat | wc -l`), farside(t)).expect(0).lines())

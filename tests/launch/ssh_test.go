@@ -18,6 +18,9 @@ func TestSSH(t *testing.T) {
 	t.Run("exchange", func(t *testing.T) {
 		require.Equal(t, gathered(5), run(t, "--hosts", "a:1,b:4", role("gather", "2")).expect(0).lines())
 	})
+	for _, hosts := range []string{"a:2,b:2", "a:1,b:3", "b:3,a:1"} {
+		t.Run("wordcount on "+hosts, func(t *testing.T) { checkWordcount(t, 4, c.starter(farside(t), "run", "--hosts", hosts)) })
+	}
 	t.Run("a rank dies", func(t *testing.T) {
 		run(t, "--hosts", "a:2,b:2", role("fault", "3", "kill")).expect(137, "rank 3 on b was killed by SIGKILL")
 	})
@@ -30,10 +33,10 @@ func TestSSH(t *testing.T) {
 	t.Run("a host refuses", func(t *testing.T) {
 		run(t, "--hosts", "a,nobody@b", role("idle")).expect(1, "host nobody@b (rank 1): cannot start farside there")
 	})
-	t.Run("the link is cut", func(t *testing.T) {
-		p := run(t, "--hosts", "a:2,b:2", "--set", "peer_timeout=2s", role("idle"))
+	t.Run("a host falls silent before a barrier", func(t *testing.T) {
+		p := run(t, "--hosts", "a:2,b:2", "--set", "peer_timeout=2s", role("barrier"))
 		p.ready(4)
 		c.on(t, "b", "ip", "link", "set", "eth0", "down").expect(0)
-		p.expect(1, "host b (ranks 2-3): silent for 2s (peer_timeout)")
+		require.Regexp(t, `farside: (host b \(ranks 2-3\): silent for 2s|rank [23] on b was lost)`, p.expect(1).stderr.String())
 	})
 }

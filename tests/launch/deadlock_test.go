@@ -1,0 +1,160 @@
+package launch
+
+import (
+	"fmt"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/farside/farside/osc"
+	"github.com/farside/farside/shmem"
+)
+
+// mark prints "line NAME FILE:LINE" for the line after its call, and that the rank is ready.
+func mark(rank int, name string) {
+	_, _, line, _ := runtime.Caller(1)
+	fmt.Printf("line %s deadlock_test.go:%d\n", name, line+1)
+	announce(rank)
+}
+
+func get[T any](v T, err error) T {
+	must(err)
+	return v
+}
+
+func shmemRole(f func(world *shmem.Team, me int)) func([]string) {
+	return func([]string) {
+		shmem.Main(func(world *shmem.Team) error { f(world, world.MyPE()); return nil })
+	}
+}
+
+func oscRole(f func(c *osc.Comm, w *osc.Win[int64], me int)) func([]string) {
+	return func([]string) {
+		c := get(osc.Init())
+		f(c, get(osc.Allocate[int64](c, 1)), c.Rank())
+	}
+}
+
+// Each of these roles hangs for good, on four ranks.
+func init() {
+	roles["barrier"] = shmemRole(func(world *shmem.Team, me int) {
+		if me == 3 {
+			announce(me)
+			for { //nolint:revive,staticcheck // it computes, and must still answer
+			}
+		}
+		mark(me, "A")
+		world.Barrier()
+	})
+	roles["lock"] = shmemRole(func(world *shmem.Team, me int) {
+		lock := &get(shmem.Alloc[shmem.Lock](world, 1))[0]
+		if me == 1 {
+			world.Lock(lock)
+		}
+		world.Barrier()
+		if me == 3 {
+			mark(me, "B")
+			world.Lock(lock)
+		}
+		mark(me, "A")
+		world.Barrier()
+	})
+	roles["wait"] = shmemRole(func(world *shmem.Team, me int) {
+		word := &get(shmem.Alloc[int64](world, 1))[0]
+		mark(me, "A")
+		shmem.WaitUntil(world, word, shmem.GE, 3)
+	})
+	roles["epoch"] = oscRole(func(_ *osc.Comm, w *osc.Win[int64], me int) {
+		if me == 0 {
+			must(w.Post([]int{2}))
+			mark(me, "B")
+			must(w.Wait())
+		}
+		mark(me, "A")
+		must(w.Fence())
+	})
+	roles["window lock"] = oscRole(func(c *osc.Comm, w *osc.Win[int64], me int) {
+		must(w.Lock(osc.Exclusive, me))
+		must(c.Barrier())
+		mark(me, "A")
+		must(w.Lock(osc.Exclusive, me^1))
+	})
+}
+
+// deadlocks has, for each role, pieces of its explanation. @A and @B stand for the lines that it marks.
+var deadlocks = map[string][]string{
+	"barrier": {"ranks 0-2 in Barrier at @A, missing rank 3", "rank 3 is running outside the library"},
+	"lock": {
+		"ranks 0-2 in Barrier at @A, missing rank 3", "rank 3 in Lock at @B, waits for a lock held by rank 1",
+		"likely deadlock: rank 3 waits for rank 1, which waits for rank 3",
+	},
+	"wait":        {"ranks 0-3 in WaitUntil at @A, wait for", "heap+0x"},
+	"epoch":       {"rank 0 in Wait at @B, waits for", "from rank 2", "ranks 1-3 in Fence at @A, missing rank 0"},
+	"window lock": {"rank 0 in Lock at @A, waits for a lock held by rank 1", "rank 3 in Lock at @A, waits for a lock held by rank 2"},
+}
+
+// explains reports whether text has all that the job's role should make it say.
+func (p *process) explains(name, text string) bool {
+	var marks []string
+	for _, line := range p.lines() {
+		if f := strings.Fields(line); len(f) == 3 && f[0] == "line" {
+			marks = append(marks, "@"+f[1], f[2])
+		}
+	}
+	for _, piece := range deadlocks[name] {
+		if !strings.Contains(text, strings.NewReplacer(marks...).Replace(piece)) {
+			return false
+		}
+	}
+	return true
+}
+
+// awaitExplanation asks until every rank has reached its wait.
+func (p *process) awaitExplanation(name string, ask func() string) {
+	last := ""
+	defer func() {
+		if p.t.Failed() {
+			p.t.Log("the last answer was:\n" + last)
+		}
+	}()
+	p.await("the explanation", func() bool { last = ask(); return p.explains(name, last) })
+}
+
+func TestDeadlocksExplainThemselves(t *testing.T) {
+	t.Parallel()
+	for name := range deadlocks {
+		for _, transports := range []string{"auto", "tcp"} {
+			t.Run(name+"/"+transports, func(t *testing.T) {
+				p := job(t, "-n", "4", "--set", "transports="+transports, role(name))
+				p.ready(4)
+				p.awaitExplanation(name, func() string { return askStatus(t, p.Process.Pid) })
+			})
+		}
+	}
+}
+
+func TestTimeoutExplainsADeadlockOnSeveralHosts(t *testing.T) {
+	t.Parallel()
+	p := job(t, pretendHosts(t, "a:3,b:1"), "--timeout", "4s", role("lock")).expect(124, "the job timed out after 4s")
+	require.True(t, p.explains("lock", p.stderr.String()), p.transcript())
+}
+
+func TestARankKilledInABarrierOrHoldingALock(t *testing.T) {
+	t.Parallel()
+	for _, victim := range []int{0, 1, 3} { // in the barrier, there with the lock, and waiting for the lock
+		for _, transports := range []string{"auto", "tcp"} {
+			t.Run(fmt.Sprint(victim, "/", transports), func(t *testing.T) {
+				scratch := t.TempDir()
+				p := job(t, "-n", "4", "--set", "transports="+transports, role("lock")).with("TMPDIR=" + scratch)
+				pids := p.ready(4)
+				p.awaitExplanation("lock", func() string { return askStatus(t, p.Process.Pid) })
+				require.NoError(t, syscall.Kill(pids[victim], syscall.SIGKILL))
+				p.expect(137, fmt.Sprintf("farside: rank %d was killed by SIGKILL", victim))
+				requireEmptyDir(t, scratch)
+			})
+		}
+	}
+}
