@@ -1,9 +1,6 @@
 package shmem
 
-import (
-	"github.com/farside/farside/internal/apply"
-	"github.com/farside/farside/internal/engine"
-)
+import "github.com/farside/farside/internal/engine"
 
 // AtomicInt is the integer types that atomics and waits work on.
 type AtomicInt interface {
@@ -95,11 +92,8 @@ func AtomicFetchXorNBI[T AtomicInt](pe PE, fetched, p *T, v T) {
 }
 
 func startUpdate[T Atomic](pe PE, fetched, p *T, how mode, v, compare T) {
-	r, offset := pe.locateWord(apply.BytesOf(p))
-	if fetched == nil {
-		pe.must(invalid("fetched is nil"))
-	}
-	pe.must(pe.handle().StartFetchAtomic(r, offset, describe(operation[T](how), v, compare), apply.BytesOf(fetched), nil))
+	r, offset := pe.locateWord(bytesOf(pe.ctx, p))
+	pe.must(pe.handle().StartFetchAtomic(r, offset, describe(operation[T](how), v, compare), bytesOf(pe.ctx, fetched), nil))
 }
 
 // update is the slow path of the function of that name.

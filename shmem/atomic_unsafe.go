@@ -39,7 +39,7 @@ func update[T Atomic](pe PE, p *T, how mode, v, compare T) T {
 	r, m := pe.mapped()
 	offset, ok := pe.ctx.inHeap(unsafe.Pointer(p), width)
 	if m == nil || !ok || offset&int64(width-1) != 0 || pe.ctx.pool.AnyNICAtomics() {
-		return fromBits[T](pe.update(apply.BytesOf(p), how, describe(op, v, compare)))
+		return fromBits[T](pe.update(bytesOf(pe.ctx, p), how, describe(op, v, compare)))
 	}
 	var prev uint64
 	switch word := r.At(m, offset); {
@@ -47,6 +47,8 @@ func update[T Atomic](pe PE, p *T, how mode, v, compare T) T {
 		prev = uint64(apply.Atomic32(op, (*uint32)(word), uint32(bitsOf(v)), uint32(bitsOf(compare))))
 	case op == apply.AtomicAdd:
 		prev = atomic.AddUint64((*uint64)(word), bitsOf(v)) - bitsOf(v)
+	case op == apply.AtomicCompareSwap && atomic.CompareAndSwapUint64((*uint64)(word), bitsOf(compare), bitsOf(v)):
+		prev = bitsOf(compare)
 	default:
 		prev = apply.Atomic64(op, (*uint64)(word), bitsOf(v), bitsOf(compare))
 	}

@@ -7,7 +7,7 @@ import (
 
 // Broadcast copies the root's src to the start of dst on every PE, the root included. All pass a
 // src of the same length, except that other PEs than the root may pass nil to receive len(dst) elements.
-// If the root passes src as dst too, its memory is not written.
+// dst may be src, which is how the root keeps its own destination out of it.
 //
 // Like every collective that moves data, it is called by all PEs of the team in the same order, takes
 // any Go memory, and is complete on return. It is neither a barrier nor a quiet.
@@ -52,11 +52,10 @@ func AllToAllStrided[T any](t *Team, dst, src []T, s Stride) {
 	}
 	to, from, err := layouts(dst, src, s)
 	t.job.must(err)
-	n := to.runs[0].Len * to.runs[0].Count
-	packed := make([]byte, 2*n)
-	apply.Gather(packed[:n], from.mem, 0, from.runs[:])
-	t.job.must(g.AllToAll(packed[n:], packed[:n]))
-	apply.Scatter(to.mem, 0, to.runs[:], packed[n:])
+	in, out := to.packed().Mem, from.packed().Mem
+	apply.Gather(out, from.mem, 0, from.runs[:])
+	t.job.must(g.AllToAll(in, out))
+	apply.Scatter(to.mem, 0, to.runs[:], in)
 }
 
 // groupFor returns the team's group for a collective on elements of type T, or panics.

@@ -70,7 +70,7 @@ const (
 func (t *Team) deliver(dst, src []byte, step int, counter *int64) *Request {
 	j, d := t.job, delivery{team: t, src: src, size: len(dst), step: step}
 	j.must(t.check())
-	d.counter.space, d.counter.offset = j.locateWords(noPE, apply.BytesOf(counter), 8)
+	d.counter.space, d.counter.offset = j.locateWords(noPE, bytesOf(&t.ctx, counter), 8)
 	if d.size > 0 {
 		d.data.space, d.data.offset = j.locate(noPE, dst)
 	}
@@ -112,8 +112,5 @@ func (d *delivery) sendTo(pe int, request *engine.Request) (err error) {
 	if err != nil {
 		return err
 	}
-	if err = h.Signal(&d.counter.space.Remotes()[rank], d.counter.offset, engine.Atomic{Op: apply.AtomicAdd, Width: 8, Operand: 1}); err != nil {
-		return err
-	}
-	return h.Fence(rank) // or the next delivery's data could arrive before this counter
+	return h.Signal(&d.counter.space.Remotes()[rank], d.counter.offset, engine.Atomic{Op: apply.AtomicAdd, Width: 8, Operand: 1})
 }

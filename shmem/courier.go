@@ -79,7 +79,7 @@ func (c *courier) await(pool *engine.Pool, ticket uint64) error {
 	if c.delivered.Load() >= ticket {
 		return nil
 	}
-	w := engine.Wait{Class: trace.WaitFlush, Detail: "for its counter operations to be sent"}
+	w := engine.Wait{Class: trace.WaitFlush, Detail: "for counter operations to be sent"}
 	err := pool.Wait(&w, func() bool { return c.delivered.Load() >= ticket })
 	if err != nil {
 		c.busy.Lock() // so that the caller's source is no longer being read

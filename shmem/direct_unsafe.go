@@ -23,6 +23,14 @@ func (pe PE) mapped() (*engine.Remote, *engine.Mapped) {
 	return r, r.Mapped()
 }
 
+// directTo is mapped for any symmetric memory that has been located.
+func directTo(r *engine.Remote) *engine.Mapped {
+	if sys.RaceEnabled {
+		return nil
+	}
+	return r.Mapped()
+}
+
 // inHeap returns the offset of p, and whether n bytes from there are in the heap.
 func (c *Ctx) inHeap(p unsafe.Pointer, n uintptr) (offset int64, ok bool) {
 	at, size := uintptr(p)-c.base, uintptr(c.heap.Size())
@@ -41,7 +49,7 @@ func PutValue[T any](pe PE, dst *T, v T) {
 		}
 	}
 	src := v // so that v itself can stay in a register
-	pe.put(apply.BytesOf(dst), apply.BytesOf(&src))
+	put(pe, pointee(pe.ctx, dst), one(&src))
 }
 
 // GetValue returns pe's copy of the symmetric *src.
@@ -55,43 +63,37 @@ func GetValue[T any](pe PE, src *T) T {
 		}
 	}
 	var v T
-	pe.get(apply.BytesOf(&v), apply.BytesOf(src))
+	get(pe, one(&v), pointee(pe.ctx, src))
 	return v
 }
 
 // Put copies all of src to the start of pe's copy of the symmetric dst. src is reusable on return,
 // and the target has the data after a quiet. It panics if dst is shorter than src.
 func Put[T any](pe PE, dst, src []T) {
-	if len(dst) < len(src) {
-		pe.refuseShort(len(dst), len(src))
-	}
-	to, from := apply.Bytes(dst[:len(src)]), apply.Bytes(src)
-	if r, m := pe.mapped(); m != nil {
-		if offset, ok := pe.ctx.inHeap(unsafe.Pointer(unsafe.SliceData(to)), uintptr(len(to))); ok {
-			apply.Copy(bytesAt(r.At(m, offset), len(to)), from)
+	if r, m := pe.mapped(); m != nil && len(dst) >= len(src) {
+		n := len(src) * sizeOf[T]()
+		if offset, ok := pe.ctx.inHeap(unsafe.Pointer(unsafe.SliceData(dst)), uintptr(n)); ok {
+			apply.Copy(bytesAt(r.At(m, offset), n), apply.Bytes(src))
 			if m.Watched() {
-				r.Wake(offset, int64(len(to)))
+				r.Wake(offset, int64(n))
 			}
 			return
 		}
 	}
-	pe.put(to, from)
+	put(pe, dst, src)
 }
 
 // Get copies all of pe's copy of the symmetric src to the start of dst, and returns when it is there.
 // It panics if dst is shorter than src.
 func Get[T any](pe PE, dst, src []T) {
-	if len(dst) < len(src) {
-		pe.refuseShort(len(dst), len(src))
-	}
-	to, from := apply.Bytes(dst[:len(src)]), apply.Bytes(src)
-	if r, m := pe.mapped(); m != nil {
-		if offset, ok := pe.ctx.inHeap(unsafe.Pointer(unsafe.SliceData(from)), uintptr(len(from))); ok {
-			apply.Copy(to, bytesAt(r.At(m, offset), len(from)))
+	if r, m := pe.mapped(); m != nil && len(dst) >= len(src) {
+		n := len(src) * sizeOf[T]()
+		if offset, ok := pe.ctx.inHeap(unsafe.Pointer(unsafe.SliceData(src)), uintptr(n)); ok {
+			apply.Copy(apply.Bytes(dst), bytesAt(r.At(m, offset), n))
 			return
 		}
 	}
-	pe.get(to, from)
+	get(pe, dst, src)
 }
 
 // PutString is [Put] from a string, without a copy.
@@ -105,3 +107,13 @@ func sizeOf[T any]() int { return int(unsafe.Sizeof(*new(T))) }
 
 // one returns *p as a slice.
 func one[T any](p *T) []T { return unsafe.Slice(p, 1) }
+
+// pointee is one for a pointer from the user, and panics if that is nil.
+func pointee[T any](c *Ctx, p *T) []T {
+	if p == nil {
+		c.team.job.fail(noPE, invalid("a pointer is nil"))
+	}
+	return one(p)
+}
+
+func bytesOf[T any](c *Ctx, p *T) []byte { return apply.Bytes(pointee(c, p)) }

@@ -3,6 +3,7 @@ package shmem
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/coll"
@@ -54,23 +55,27 @@ func (e *Error) Unwrap() error { return e.Err }
 
 // ExitError says that a PE called [Team.GlobalExit]. It wraps wpool.ErrAborted.
 type ExitError struct {
-	PE, Status int
+	PE     int // the caller's number in the world, or -1 if the news came through the launcher
+	Status int
 }
 
 func (e *ExitError) Error() string {
+	if e.PE < 0 {
+		return fmt.Sprintf("a PE ended the job with status %d", e.Status)
+	}
 	return fmt.Sprintf("PE %d ended the job with status %d", e.PE, e.Status)
 }
 
 // Unwrap returns wpool.ErrAborted.
 func (e *ExitError) Unwrap() error { return engine.ErrAborted }
 
-// errGlobalExit reaches other PEs only as text.
+// errGlobalExit reaches other PEs only as text, which a launcher may have prefixed.
 var errGlobalExit = errors.New("shmem: global exit")
 
 // explain gives a global exit its own type.
 func explain(err error) error {
-	if abort, ok := errors.AsType[*engine.AbortError](err); ok && abort.Cause.Error() == errGlobalExit.Error() {
-		return &ExitError{PE: abort.Rank, Status: abort.Status}
+	if abort, ok := errors.AsType[*engine.AbortError](err); ok && strings.HasSuffix(abort.Cause.Error(), errGlobalExit.Error()) {
+		return &ExitError{PE: max(abort.Rank, noPE), Status: abort.Status}
 	}
 	return err
 }

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/coll"
@@ -24,7 +26,7 @@ const (
 	hintSignal
 )
 
-// Aligned aligns the memory to a power of two, up to 2 MiB. Without it the alignment is 64 bytes.
+// Aligned aligns the memory to a power of two, up to 1 GiB. Without it the alignment is 64 bytes.
 func Aligned(bytes int) AllocOption { return AllocOption{align: bytes, aligned: true} }
 
 // HintAtomicsRemote says that the memory is for atomics. An RDMA device may then execute them.
@@ -199,27 +201,30 @@ func (t *Team) free(mem []byte) error {
 	})
 }
 
-// release frees a block that no PE's program uses any more. Abandoned waits for its locks may
+// release frees blocks that no PE's program uses any more. Abandoned waits for their locks may
 // still be passing those on, which is why the PEs meet once more.
-func (j *job) release(block *allocation) error {
-	j.locks.Forget(block.mem)
-	if err := j.world.barrier(coll.Free); err != nil {
-		return err
+func (j *job) release(blocks ...*allocation) error {
+	for _, block := range blocks {
+		j.locks.Forget(block.mem)
 	}
-	delete(j.blocks, &block.mem[0])
-	j.log.Debug("freed", "bytes", block.bytes, "offset", j.offsetOf(block.mem))
-	return j.pool.HeapFree(block.mem)
+	err := j.world.barrier(coll.Free)
+	for i := 0; i < len(blocks) && err == nil; i++ {
+		mem := blocks[i].mem
+		delete(j.blocks, &mem[0])
+		j.log.Debug("freed", "bytes", len(mem), "offset", j.offsetOf(mem))
+		err = j.pool.HeapFree(mem)
+	}
+	return err
 }
 
 // freeAll empties the heap, since the pool may outlive the world. The PEs have met.
-func (j *job) freeAll() (err error) {
+func (j *job) freeAll() error {
 	j.heapMu.Lock()
 	defer j.heapMu.Unlock()
-	for _, block := range j.blocks {
-		err = cmp.Or(err, j.pool.HeapFree(block.mem))
+	if len(j.blocks) == 0 {
+		return nil
 	}
-	clear(j.blocks)
-	return err
+	return j.release(slices.Collect(maps.Values(j.blocks))...)
 }
 
 func (j *job) blockAt(mem []byte) (*allocation, error) {

@@ -141,6 +141,9 @@ func (j *job) shutDown() error {
 	if err == nil {
 		err = j.world.barrier(coll.Close)
 	}
+	if err == nil {
+		err = j.freeAll()
+	}
 	for _, t := range teams {
 		t.ctx.shut()
 	}
@@ -151,7 +154,7 @@ func (j *job) shutDown() error {
 	for _, t := range teams {
 		t.group.Close()
 	}
-	return j.freeAll()
+	return nil
 }
 
 // failure returns why the job has failed, or nil.

@@ -3,7 +3,6 @@ package shmem
 import (
 	"context"
 
-	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/internal/lock"
 )
@@ -33,6 +32,7 @@ func (t *Team) TryLock(l *Lock) bool {
 	t.job.must(err)
 	if !acquired {
 		t.poll()
+		t.giveWay()
 	}
 	return acquired
 }
@@ -48,7 +48,7 @@ func (t *Team) Unlock(l *Lock) {
 func (t *Team) mutex(l *Lock) lock.Mutex {
 	j := t.job
 	j.must(t.check())
-	space, offset := j.locateWords(noPE, apply.BytesOf(l), 4)
+	space, offset := j.locateWords(noPE, bytesOf(&t.ctx, l), 4)
 	name := "heap"
 	if space != j.pool.Heap() {
 		name = "globals"

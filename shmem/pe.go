@@ -57,12 +57,12 @@ func AddrAccessible[T any](pe PE, s []T) bool {
 // Ptr returns pe's copy of the symmetric s, for plain loads and stores. It returns nil if s is empty,
 // or pe is not in [Team.Shared]. A PE that sleeps in a wait sees a plain store within the setting wait.recheck.
 func Ptr[T any](pe PE, s []T) []T {
-	rank, mem := pe.rank(), apply.Bytes(s)
-	if len(mem) == 0 {
+	mem := apply.Bytes(s)
+	r, offset := locateElements[T](pe, mem)
+	if r == nil {
 		return nil
 	}
-	r, offset := pe.locate(mem)
-	if rank == pe.ctx.pool.Rank() {
+	if r.Rank == pe.ctx.pool.Rank() {
 		return s[:len(s):len(s)]
 	}
 	mapped, err := r.Map(offset, int64(len(mem)))
@@ -89,13 +89,6 @@ func (pe PE) must(err error) {
 }
 
 func (pe PE) handle() *engine.Handle { return pe.ctx.stream.handle }
-
-// locate returns where the symmetric mem is on the PE, or panics.
-func (pe PE) locate(mem []byte) (*engine.Remote, int64) {
-	rank := pe.rank()
-	space, offset := pe.ctx.team.job.locate(rank, mem)
-	return &space.Remotes()[rank], offset
-}
 
 // find returns the symmetric memory that holds the n bytes at a local address, or nil.
 func (j *job) find(address uint64, n int) (space *engine.Symmetric, offset int64) {

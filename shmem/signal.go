@@ -1,9 +1,6 @@
 package shmem
 
-import (
-	"github.com/farside/farside/internal/apply"
-	"github.com/farside/farside/internal/sys"
-)
+import "github.com/farside/farside/internal/sys"
 
 // A SignalOp is an atomic update of a signal word. Make one with [SignalSet] or [SignalAdd].
 type SignalOp struct {
@@ -44,12 +41,12 @@ func (pe PE) checkSignal(sig *uint64, op SignalOp) {
 	if op.how == 0 {
 		pe.must(invalid("a SignalOp comes from SignalSet or SignalAdd"))
 	}
-	pe.locateWord(apply.BytesOf(sig))
+	pe.locateWord(bytesOf(pe.ctx, sig))
 }
 
 // SignalFetch returns the caller's own copy of the symmetric *sig. It may be polled.
 func SignalFetch(t *Team, sig *uint64) uint64 {
-	checkWords(t, one(sig))
+	checkWords(t, pointee(&t.ctx, sig))
 	t.poll()
 	v := loadWord(sig)
 	sys.RaceAcquire()

@@ -18,24 +18,51 @@ type Stride struct {
 func PutStrided[T any](pe PE, dst, src []T, s Stride) {
 	to, from, err := layouts(dst, src, s)
 	pe.must(err)
-	if r, offset := pe.locateAny(to.mem); r != nil {
-		pe.must(pe.handle().PutRuns(r, offset, to.runs[:], engine.Layout{Mem: from.mem, Runs: from.runs[:]}))
+	r, offset := locateElements[T](pe, to.mem)
+	if r == nil {
+		return
 	}
+	if m := directTo(r); m != nil {
+		apply.CopyRuns(bytesAt(r.At(m, offset), len(to.mem)), 0, to.runs[:], from.mem, 0, from.runs[:])
+		if m.Watched() {
+			r.Wake(offset, int64(len(to.mem)))
+		}
+		return
+	}
+	packed := from.packed()
+	apply.Gather(packed.Mem, from.mem, 0, from.runs[:])
+	pe.must(pe.handle().PutRuns(r, offset, []apply.Run{to.runs[0]}, packed))
 }
 
 // GetStrided is [Get] for the blocks that s describes.
 func GetStrided[T any](pe PE, dst, src []T, s Stride) {
 	to, from, err := layouts(dst, src, s)
 	pe.must(err)
-	if r, offset := pe.locateAny(from.mem); r != nil {
-		pe.must(pe.handle().GetRuns(r, offset, from.runs[:], engine.Layout{Mem: to.mem, Runs: to.runs[:]}))
+	r, offset := locateElements[T](pe, from.mem)
+	if r == nil {
+		return
 	}
+	if m := directTo(r); m != nil {
+		apply.CopyRuns(to.mem, 0, to.runs[:], bytesAt(r.At(m, offset), len(from.mem)), 0, from.runs[:])
+		return
+	}
+	packed, request := to.packed(), new(engine.Request)
+	err = pe.handle().StartGetRuns(r, offset, []apply.Run{from.runs[0]}, packed, request)
+	pe.must(cmp.Or(err, pe.ctx.pool.Await(request)))
+	apply.Scatter(to.mem, 0, to.runs[:], packed.Mem)
 }
 
 // A layout is evenly spaced blocks, and the least memory that holds them.
 type layout struct {
 	mem  []byte
 	runs [1]apply.Run
+}
+
+// packed returns room for the blocks, end to end. The engine keeps what it is given,
+// which would move every caller's buffer to Go's heap.
+func (l *layout) packed() engine.Layout {
+	n := l.runs[0].Len * l.runs[0].Count
+	return engine.Layout{Mem: make([]byte, n), Runs: []apply.Run{{Len: n, Count: 1}}}
 }
 
 func layouts[T any](dst, src []T, s Stride) (to, from layout, err error) {

@@ -3,6 +3,7 @@ package shmem
 import (
 	"context"
 	"errors"
+	"runtime"
 
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/engine"
@@ -55,7 +56,7 @@ func WaitUntilContext[T AtomicInt](ctx context.Context, t *Team, p *T, c Cmp, v 
 
 func waitUntil[T AtomicInt](ctx context.Context, t *Team, p *T, c Cmp, v T) (seen T, err error) {
 	t.checkCmp(c)
-	checkWords(t, one(p))
+	checkWords(t, pointee(&t.ctx, p))
 	err = t.await(ctx, apply.BytesOf(p), func() bool {
 		seen = loadWord(p)
 		return holds(seen, c, v)
@@ -66,7 +67,7 @@ func waitUntil[T AtomicInt](ctx context.Context, t *Team, p *T, c Cmp, v T) (see
 // Test reports whether [WaitUntil] would return at once. It drives progress, so it may be polled.
 func Test[T AtomicInt](t *Team, p *T, c Cmp, v T) bool {
 	t.checkCmp(c)
-	checkWords(t, one(p))
+	checkWords(t, pointee(&t.ctx, p))
 	return t.test(func() bool { return holds(loadWord(p), c, v) })
 }
 
@@ -86,7 +87,7 @@ func (t *Team) WaitFunc(ctx context.Context, done func() bool) error {
 
 // await waits for a condition on the symmetric mem.
 func (t *Team) await(ctx context.Context, mem []byte, done func() bool) error {
-	w := engine.Wait{Ctx: cancellable(ctx), Unannounced: true, Detail: "for its own memory to change"}
+	w := engine.Wait{Ctx: cancellable(ctx), Unannounced: true, Detail: "for local memory to change"}
 	w.Watch(mem)
 	return t.job.pool.Wait(&w, done)
 }
@@ -109,10 +110,9 @@ func cancellation(ctx context.Context, err error) error {
 
 // test is one turn of a wait.
 func (t *Team) test(done func() bool) bool {
-	if !done() {
-		if !t.poll() || !done() {
-			return false
-		}
+	if met := done() || t.poll() && done(); !met {
+		t.giveWay()
+		return false
 	}
 	sys.RaceAcquire()
 	return true
@@ -125,6 +125,14 @@ func (t *Team) poll() (progressed bool) {
 		t.job.must(pool.FirstLoss(pool.Ranks()))
 	}
 	return pool.Poll()
+}
+
+// giveWay lets the PE that a spinning caller waits for run, if they have to share a CPU.
+func (t *Team) giveWay() {
+	if t.job.pool.Crowded() {
+		runtime.Gosched()
+		sys.Yield()
+	}
 }
 
 func (t *Team) checkCmp(c Cmp) {

@@ -15,8 +15,8 @@ import (
 // A MutexWord is one member's copy of a mutex: a Mellor-Crummey and Scott queue in 8 bytes.
 // The mutex is unlocked when every copy is zero. Members are numbered from 1 in it.
 type MutexWord struct {
-	// tail is the last member in the queue. Only the home's is used.
-	tail uint32
+	// The tail is the last member in the queue. Only the home's is used, and only through a handle.
+	tail uint32 //nolint:unused // a blank field would be left out of comparisons
 	// node is this member's place in the queue. Its predecessor adds granted, its successor adds
 	// its own number times nextUnit, and the member clears it once neither can write any more.
 	node uint32
