@@ -49,7 +49,7 @@ func passRound(t testing.TB, p *wpool.Pool) {
 	region.Close()
 }
 
-func descriptors(t testing.TB) []string {
+func descriptors() []string {
 	var targets []string
 	for _, fd := range must(filepath.Glob("/proc/self/fd/*")) {
 		if target, err := os.Readlink(fd); err == nil {
@@ -68,9 +68,9 @@ func TestPoolsLeaveNothingBehind(t *testing.T) {
 		assert.ErrorIs(t, p.Barrier(), wpool.ErrClosed)
 	}
 	launchtest.InProcess(t, 2, job) // so that Go has opened what it keeps
-	before := len(descriptors(t))
+	before := len(descriptors())
 	paths.Each(t, 3, job)
-	assert.Len(t, descriptors(t), before)
+	assert.Len(t, descriptors(), before)
 	assert.NotContains(t, string(must(os.ReadFile("/proc/self/maps"))), "memfd:farside")
 }
 
@@ -80,8 +80,8 @@ func TestAJobOnOneMachineListensOnLoopbackOnly(t *testing.T) {
 		var listening []string
 		for _, table := range must(filepath.Glob("/proc/self/net/tcp*")) {
 			for line := range strings.Lines(string(must(os.ReadFile(table)))) {
-				if f := strings.Fields(line); f[3] == "0A" && slices.Contains(descriptors(t), "socket:["+f[9]+"]") {
-					listening = append(listening, f[1][:strings.Index(f[1], ":")])
+				if f := strings.Fields(line); f[3] == "0A" && slices.Contains(descriptors(), "socket:["+f[9]+"]") {
+					listening = append(listening, strings.Split(f[1], ":")[0])
 				}
 			}
 		}

@@ -13,7 +13,7 @@ const (
 	tableTouches = 1 << 17
 )
 
-var sink int64
+var sink int64 //nolint:unused // stores to it keep the compiler from dropping a result
 
 func shmemRows() []Row {
 	return []Row{

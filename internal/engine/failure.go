@@ -53,7 +53,7 @@ func (p *Pool) closed() bool { return p.unmapped.Load() }
 func (p *Pool) Abort(status int, cause error) {
 	var lost *LostError
 	if errors.As(cause, &lost) && !p.Survives() {
-		p.lose(lost.Rank, lost.Cause)
+		_ = p.lose(lost.Rank, lost.Cause)
 	}
 	if p.Err() != nil {
 		return

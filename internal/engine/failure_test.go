@@ -67,7 +67,7 @@ func TestSurvivorsOutliveALoss(t *testing.T) {
 func survivesRankZero(t testing.TB, g launchtest.Group) {
 	j := startJob(t, g, onGoHeap, 1<<20)
 	if j.me == 0 {
-		j.awaitWord(0, 3)
+		j.awaitCount(3)
 		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 		select {}
 	}

@@ -84,11 +84,11 @@ func (j *job) word(i int) uint64 {
 	return prev
 }
 
-// awaitWord waits in the library for a word of this rank's region.
-func (j *job) awaitWord(i int, atLeast uint64) {
+// awaitCount waits in the library for the first word of this rank's region.
+func (j *job) awaitCount(atLeast uint64) {
 	w := engine.Wait{Unannounced: true}
-	w.Watch(j.mem[8*i:][:8])
-	j.must(j.Wait(&w, func() bool { return j.word(i) >= atLeast }))
+	w.Watch(j.mem[:8])
+	j.must(j.Wait(&w, func() bool { return j.word(0) >= atLeast }))
 }
 
 func add(n uint64) engine.Atomic { return engine.Atomic{Op: apply.AtomicAdd, Width: 8, Operand: n} }

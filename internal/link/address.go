@@ -50,12 +50,12 @@ func ListenTCP(ips []netip.Addr, ports config.PortRange) (net.Listener, uint16, 
 	}
 	var listen net.ListenConfig
 	listen.SetMultipathTCP(false)
-	for port := int(ports.Low); ; port++ {
+	for port := ports.Low; ; port++ {
 		listener, err := listen.Listen(context.Background(), "tcp", net.JoinHostPort(host, fmt.Sprint(port)))
 		if err == nil {
 			return listener, netip.MustParseAddrPort(listener.Addr().String()).Port(), nil
 		}
-		if port >= int(ports.High) {
+		if port >= ports.High {
 			return nil, 0, fmt.Errorf("no TCP port to listen on (see %s): %w", config.TCPPorts.Name(), sys.Explain(err))
 		}
 	}

@@ -61,8 +61,8 @@ func (j *testJob) start(t *testing.T, rank int, timeout time.Duration) (*Mesh, e
 	return m, handler
 }
 
-func (j *testJob) dial(t *testing.T, rank int) net.Conn {
-	conn, err := net.Dial("tcp", j.listeners[rank].Addr().String())
+func (j *testJob) dial(t *testing.T) net.Conn {
+	conn, err := net.Dial("tcp", j.listeners[1].Addr().String())
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	return conn
@@ -73,22 +73,22 @@ func TestStrangersAreDroppedWhileTheJobGoesOn(t *testing.T) {
 	a, _ := j.start(t, 0, time.Minute)
 	b, heard := j.start(t, 1, time.Minute)
 
-	babbler := j.dial(t, 1)
+	babbler := j.dial(t)
 	_, _ = babbler.Write(bytes.Repeat([]byte{0xff}, 4096))
 	n, _ := io.Copy(io.Discard, babbler)
 	assert.Zero(t, n)
 
-	_, err := new(Secret).greet(j.dial(t, 1), forLink, 0, 1)
+	_, err := new(Secret).greet(j.dial(t), forLink, 0, 1)
 	assert.ErrorIs(t, err, errStranger)
 
-	guesser := j.dial(t, 1)
+	guesser := j.dial(t)
 	_, _ = new(Secret).greet(guesser, forLink, 0, 1)
 	_, _ = guesser.Write(make([]byte, 32))
 	n, _ = io.Copy(io.Discard, guesser)
 	assert.Zero(t, n, "a wrong proof was welcomed")
 
 	for range 2 * lobbySize {
-		_, _ = j.dial(t, 1).Write([]byte(magic)) // and then nothing
+		_, _ = j.dial(t).Write([]byte(magic)) // and then nothing
 	}
 	reply, err := a.Call(1, 1, []byte("still here"))
 	require.NoError(t, err)
@@ -110,12 +110,12 @@ func (t *tap) Read(b []byte) (int, error)  { return io.TeeReader(t.ReadWriter, &
 func TestAProofRevealsNoSecretAndCannotBeReplayed(t *testing.T) {
 	j := newTestJob(t)
 	j.start(t, 1, 0)
-	first := &tap{ReadWriter: j.dial(t, 1)}
+	first := &tap{ReadWriter: j.dial(t)}
 	proof, err := j.secret.greet(first, forLink, 0, 1)
 	require.NoError(t, err)
 	assert.NotContains(t, first.seen.String()+string(proof), string(j.secret[:8]))
 
-	replay := j.dial(t, 1)
+	replay := j.dial(t)
 	_, _ = replay.Write(append(first.seen.Bytes()[:greetingSize], proof...))
 	answer, _ := io.ReadAll(replay)
 	assert.Len(t, answer, nonceSize+len(proof), "the challenge, and no welcome")
@@ -151,7 +151,7 @@ func TestSilenceAndSuddenEndsAreNamed(t *testing.T) {
 	j := newTestJob(t)
 	_, heard := j.start(t, 1, 100*time.Millisecond)
 	enter := func() net.Conn {
-		conn := j.dial(t, 1)
+		conn := j.dial(t)
 		proof, err := j.secret.greet(conn, forLink, 0, 1)
 		require.NoError(t, err)
 		_, err = conn.Write(proof)
