@@ -15,7 +15,8 @@ import (
 const maxLine = 1 << 20
 
 // readEdges reads a file with two vertex numbers on each line, apart from blank lines and comments.
-func readEdges(path string, add func(from, to int64)) error {
+// More columns may follow if extra is true.
+func readEdges(path string, extra bool, add func(from, to int64)) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
@@ -35,6 +36,9 @@ func readEdges(path string, add func(from, to int64)) error {
 		fields := strings.Fields(line)
 		if len(fields) == 0 {
 			continue
+		}
+		if len(fields) > 2 && !extra && lines.Err() == nil {
+			return fmt.Errorf("%s: line %d: %.60q has more than two columns (-extra ignores the rest)", path, number, line)
 		}
 		from, to, ok := parseEdge(fields)
 		if !ok && lines.Err() == nil {
@@ -57,7 +61,7 @@ func readEdges(path string, add func(from, to int64)) error {
 }
 
 func parseEdge(fields []string) (from, to int64, ok bool) {
-	if len(fields) != 2 {
+	if len(fields) < 2 {
 		return 0, 0, false
 	}
 	a, errA := strconv.ParseUint(fields[0], 10, 63)

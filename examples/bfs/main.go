@@ -1,6 +1,6 @@
 // Bfs searches a graph breadth first, and prints how many vertices lie at each distance.
 //
-//	farside run -n 4 ./examples/bfs [-source V] [-directed] [-scale S | FILE]
+//	farside run -n 4 ./examples/bfs [-source V] [-directed] [-scale S | [-extra] FILE]
 //
 // FILE is an edge list as SNAP publishes them, gzipped or not. Without one, a graph is generated.
 package main
@@ -19,6 +19,7 @@ import (
 var (
 	source   = flag.Int64("source", -1, "start at vertex `V`; the default is the smallest")
 	directed = flag.Bool("directed", false, "follow edges only from their first vertex to their second")
+	extra    = flag.Bool("extra", false, "ignore columns after the second, such as weights or times")
 	scale    = flag.Int("scale", 14, "without a file, generate 16 edges for each of 2^`S` vertices")
 )
 
@@ -49,20 +50,22 @@ func main() {
 	flag.Parse()
 	shmem.Main(func(world *shmem.Team) error {
 		if flag.NArg() > 1 || *source < -1 || *scale < 1 || *scale > maxScale {
-			return fmt.Errorf("usage: bfs [-source V] [-directed] [-scale S | FILE], where S is from 1 to %d", maxScale)
+			return fmt.Errorf("usage: bfs [-source V] [-directed] [-scale S | [-extra] FILE], where S is from 1 to %d", maxScale)
 		}
 		conveyor, err := convey.New[message](world)
 		if err != nil {
 			return err
 		}
 		g := &graph{world, conveyor, map[int64]*vertex{}}
-		if err := g.load(); err != nil {
+		edges, err := g.load()
+		if err != nil {
 			return err
 		}
 		start, err := g.start()
 		if err != nil {
 			return err
 		}
+		g.printf("%d vertices, %d edges\n", g.sum(len(g.vertices)), g.sum(edges))
 		if err := g.search(start); err != nil {
 			return err
 		}
@@ -93,10 +96,10 @@ func (g *graph) printf(format string, args ...any) {
 	}
 }
 
-func (g *graph) load() error {
+// load returns how many edges this PE has read or made.
+func (g *graph) load() (edges int, err error) {
 	const nobody = -1
-	edges := 0
-	err := g.exchange(func(s *sender) error {
+	err = g.exchange(func(s *sender) error {
 		add := func(from, to int64) {
 			edges++
 			if g.send(s, from, to); *directed {
@@ -107,7 +110,7 @@ func (g *graph) load() error {
 		if flag.NArg() == 0 {
 			generateEdges(*scale, g.world.MyPE(), g.world.NPEs(), add)
 		} else if g.world.MyPE() == 0 {
-			return readEdges(flag.Arg(0), add)
+			return readEdges(flag.Arg(0), *extra, add)
 		}
 		return nil
 	}, func(m message) {
@@ -120,10 +123,7 @@ func (g *graph) load() error {
 			v.neighbours = append(v.neighbours, m.value)
 		}
 	})
-	if err == nil {
-		g.printf("%d vertices, %d edges\n", g.sum(len(g.vertices)), g.sum(edges))
-	}
-	return err
+	return edges, err
 }
 
 func (g *graph) start() (int64, error) {

@@ -63,7 +63,7 @@ func countWords(world *shmem.Team, c *convey.Conveyor[[]byte], pieces []piece) (
 		var r reader
 		for _, p := range pieces {
 			err := r.read(p, func(text []byte) error {
-				if read += countText(seen, text); seen.len() >= combineLimit {
+				if read += countText(seen, text); seen.used >= combineLimit {
 					tellOwners(s)
 				}
 				return s.Context().Err()

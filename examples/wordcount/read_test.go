@@ -50,6 +50,6 @@ func TestPiecesMatchSerialCount(t *testing.T) {
 			got[string(word)] += count
 		}
 		require.Equal(t, want, got, "round %d, pieces of %d", round, step)
-		require.Equal(t, len(want), counts.len())
+		require.Equal(t, len(want), counts.used)
 	}
 }

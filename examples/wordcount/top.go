@@ -27,18 +27,18 @@ func byRank(a, b entry) int {
 
 // best returns the first n of a table's entries in the output's order, or all of them if n is 0.
 func best(t *table, n int) []entry {
-	if n == 0 || n > t.len() {
-		n = t.len()
+	if n == 0 || n > t.used {
+		n = t.used
 	}
 	var entries []entry
-	var least int64 // no smaller count can be among the best
+	var last entry // nothing after it can be among the best
 	for word, count := range t.all {
-		if count < least {
+		if count < last.count || count == last.count && string(word) > last.word {
 			continue
 		}
 		if entries = append(entries, entry{count, string(word)}); len(entries) > 2*n {
 			slices.SortFunc(entries, byRank)
-			entries, least = entries[:n], entries[n-1].count
+			entries, last = entries[:n], entries[n-1]
 		}
 	}
 	slices.SortFunc(entries, byRank)
