@@ -42,7 +42,7 @@ func (g *Group) Derive(k Kind, dst, src []byte, mine error) (*Group, error) {
 		return nil, err
 	}
 	defer g.exit()
-	id, n := g.ChildID(), len(src)
+	n := len(src)
 	if n > MaxDerive {
 		mine = cmp.Or(mine, fmt.Errorf("%w: %d bytes are more than %d", ErrArgument, n, MaxDerive))
 	}
@@ -65,7 +65,8 @@ func (g *Group) Derive(k Kind, dst, src []byte, mine error) (*Group, error) {
 	for member := range g.ranks {
 		copy(dst[member*n:], entries.value(member)[8:])
 	}
-	return newGroup(g.pool, g.shape, id, int64(binary.LittleEndian.Uint64(entries.value(g.mates[0]))), 0)
+	// Only now, since a member that was in another collective has taken no identifier.
+	return newGroup(g.pool, g.shape, g.ChildID(), int64(binary.LittleEndian.Uint64(entries.value(g.mates[0]))), 0)
 }
 
 func needRoom(dst []byte, n int) error {
