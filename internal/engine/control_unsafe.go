@@ -43,7 +43,8 @@ func controlOf(s *segment.Segment) *Mapped {
 // A caller that has just written through [Remote.At] then calls [Remote.Wake].
 func (m *Mapped) Watched() bool { return m.watched.Load() != 0 }
 
-// WatchedWord is the word that Watched loads, for a direct path in another language.
+// WatchedWord is the word that Watched loads, for a direct path in another language. The watched range
+// follows it as two aligned 64-bit words, which compare with [Remote.OwnerAddress].
 func (m *Mapped) WatchedWord() unsafe.Pointer { return unsafe.Pointer(&m.watched) }
 
 func (m *Mapped) wake(ownerAddr uint64, n int) {

@@ -115,6 +115,12 @@ func (m *mapping) lend(offset, n int64) {
 	*lent = segment.Range{Off: lo, Len: hi - lo}
 }
 
+// OwnerAddress returns where a region that [Remote.Map] reaches starts in its owner's address space.
+func (r *Remote) OwnerAddress() (uint64, error) {
+	at, _, err := r.mapped(0, 0)
+	return at.ownerAddr, err
+}
+
 // Wake wakes the owner if it sleeps on any of the n bytes at offset, which the caller has written.
 func (r *Remote) Wake(offset, n int64) {
 	if at, err := r.resolve(offset, n); err == nil && at.owner != nil {

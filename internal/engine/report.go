@@ -110,7 +110,7 @@ func (p *Pool) describe(w *waiter) status.Wait {
 }
 
 // libraryPackages are those whose frames are not the user's, beside the ones under internal/.
-var libraryPackages = []string{"wpool", "atomics", "shmem", "shmem/convey", "osc", "capi"}
+var libraryPackages = []string{"wpool", "atomics", "shmem", "shmem/convey", "osc"}
 
 const module = "github.com/farside/farside/"
 
@@ -123,8 +123,9 @@ func callSite(callers []uintptr) (call, where string) {
 		name := strings.ReplaceAll(frame.Function, "[...]", "")
 		pkg, _, _ := strings.Cut(strings.TrimPrefix(name, module), ".")
 		inLibrary := strings.HasPrefix(name, module+"internal/") || strings.HasPrefix(name, module) && slices.Contains(libraryPackages, pkg)
+		inLibrary = inLibrary || strings.HasPrefix(frame.File, module+"capi/") // its package is main
 		switch last := name[strings.LastIndexByte(name, '.')+1:]; {
-		case strings.HasPrefix(name, "runtime.") || strings.HasPrefix(name, "sync."):
+		case strings.HasPrefix(name, "runtime.") || strings.HasPrefix(name, "sync.") || strings.HasPrefix(name, "_cgoexp_"):
 		case !inLibrary || strings.HasSuffix(frame.File, "_test.go"):
 			return call, fmt.Sprintf("%s:%d", path.Base(frame.File), frame.Line)
 		case last != "" && last[0] >= 'A' && last[0] <= 'Z':
