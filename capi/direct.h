@@ -50,7 +50,7 @@ INLINE bool locate(shmem_ctx_t ctx, const void *addr, size_t bytes, int pe, stru
 // wrote follows every write to a place, since its owner may be asleep waiting for it.
 INLINE void wrote(struct place p, const void *addr, size_t bytes) {
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    if (UNLIKELY(__atomic_load_n(p.peer->watched, __ATOMIC_SEQ_CST))) farside_wake(p.peer, addr, bytes);
+    if (UNLIKELY(__atomic_load_n(&p.peer->watch->armed, __ATOMIC_SEQ_CST))) farside_wake(p.peer, addr, bytes);
 }
 
 // The slow halves of these two work on a copy, so that the fast halves can keep the value in a register.

@@ -4,7 +4,7 @@
 // farside_go_ functions here, which are a thin layer over package shmem, for everything else.
 package main
 
-// #cgo CFLAGS: -std=gnu11 -O2 -g0 -Wall -fno-stack-protector -fno-strict-aliasing -I${SRCDIR}/include
+// #cgo CFLAGS: -std=gnu11 -O2 -g0 -Wall -fno-stack-protector -fno-strict-aliasing
 import "C"
 
 import "embed"

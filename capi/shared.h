@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "shmem.h"
+#include "include/shmem.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -23,11 +23,19 @@ struct span {
 
 enum segment { HEAP, GLOBALS, SEGMENTS };
 
+// A watch is how a PE says that it sleeps until some of its memory changes. It is the start of engine.Mapped.
+struct watch {
+    uint32_t armed;
+    uint64_t lo, hi; // its own addresses
+};
+
 // A peer is one PE's memory as this process maps it. Go fills it in once, on the first slow call to that PE.
 struct peer {
-    char *base[SEGMENTS];    // NULL while operations must go through Go; stored after watched
-    const uint32_t *watched; // not zero while the PE sleeps until its memory changes
-    uint32_t asked;          // Go has been asked, and base is final
+    char *base[SEGMENTS]; // NULL while operations must go through Go; stored after watch and own_base
+    const struct watch *watch;
+    uint64_t own_base[SEGMENTS]; // where the PE itself has each segment
+    uint32_t asked;              // Go has been asked, and base is final
+    char padding[20];            // to a power of two, which is quicker to index
 };
 
 // A context is never freed, so that a stale handle is reported and corrupts nothing.

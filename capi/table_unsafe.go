@@ -53,24 +53,15 @@ func free[T any](p *T) { C.free(unsafe.Pointer(p)) }
 
 // room returns how many bytes may follow p, for a destination whose length C does not give.
 func (j *job) room(p C.const_pointer) C.size_t {
-	switch s, offset := j.locate(p); {
-	case p == nil:
+	if p == nil {
 		return 0
-	case s == nil:
-		return longest
-	default:
-		return C.size_t(s.Size() - offset)
 	}
-}
-
-// locate returns nil for an address that is not symmetric.
-func (j *job) locate(p C.const_pointer) (s *engine.Symmetric, offset int64) {
 	for _, s := range j.segments {
 		if offset := uint64(uintptr(p)) - s.Base(); offset < uint64(s.Size()) {
-			return s, int64(offset)
+			return C.size_t(uint64(s.Size()) - offset)
 		}
 	}
-	return nil, 0
+	return longest
 }
 
 func adoptGlobals(pool *engine.Pool) (*engine.Symmetric, error) {
@@ -125,12 +116,18 @@ func farside_go_map(routine C.routine_name, rank C.int) {
 	if mapped == nil { // the job is being traced
 		return
 	}
-	store(&peer.watched, mapped.WatchedWord())
-	store(&peer.base[C.HEAP], heap.At(mapped, 0))
+	store(&peer.watch, mapped.WatchedWord())
+	open := func(segment int, base unsafe.Pointer) {
+		own, err := j.segments[segment].Remotes()[rank].OwnerAddress()
+		must(err)
+		atomic.StoreUint64((*uint64)(&peer.own_base[segment]), own)
+		store(&peer.base[segment], base)
+	}
+	open(C.HEAP, heap.At(mapped, 0))
 	// A PE that runs another executable may have fewer variables. Go then checks each access.
 	globals := j.segments[C.GLOBALS]
 	if mem, err := globals.Remotes()[rank].Map(0, globals.Size()); err == nil {
-		store(&peer.base[C.GLOBALS], pointerTo(mem))
+		open(C.GLOBALS, pointerTo(mem))
 	}
 }
 
@@ -139,7 +136,6 @@ func store[T any](field **T, p unsafe.Pointer) {
 }
 
 //export farside_go_wake
-func farside_go_wake(rank C.int, addr C.const_pointer, n C.size_t) {
-	s, offset := running().locate(addr)
-	s.Remotes()[rank].Wake(offset, int64(n))
+func farside_go_wake(rank C.int, segment C.enum_segment, offset, n C.size_t) {
+	running().segments[segment].Remotes()[rank].Wake(int64(offset), int64(n))
 }

@@ -1,6 +1,6 @@
 // Teams, contexts, and the collectives that have no typed forms.
 #include "direct.h"
-#include "shmemx.h"
+#include "include/shmemx.h"
 
 ROUTINE(int, shmem_team_my_pe, shmem_team_t team) { return farside_go_team_my_pe(__func__, (team_id)team); }
 ROUTINE(int, shmem_team_n_pes, shmem_team_t team) { return farside_go_team_n_pes(__func__, (team_id)team); }

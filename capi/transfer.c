@@ -11,7 +11,10 @@ struct place farside_reach(routine_name routine, shmem_ctx_t ctx, const void *ad
 }
 
 void farside_wake(const struct peer *peer, const void *addr, size_t bytes) {
-    farside_go_wake(peer - farside_job.peers, addr, bytes);
+    enum segment s = segment_of(addr, bytes);
+    uint64_t offset = (const char *)addr - farside_job.segment[s].base, lo = __atomic_load_n(&peer->own_base[s], __ATOMIC_RELAXED) + offset;
+    if (lo < __atomic_load_n(&peer->watch->hi, __ATOMIC_SEQ_CST) && lo + bytes > __atomic_load_n(&peer->watch->lo, __ATOMIC_SEQ_CST))
+        farside_go_wake(peer - farside_job.peers, s, offset, bytes);
 }
 
 INLINE struct place find(routine_name routine, shmem_ctx_t ctx, const void *addr, size_t bytes, int pe) {

@@ -87,20 +87,16 @@ FARSIDE_MEM_TYPES(FARSIDE_EACH, 0, 0)
     ROUTINE(T, shmem_ctx_##N##_atomic_fetch, shmem_ctx_t ctx, const T *source, int pe) { return FETCHING_AMO(T, ctx, AMO_LOAD, source, 0, 0, pe); } \
     ROUTINE(void, shmem_##N##_atomic_fetch_nbi, T *fetch, const T *source, int pe) { NONBLOCKING_AMO(fetch, T, SHMEM_CTX_DEFAULT, AMO_LOAD, source, 0, 0, pe); } \
     ROUTINE(void, shmem_ctx_##N##_atomic_fetch_nbi, shmem_ctx_t ctx, T *fetch, const T *source, int pe) { NONBLOCKING_AMO(fetch, T, ctx, AMO_LOAD, source, 0, 0, pe); } \
+    ROUTINE(T, shmem_##N##_fetch, const T *source, int pe) { return FETCHING_AMO(T, SHMEM_CTX_DEFAULT, AMO_LOAD, source, 0, 0, pe); } \
     ROUTINE(void, shmem_##N##_atomic_set, T *dest, T value, int pe) { AMO(T, SHMEM_CTX_DEFAULT, AMO_SWAP, dest, value, 0, pe); } \
     ROUTINE(void, shmem_ctx_##N##_atomic_set, shmem_ctx_t ctx, T *dest, T value, int pe) { AMO(T, ctx, AMO_SWAP, dest, value, 0, pe); } \
     ROUTINE(T, shmem_##N##_atomic_swap, T *dest, T value, int pe) { return FETCHING_AMO(T, SHMEM_CTX_DEFAULT, AMO_SWAP, dest, value, 0, pe); } \
     ROUTINE(T, shmem_ctx_##N##_atomic_swap, shmem_ctx_t ctx, T *dest, T value, int pe) { return FETCHING_AMO(T, ctx, AMO_SWAP, dest, value, 0, pe); } \
     ROUTINE(void, shmem_##N##_atomic_swap_nbi, T *fetch, T *dest, T value, int pe) { NONBLOCKING_AMO(fetch, T, SHMEM_CTX_DEFAULT, AMO_SWAP, dest, value, 0, pe); } \
-    ROUTINE(void, shmem_ctx_##N##_atomic_swap_nbi, shmem_ctx_t ctx, T *fetch, T *dest, T value, int pe) { NONBLOCKING_AMO(fetch, T, ctx, AMO_SWAP, dest, value, 0, pe); }
-FARSIDE_EXTENDED_AMO_TYPES(FARSIDE_EACH, 0, 0)
-#undef FARSIDE_EACH
-
-#define FARSIDE_EACH(N, T, S, A, B) \
-    ROUTINE(T, shmem_##N##_fetch, const T *source, int pe) { return FETCHING_AMO(T, SHMEM_CTX_DEFAULT, AMO_LOAD, source, 0, 0, pe); } \
+    ROUTINE(void, shmem_ctx_##N##_atomic_swap_nbi, shmem_ctx_t ctx, T *fetch, T *dest, T value, int pe) { NONBLOCKING_AMO(fetch, T, ctx, AMO_SWAP, dest, value, 0, pe); } \
     ROUTINE(void, shmem_##N##_set, T *dest, T value, int pe) { AMO(T, SHMEM_CTX_DEFAULT, AMO_SWAP, dest, value, 0, pe); } \
     ROUTINE(T, shmem_##N##_swap, T *dest, T value, int pe) { return FETCHING_AMO(T, SHMEM_CTX_DEFAULT, AMO_SWAP, dest, value, 0, pe); }
-FARSIDE_OLD_EXTENDED_AMO_TYPES(FARSIDE_EACH, 0, 0)
+FARSIDE_EXTENDED_AMO_TYPES(FARSIDE_EACH, 0, 0)
 #undef FARSIDE_EACH
 
 #define FARSIDE_EACH(N, T, S, A, B) \
@@ -108,28 +104,24 @@ FARSIDE_OLD_EXTENDED_AMO_TYPES(FARSIDE_EACH, 0, 0)
     ROUTINE(T, shmem_ctx_##N##_atomic_compare_swap, shmem_ctx_t ctx, T *dest, T cond, T value, int pe) { return FETCHING_AMO(T, ctx, AMO_COMPARE_SWAP, dest, value, cond, pe); } \
     ROUTINE(void, shmem_##N##_atomic_compare_swap_nbi, T *fetch, T *dest, T cond, T value, int pe) { NONBLOCKING_AMO(fetch, T, SHMEM_CTX_DEFAULT, AMO_COMPARE_SWAP, dest, value, cond, pe); } \
     ROUTINE(void, shmem_ctx_##N##_atomic_compare_swap_nbi, shmem_ctx_t ctx, T *fetch, T *dest, T cond, T value, int pe) { NONBLOCKING_AMO(fetch, T, ctx, AMO_COMPARE_SWAP, dest, value, cond, pe); } \
+    ROUTINE(T, shmem_##N##_cswap, T *dest, T cond, T value, int pe) { return FETCHING_AMO(T, SHMEM_CTX_DEFAULT, AMO_COMPARE_SWAP, dest, value, cond, pe); } \
     ROUTINE(void, shmem_##N##_atomic_inc, T *dest, int pe) { AMO(T, SHMEM_CTX_DEFAULT, AMO_ADD, dest, 1, 0, pe); } \
     ROUTINE(void, shmem_ctx_##N##_atomic_inc, shmem_ctx_t ctx, T *dest, int pe) { AMO(T, ctx, AMO_ADD, dest, 1, 0, pe); } \
     ROUTINE(T, shmem_##N##_atomic_fetch_inc, T *dest, int pe) { return FETCHING_AMO(T, SHMEM_CTX_DEFAULT, AMO_ADD, dest, 1, 0, pe); } \
     ROUTINE(T, shmem_ctx_##N##_atomic_fetch_inc, shmem_ctx_t ctx, T *dest, int pe) { return FETCHING_AMO(T, ctx, AMO_ADD, dest, 1, 0, pe); } \
     ROUTINE(void, shmem_##N##_atomic_fetch_inc_nbi, T *fetch, T *dest, int pe) { NONBLOCKING_AMO(fetch, T, SHMEM_CTX_DEFAULT, AMO_ADD, dest, 1, 0, pe); } \
     ROUTINE(void, shmem_ctx_##N##_atomic_fetch_inc_nbi, shmem_ctx_t ctx, T *fetch, T *dest, int pe) { NONBLOCKING_AMO(fetch, T, ctx, AMO_ADD, dest, 1, 0, pe); } \
+    ROUTINE(void, shmem_##N##_inc, T *dest, int pe) { AMO(T, SHMEM_CTX_DEFAULT, AMO_ADD, dest, 1, 0, pe); } \
+    ROUTINE(T, shmem_##N##_finc, T *dest, int pe) { return FETCHING_AMO(T, SHMEM_CTX_DEFAULT, AMO_ADD, dest, 1, 0, pe); } \
     ROUTINE(void, shmem_##N##_atomic_add, T *dest, T value, int pe) { AMO(T, SHMEM_CTX_DEFAULT, AMO_ADD, dest, value, 0, pe); } \
     ROUTINE(void, shmem_ctx_##N##_atomic_add, shmem_ctx_t ctx, T *dest, T value, int pe) { AMO(T, ctx, AMO_ADD, dest, value, 0, pe); } \
     ROUTINE(T, shmem_##N##_atomic_fetch_add, T *dest, T value, int pe) { return FETCHING_AMO(T, SHMEM_CTX_DEFAULT, AMO_ADD, dest, value, 0, pe); } \
     ROUTINE(T, shmem_ctx_##N##_atomic_fetch_add, shmem_ctx_t ctx, T *dest, T value, int pe) { return FETCHING_AMO(T, ctx, AMO_ADD, dest, value, 0, pe); } \
     ROUTINE(void, shmem_##N##_atomic_fetch_add_nbi, T *fetch, T *dest, T value, int pe) { NONBLOCKING_AMO(fetch, T, SHMEM_CTX_DEFAULT, AMO_ADD, dest, value, 0, pe); } \
-    ROUTINE(void, shmem_ctx_##N##_atomic_fetch_add_nbi, shmem_ctx_t ctx, T *fetch, T *dest, T value, int pe) { NONBLOCKING_AMO(fetch, T, ctx, AMO_ADD, dest, value, 0, pe); }
-FARSIDE_AMO_TYPES(FARSIDE_EACH, 0, 0)
-#undef FARSIDE_EACH
-
-#define FARSIDE_EACH(N, T, S, A, B) \
-    ROUTINE(T, shmem_##N##_cswap, T *dest, T cond, T value, int pe) { return FETCHING_AMO(T, SHMEM_CTX_DEFAULT, AMO_COMPARE_SWAP, dest, value, cond, pe); } \
-    ROUTINE(void, shmem_##N##_inc, T *dest, int pe) { AMO(T, SHMEM_CTX_DEFAULT, AMO_ADD, dest, 1, 0, pe); } \
-    ROUTINE(T, shmem_##N##_finc, T *dest, int pe) { return FETCHING_AMO(T, SHMEM_CTX_DEFAULT, AMO_ADD, dest, 1, 0, pe); } \
+    ROUTINE(void, shmem_ctx_##N##_atomic_fetch_add_nbi, shmem_ctx_t ctx, T *fetch, T *dest, T value, int pe) { NONBLOCKING_AMO(fetch, T, ctx, AMO_ADD, dest, value, 0, pe); } \
     ROUTINE(void, shmem_##N##_add, T *dest, T value, int pe) { AMO(T, SHMEM_CTX_DEFAULT, AMO_ADD, dest, value, 0, pe); } \
     ROUTINE(T, shmem_##N##_fadd, T *dest, T value, int pe) { return FETCHING_AMO(T, SHMEM_CTX_DEFAULT, AMO_ADD, dest, value, 0, pe); }
-FARSIDE_OLD_AMO_TYPES(FARSIDE_EACH, 0, 0)
+FARSIDE_AMO_TYPES(FARSIDE_EACH, 0, 0)
 #undef FARSIDE_EACH
 
 #define FARSIDE_EACH(N, T, S, A, B) \

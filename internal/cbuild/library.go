@@ -23,7 +23,9 @@ const libraryFile = "libfarside.so"
 // A Prefix is the absolute path of a directory with the headers under include, and the library under lib.
 type Prefix string
 
-func (p Prefix) join(parts ...string) string { return filepath.Join(string(p), filepath.Join(parts...)) }
+func (p Prefix) join(parts ...string) string {
+	return filepath.Join(string(p), filepath.Join(parts...))
+}
 
 // Cached returns the prefix that holds the library for these sources, and builds it first if there is none.
 // Any number of processes may call it at once: one builds, says so on progress, and the rest wait.

@@ -46,8 +46,6 @@ var (
 	standardAMO = class{"AMO", wide}
 	extendedAMO = class{"EXTENDED_AMO", "float double " + wide}
 	bitwiseAMO  = class{"BITWISE_AMO", "uint ulong ulonglong int32 int64 uint32 uint64"}
-	oldAMO      = class{"OLD_AMO", "int long longlong"}
-	oldExtended = class{"OLD_EXTENDED_AMO", "float double int long longlong"}
 	waitable    = class{"WAIT", "short ushort " + wide}
 	integer     = class{"INTEGER", integers}
 	arithmetic  = class{"ARITHMETIC", reals + integers + " complexf complexd"}
@@ -112,19 +110,19 @@ func transfers() []family {
 func atomics() (all []family) {
 	const value = "T *dest, T value"
 	for _, a := range []struct {
-		class, oldClass      class
+		class                class
 		plain, fetching      string // "" where there is no such routine
-		oldPlain, oldFetches string
+		oldPlain, oldFetches string // deprecated names, which other libraries offer for every type
 		params, operation    string
 	}{
-		{extendedAMO, oldExtended, "", "fetch", "", "fetch", "const T *source", "AMO_LOAD, source, 0, 0"},
-		{extendedAMO, oldExtended, "set", "swap", "set", "swap", value, "AMO_SWAP, dest, value, 0"},
-		{standardAMO, oldAMO, "", "compare_swap", "", "cswap", "T *dest, T cond, T value", "AMO_COMPARE_SWAP, dest, value, cond"},
-		{standardAMO, oldAMO, "inc", "fetch_inc", "inc", "finc", "T *dest", "AMO_ADD, dest, 1, 0"},
-		{standardAMO, oldAMO, "add", "fetch_add", "add", "fadd", value, "AMO_ADD, dest, value, 0"},
-		{bitwiseAMO, class{}, "and", "fetch_and", "", "", value, "AMO_AND, dest, value, 0"},
-		{bitwiseAMO, class{}, "or", "fetch_or", "", "", value, "AMO_OR, dest, value, 0"},
-		{bitwiseAMO, class{}, "xor", "fetch_xor", "", "", value, "AMO_XOR, dest, value, 0"},
+		{extendedAMO, "", "fetch", "", "fetch", "const T *source", "AMO_LOAD, source, 0, 0"},
+		{extendedAMO, "set", "swap", "set", "swap", value, "AMO_SWAP, dest, value, 0"},
+		{standardAMO, "", "compare_swap", "", "cswap", "T *dest, T cond, T value", "AMO_COMPARE_SWAP, dest, value, cond"},
+		{standardAMO, "inc", "fetch_inc", "inc", "finc", "T *dest", "AMO_ADD, dest, 1, 0"},
+		{standardAMO, "add", "fetch_add", "add", "fadd", value, "AMO_ADD, dest, value, 0"},
+		{bitwiseAMO, "and", "fetch_and", "", "", value, "AMO_AND, dest, value, 0"},
+		{bitwiseAMO, "or", "fetch_or", "", "", value, "AMO_OR, dest, value, 0"},
+		{bitwiseAMO, "xor", "fetch_xor", "", "", value, "AMO_XOR, dest, value, 0"},
 	} {
 		params, args := a.params+", int pe)", "(T, CTX, "+a.operation+", pe)"
 		if a.plain != "" {
@@ -134,10 +132,10 @@ func atomics() (all []family) {
 			family{a.class, withContext | generic, "T @_atomic_" + a.fetching + "(" + params, "return FETCHING_AMO" + args},
 			family{a.class, withContext | generic, "void @_atomic_" + a.fetching + "_nbi(T *fetch, " + params, "NONBLOCKING_AMO(fetch, " + args[1:]})
 		if a.oldPlain != "" {
-			all = append(all, family{a.oldClass, generic, "void @_" + a.oldPlain + "(" + params, "AMO" + args})
+			all = append(all, family{a.class, generic, "void @_" + a.oldPlain + "(" + params, "AMO" + args})
 		}
 		if a.oldFetches != "" {
-			all = append(all, family{a.oldClass, generic, "T @_" + a.oldFetches + "(" + params, "return FETCHING_AMO" + args})
+			all = append(all, family{a.class, generic, "T @_" + a.oldFetches + "(" + params, "return FETCHING_AMO" + args})
 		}
 	}
 	return all

@@ -40,20 +40,16 @@ FARSIDE_DISTINCT_RMA_TYPES(FARSIDE_EACH, 0, 0)
     inline T shmem_atomic_fetch(shmem_ctx_t ctx, const T *source, int pe) { return shmem_ctx_##N##_atomic_fetch(ctx, source, pe); } \
     inline void shmem_atomic_fetch_nbi(T *fetch, const T *source, int pe) { return shmem_##N##_atomic_fetch_nbi(fetch, source, pe); } \
     inline void shmem_atomic_fetch_nbi(shmem_ctx_t ctx, T *fetch, const T *source, int pe) { return shmem_ctx_##N##_atomic_fetch_nbi(ctx, fetch, source, pe); } \
+    inline T shmem_fetch(const T *source, int pe) { return shmem_##N##_fetch(source, pe); } \
     inline void shmem_atomic_set(T *dest, T value, int pe) { return shmem_##N##_atomic_set(dest, value, pe); } \
     inline void shmem_atomic_set(shmem_ctx_t ctx, T *dest, T value, int pe) { return shmem_ctx_##N##_atomic_set(ctx, dest, value, pe); } \
     inline T shmem_atomic_swap(T *dest, T value, int pe) { return shmem_##N##_atomic_swap(dest, value, pe); } \
     inline T shmem_atomic_swap(shmem_ctx_t ctx, T *dest, T value, int pe) { return shmem_ctx_##N##_atomic_swap(ctx, dest, value, pe); } \
     inline void shmem_atomic_swap_nbi(T *fetch, T *dest, T value, int pe) { return shmem_##N##_atomic_swap_nbi(fetch, dest, value, pe); } \
-    inline void shmem_atomic_swap_nbi(shmem_ctx_t ctx, T *fetch, T *dest, T value, int pe) { return shmem_ctx_##N##_atomic_swap_nbi(ctx, fetch, dest, value, pe); }
-FARSIDE_DISTINCT_EXTENDED_AMO_TYPES(FARSIDE_EACH, 0, 0)
-#undef FARSIDE_EACH
-
-#define FARSIDE_EACH(N, T, S, A, B) \
-    inline T shmem_fetch(const T *source, int pe) { return shmem_##N##_fetch(source, pe); } \
+    inline void shmem_atomic_swap_nbi(shmem_ctx_t ctx, T *fetch, T *dest, T value, int pe) { return shmem_ctx_##N##_atomic_swap_nbi(ctx, fetch, dest, value, pe); } \
     inline void shmem_set(T *dest, T value, int pe) { return shmem_##N##_set(dest, value, pe); } \
     inline T shmem_swap(T *dest, T value, int pe) { return shmem_##N##_swap(dest, value, pe); }
-FARSIDE_DISTINCT_OLD_EXTENDED_AMO_TYPES(FARSIDE_EACH, 0, 0)
+FARSIDE_DISTINCT_EXTENDED_AMO_TYPES(FARSIDE_EACH, 0, 0)
 #undef FARSIDE_EACH
 
 #define FARSIDE_EACH(N, T, S, A, B) \
@@ -61,28 +57,24 @@ FARSIDE_DISTINCT_OLD_EXTENDED_AMO_TYPES(FARSIDE_EACH, 0, 0)
     inline T shmem_atomic_compare_swap(shmem_ctx_t ctx, T *dest, T cond, T value, int pe) { return shmem_ctx_##N##_atomic_compare_swap(ctx, dest, cond, value, pe); } \
     inline void shmem_atomic_compare_swap_nbi(T *fetch, T *dest, T cond, T value, int pe) { return shmem_##N##_atomic_compare_swap_nbi(fetch, dest, cond, value, pe); } \
     inline void shmem_atomic_compare_swap_nbi(shmem_ctx_t ctx, T *fetch, T *dest, T cond, T value, int pe) { return shmem_ctx_##N##_atomic_compare_swap_nbi(ctx, fetch, dest, cond, value, pe); } \
+    inline T shmem_cswap(T *dest, T cond, T value, int pe) { return shmem_##N##_cswap(dest, cond, value, pe); } \
     inline void shmem_atomic_inc(T *dest, int pe) { return shmem_##N##_atomic_inc(dest, pe); } \
     inline void shmem_atomic_inc(shmem_ctx_t ctx, T *dest, int pe) { return shmem_ctx_##N##_atomic_inc(ctx, dest, pe); } \
     inline T shmem_atomic_fetch_inc(T *dest, int pe) { return shmem_##N##_atomic_fetch_inc(dest, pe); } \
     inline T shmem_atomic_fetch_inc(shmem_ctx_t ctx, T *dest, int pe) { return shmem_ctx_##N##_atomic_fetch_inc(ctx, dest, pe); } \
     inline void shmem_atomic_fetch_inc_nbi(T *fetch, T *dest, int pe) { return shmem_##N##_atomic_fetch_inc_nbi(fetch, dest, pe); } \
     inline void shmem_atomic_fetch_inc_nbi(shmem_ctx_t ctx, T *fetch, T *dest, int pe) { return shmem_ctx_##N##_atomic_fetch_inc_nbi(ctx, fetch, dest, pe); } \
+    inline void shmem_inc(T *dest, int pe) { return shmem_##N##_inc(dest, pe); } \
+    inline T shmem_finc(T *dest, int pe) { return shmem_##N##_finc(dest, pe); } \
     inline void shmem_atomic_add(T *dest, T value, int pe) { return shmem_##N##_atomic_add(dest, value, pe); } \
     inline void shmem_atomic_add(shmem_ctx_t ctx, T *dest, T value, int pe) { return shmem_ctx_##N##_atomic_add(ctx, dest, value, pe); } \
     inline T shmem_atomic_fetch_add(T *dest, T value, int pe) { return shmem_##N##_atomic_fetch_add(dest, value, pe); } \
     inline T shmem_atomic_fetch_add(shmem_ctx_t ctx, T *dest, T value, int pe) { return shmem_ctx_##N##_atomic_fetch_add(ctx, dest, value, pe); } \
     inline void shmem_atomic_fetch_add_nbi(T *fetch, T *dest, T value, int pe) { return shmem_##N##_atomic_fetch_add_nbi(fetch, dest, value, pe); } \
-    inline void shmem_atomic_fetch_add_nbi(shmem_ctx_t ctx, T *fetch, T *dest, T value, int pe) { return shmem_ctx_##N##_atomic_fetch_add_nbi(ctx, fetch, dest, value, pe); }
-FARSIDE_DISTINCT_AMO_TYPES(FARSIDE_EACH, 0, 0)
-#undef FARSIDE_EACH
-
-#define FARSIDE_EACH(N, T, S, A, B) \
-    inline T shmem_cswap(T *dest, T cond, T value, int pe) { return shmem_##N##_cswap(dest, cond, value, pe); } \
-    inline void shmem_inc(T *dest, int pe) { return shmem_##N##_inc(dest, pe); } \
-    inline T shmem_finc(T *dest, int pe) { return shmem_##N##_finc(dest, pe); } \
+    inline void shmem_atomic_fetch_add_nbi(shmem_ctx_t ctx, T *fetch, T *dest, T value, int pe) { return shmem_ctx_##N##_atomic_fetch_add_nbi(ctx, fetch, dest, value, pe); } \
     inline void shmem_add(T *dest, T value, int pe) { return shmem_##N##_add(dest, value, pe); } \
     inline T shmem_fadd(T *dest, T value, int pe) { return shmem_##N##_fadd(dest, value, pe); }
-FARSIDE_DISTINCT_OLD_AMO_TYPES(FARSIDE_EACH, 0, 0)
+FARSIDE_DISTINCT_AMO_TYPES(FARSIDE_EACH, 0, 0)
 #undef FARSIDE_EACH
 
 #define FARSIDE_EACH(N, T, S, A, B) \

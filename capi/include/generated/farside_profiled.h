@@ -152,20 +152,16 @@ FARSIDE_MEM_TYPES(FARSIDE_EACH, 0, 0)
     extern __typeof__(shmem_ctx_##N##_atomic_fetch) pshmem_ctx_##N##_atomic_fetch; \
     extern __typeof__(shmem_##N##_atomic_fetch_nbi) pshmem_##N##_atomic_fetch_nbi; \
     extern __typeof__(shmem_ctx_##N##_atomic_fetch_nbi) pshmem_ctx_##N##_atomic_fetch_nbi; \
+    extern __typeof__(shmem_##N##_fetch) pshmem_##N##_fetch; \
     extern __typeof__(shmem_##N##_atomic_set) pshmem_##N##_atomic_set; \
     extern __typeof__(shmem_ctx_##N##_atomic_set) pshmem_ctx_##N##_atomic_set; \
     extern __typeof__(shmem_##N##_atomic_swap) pshmem_##N##_atomic_swap; \
     extern __typeof__(shmem_ctx_##N##_atomic_swap) pshmem_ctx_##N##_atomic_swap; \
     extern __typeof__(shmem_##N##_atomic_swap_nbi) pshmem_##N##_atomic_swap_nbi; \
-    extern __typeof__(shmem_ctx_##N##_atomic_swap_nbi) pshmem_ctx_##N##_atomic_swap_nbi;
-FARSIDE_EXTENDED_AMO_TYPES(FARSIDE_EACH, 0, 0)
-#undef FARSIDE_EACH
-
-#define FARSIDE_EACH(N, T, S, A, B) \
-    extern __typeof__(shmem_##N##_fetch) pshmem_##N##_fetch; \
+    extern __typeof__(shmem_ctx_##N##_atomic_swap_nbi) pshmem_ctx_##N##_atomic_swap_nbi; \
     extern __typeof__(shmem_##N##_set) pshmem_##N##_set; \
     extern __typeof__(shmem_##N##_swap) pshmem_##N##_swap;
-FARSIDE_OLD_EXTENDED_AMO_TYPES(FARSIDE_EACH, 0, 0)
+FARSIDE_EXTENDED_AMO_TYPES(FARSIDE_EACH, 0, 0)
 #undef FARSIDE_EACH
 
 #define FARSIDE_EACH(N, T, S, A, B) \
@@ -173,28 +169,24 @@ FARSIDE_OLD_EXTENDED_AMO_TYPES(FARSIDE_EACH, 0, 0)
     extern __typeof__(shmem_ctx_##N##_atomic_compare_swap) pshmem_ctx_##N##_atomic_compare_swap; \
     extern __typeof__(shmem_##N##_atomic_compare_swap_nbi) pshmem_##N##_atomic_compare_swap_nbi; \
     extern __typeof__(shmem_ctx_##N##_atomic_compare_swap_nbi) pshmem_ctx_##N##_atomic_compare_swap_nbi; \
+    extern __typeof__(shmem_##N##_cswap) pshmem_##N##_cswap; \
     extern __typeof__(shmem_##N##_atomic_inc) pshmem_##N##_atomic_inc; \
     extern __typeof__(shmem_ctx_##N##_atomic_inc) pshmem_ctx_##N##_atomic_inc; \
     extern __typeof__(shmem_##N##_atomic_fetch_inc) pshmem_##N##_atomic_fetch_inc; \
     extern __typeof__(shmem_ctx_##N##_atomic_fetch_inc) pshmem_ctx_##N##_atomic_fetch_inc; \
     extern __typeof__(shmem_##N##_atomic_fetch_inc_nbi) pshmem_##N##_atomic_fetch_inc_nbi; \
     extern __typeof__(shmem_ctx_##N##_atomic_fetch_inc_nbi) pshmem_ctx_##N##_atomic_fetch_inc_nbi; \
+    extern __typeof__(shmem_##N##_inc) pshmem_##N##_inc; \
+    extern __typeof__(shmem_##N##_finc) pshmem_##N##_finc; \
     extern __typeof__(shmem_##N##_atomic_add) pshmem_##N##_atomic_add; \
     extern __typeof__(shmem_ctx_##N##_atomic_add) pshmem_ctx_##N##_atomic_add; \
     extern __typeof__(shmem_##N##_atomic_fetch_add) pshmem_##N##_atomic_fetch_add; \
     extern __typeof__(shmem_ctx_##N##_atomic_fetch_add) pshmem_ctx_##N##_atomic_fetch_add; \
     extern __typeof__(shmem_##N##_atomic_fetch_add_nbi) pshmem_##N##_atomic_fetch_add_nbi; \
-    extern __typeof__(shmem_ctx_##N##_atomic_fetch_add_nbi) pshmem_ctx_##N##_atomic_fetch_add_nbi;
-FARSIDE_AMO_TYPES(FARSIDE_EACH, 0, 0)
-#undef FARSIDE_EACH
-
-#define FARSIDE_EACH(N, T, S, A, B) \
-    extern __typeof__(shmem_##N##_cswap) pshmem_##N##_cswap; \
-    extern __typeof__(shmem_##N##_inc) pshmem_##N##_inc; \
-    extern __typeof__(shmem_##N##_finc) pshmem_##N##_finc; \
+    extern __typeof__(shmem_ctx_##N##_atomic_fetch_add_nbi) pshmem_ctx_##N##_atomic_fetch_add_nbi; \
     extern __typeof__(shmem_##N##_add) pshmem_##N##_add; \
     extern __typeof__(shmem_##N##_fadd) pshmem_##N##_fadd;
-FARSIDE_OLD_AMO_TYPES(FARSIDE_EACH, 0, 0)
+FARSIDE_AMO_TYPES(FARSIDE_EACH, 0, 0)
 #undef FARSIDE_EACH
 
 #define FARSIDE_EACH(N, T, S, A, B) \

@@ -87,20 +87,16 @@ FARSIDE_MEM_TYPES(FARSIDE_EACH, 0, 0)
     T shmem_ctx_##N##_atomic_fetch(shmem_ctx_t ctx, const T *source, int pe); \
     void shmem_##N##_atomic_fetch_nbi(T *fetch, const T *source, int pe); \
     void shmem_ctx_##N##_atomic_fetch_nbi(shmem_ctx_t ctx, T *fetch, const T *source, int pe); \
+    T shmem_##N##_fetch(const T *source, int pe); \
     void shmem_##N##_atomic_set(T *dest, T value, int pe); \
     void shmem_ctx_##N##_atomic_set(shmem_ctx_t ctx, T *dest, T value, int pe); \
     T shmem_##N##_atomic_swap(T *dest, T value, int pe); \
     T shmem_ctx_##N##_atomic_swap(shmem_ctx_t ctx, T *dest, T value, int pe); \
     void shmem_##N##_atomic_swap_nbi(T *fetch, T *dest, T value, int pe); \
-    void shmem_ctx_##N##_atomic_swap_nbi(shmem_ctx_t ctx, T *fetch, T *dest, T value, int pe);
-FARSIDE_EXTENDED_AMO_TYPES(FARSIDE_EACH, 0, 0)
-#undef FARSIDE_EACH
-
-#define FARSIDE_EACH(N, T, S, A, B) \
-    T shmem_##N##_fetch(const T *source, int pe); \
+    void shmem_ctx_##N##_atomic_swap_nbi(shmem_ctx_t ctx, T *fetch, T *dest, T value, int pe); \
     void shmem_##N##_set(T *dest, T value, int pe); \
     T shmem_##N##_swap(T *dest, T value, int pe);
-FARSIDE_OLD_EXTENDED_AMO_TYPES(FARSIDE_EACH, 0, 0)
+FARSIDE_EXTENDED_AMO_TYPES(FARSIDE_EACH, 0, 0)
 #undef FARSIDE_EACH
 
 #define FARSIDE_EACH(N, T, S, A, B) \
@@ -108,28 +104,24 @@ FARSIDE_OLD_EXTENDED_AMO_TYPES(FARSIDE_EACH, 0, 0)
     T shmem_ctx_##N##_atomic_compare_swap(shmem_ctx_t ctx, T *dest, T cond, T value, int pe); \
     void shmem_##N##_atomic_compare_swap_nbi(T *fetch, T *dest, T cond, T value, int pe); \
     void shmem_ctx_##N##_atomic_compare_swap_nbi(shmem_ctx_t ctx, T *fetch, T *dest, T cond, T value, int pe); \
+    T shmem_##N##_cswap(T *dest, T cond, T value, int pe); \
     void shmem_##N##_atomic_inc(T *dest, int pe); \
     void shmem_ctx_##N##_atomic_inc(shmem_ctx_t ctx, T *dest, int pe); \
     T shmem_##N##_atomic_fetch_inc(T *dest, int pe); \
     T shmem_ctx_##N##_atomic_fetch_inc(shmem_ctx_t ctx, T *dest, int pe); \
     void shmem_##N##_atomic_fetch_inc_nbi(T *fetch, T *dest, int pe); \
     void shmem_ctx_##N##_atomic_fetch_inc_nbi(shmem_ctx_t ctx, T *fetch, T *dest, int pe); \
+    void shmem_##N##_inc(T *dest, int pe); \
+    T shmem_##N##_finc(T *dest, int pe); \
     void shmem_##N##_atomic_add(T *dest, T value, int pe); \
     void shmem_ctx_##N##_atomic_add(shmem_ctx_t ctx, T *dest, T value, int pe); \
     T shmem_##N##_atomic_fetch_add(T *dest, T value, int pe); \
     T shmem_ctx_##N##_atomic_fetch_add(shmem_ctx_t ctx, T *dest, T value, int pe); \
     void shmem_##N##_atomic_fetch_add_nbi(T *fetch, T *dest, T value, int pe); \
-    void shmem_ctx_##N##_atomic_fetch_add_nbi(shmem_ctx_t ctx, T *fetch, T *dest, T value, int pe);
-FARSIDE_AMO_TYPES(FARSIDE_EACH, 0, 0)
-#undef FARSIDE_EACH
-
-#define FARSIDE_EACH(N, T, S, A, B) \
-    T shmem_##N##_cswap(T *dest, T cond, T value, int pe); \
-    void shmem_##N##_inc(T *dest, int pe); \
-    T shmem_##N##_finc(T *dest, int pe); \
+    void shmem_ctx_##N##_atomic_fetch_add_nbi(shmem_ctx_t ctx, T *fetch, T *dest, T value, int pe); \
     void shmem_##N##_add(T *dest, T value, int pe); \
     T shmem_##N##_fadd(T *dest, T value, int pe);
-FARSIDE_OLD_AMO_TYPES(FARSIDE_EACH, 0, 0)
+FARSIDE_AMO_TYPES(FARSIDE_EACH, 0, 0)
 #undef FARSIDE_EACH
 
 #define FARSIDE_EACH(N, T, S, A, B) \

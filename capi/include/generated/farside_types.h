@@ -38,14 +38,6 @@
     X(long, long, sizeof(long), A, B) X(longlong, long long, sizeof(long long), A, B) X(uint, unsigned int, sizeof(unsigned int), A, B) \
     X(ulong, unsigned long, sizeof(unsigned long), A, B) X(ulonglong, unsigned long long, sizeof(unsigned long long), A, B)
 
-#define FARSIDE_OLD_EXTENDED_AMO_TYPES(X, A, B) \
-    X(float, float, sizeof(float), A, B) X(double, double, sizeof(double), A, B) X(int, int, sizeof(int), A, B) \
-    X(long, long, sizeof(long), A, B) X(longlong, long long, sizeof(long long), A, B)
-
-#define FARSIDE_DISTINCT_OLD_EXTENDED_AMO_TYPES(X, A, B) \
-    X(float, float, sizeof(float), A, B) X(double, double, sizeof(double), A, B) X(int, int, sizeof(int), A, B) \
-    X(long, long, sizeof(long), A, B) X(longlong, long long, sizeof(long long), A, B)
-
 #define FARSIDE_AMO_TYPES(X, A, B) \
     X(int, int, sizeof(int), A, B) X(long, long, sizeof(long), A, B) X(longlong, long long, sizeof(long long), A, B) \
     X(uint, unsigned int, sizeof(unsigned int), A, B) X(ulong, unsigned long, sizeof(unsigned long), A, B) X(ulonglong, unsigned long long, sizeof(unsigned long long), A, B) \
@@ -55,12 +47,6 @@
 #define FARSIDE_DISTINCT_AMO_TYPES(X, A, B) \
     X(int, int, sizeof(int), A, B) X(long, long, sizeof(long), A, B) X(longlong, long long, sizeof(long long), A, B) \
     X(uint, unsigned int, sizeof(unsigned int), A, B) X(ulong, unsigned long, sizeof(unsigned long), A, B) X(ulonglong, unsigned long long, sizeof(unsigned long long), A, B)
-
-#define FARSIDE_OLD_AMO_TYPES(X, A, B) \
-    X(int, int, sizeof(int), A, B) X(long, long, sizeof(long), A, B) X(longlong, long long, sizeof(long long), A, B)
-
-#define FARSIDE_DISTINCT_OLD_AMO_TYPES(X, A, B) \
-    X(int, int, sizeof(int), A, B) X(long, long, sizeof(long), A, B) X(longlong, long long, sizeof(long long), A, B)
 
 #define FARSIDE_BITWISE_AMO_TYPES(X, A, B) \
     X(uint, unsigned int, sizeof(unsigned int), A, B) X(ulong, unsigned long, sizeof(unsigned long), A, B) X(ulonglong, unsigned long long, sizeof(unsigned long long), A, B) \

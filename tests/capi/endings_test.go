@@ -1,0 +1,97 @@
+package capi
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// misuses gives, for each way of endings.c, the routine and what is said about it.
+var misuses = map[string][2]string{
+	"pe":          {"shmem_long_p", "there is no PE 3: the job has PEs 0 to 2"},
+	"negative-pe": {"shmem_long_atomic_inc", "there is no PE -1"},
+	"stack":       {"shmem_long_put", "is not a symmetric address"},
+	"constant":    {"shmem_long_p", "the address of a constant"},
+	"overrun":     {"shmem_getmem", "past the end of symmetric memory"},
+	"overflow":    {"shmem_long_put", "past the end of symmetric memory"},
+	"stride":      {"shmem_long_iput", "past the end of symmetric memory"},
+	"null":        {"shmem_putmem", "null pointer"},
+	"misaligned":  {"shmem_long_atomic_add", "not aligned to 8 bytes"},
+	"cmp":         {"shmem_long_wait_until", "99 is not a SHMEM_CMP_ constant"},
+	"wait-stack":  {"shmem_long_wait_until", "is not a symmetric address"},
+	"signal":      {"shmem_putmem_signal", "the signal operator is 99"},
+	"invalid-ctx": {"shmem_ctx_long_p", "SHMEM_CTX_INVALID"},
+	"dead-ctx":    {"shmem_ctx_long_p", "the context has been destroyed"},
+	"dead-team":   {"shmem_team_sync", "the team has been destroyed"},
+	"world":       {"shmem_team_destroy", "predefined team"},
+	"set":         {"shmem_barrier", "does not fit a job of 3 PEs"},
+	"outsider":    {"shmem_barrier", "the caller is not in the active set"},
+	"root":        {"shmem_broadcastmem", "there is no PE 3"},
+	"count":       {"shmem_long_sum_to_all", "negative or too large: -1"},
+	"unmapped":    {"shmem_long_sum_to_all", "cannot access the memory at 0x"},
+	"unlock":      {"shmem_clear_lock", "lock"},
+}
+
+func TestEndings(t *testing.T) {
+	program := compile(t, "endings.c")
+	for _, p := range []placement{direct, tcp} {
+		end := func(name, how string, check func(t *testing.T, r result)) {
+			t.Run(p.name+"/"+name+how, func(t *testing.T) {
+				t.Parallel()
+				r := execute(t, p.command(t, program, how)...)
+				require.NotContains(t, r.stderr, "goroutine")
+				check(t, r)
+			})
+		}
+		for how, want := range misuses {
+			end("misuse/", how, func(t *testing.T, r result) {
+				require.Equal(t, 1, r.status)
+				require.Regexp(t, oneLine(want[0]+" on PE 1: ", want[1]), r.stderr)
+				requireFlushed(t, r)
+			})
+		}
+		for _, status := range []int{0, 7} {
+			end("global-", fmt.Sprint("exit", status), func(t *testing.T, r result) {
+				require.Equal(t, status, r.status, r.stderr)
+				require.Contains(t, r.stdout, "handler;")
+				requireFlushed(t, r)
+			})
+		}
+		for how, want := range map[string]string{
+			"early":  "shmem_quiet on PE .: called before shmem_init",
+			"late":   "shmem_long_p on PE 1: called before shmem_init or after shmem_finalize",
+			"free":   "shmem_free on PE .: no block of the symmetric heap starts at",
+			"return": "rank 1",
+			"crash":  "rank 1 .*(SIGSEGV|segmentation)",
+		} {
+			end("", how, func(t *testing.T, r result) {
+				require.NotContains(t, []int{0, 124}, r.status, r.stderr)
+				require.Regexp(t, want, r.stderr)
+			})
+		}
+	}
+	t.Run("no launcher", func(t *testing.T) {
+		r := execute(t, program, "stack")
+		require.Equal(t, 1, r.status)
+		require.Regexp(t, oneLine("shmem_long_put on PE 0: ", "not a symmetric address"), r.stderr)
+		require.Equal(t, result{stdout: "buffered 0;handler;", status: 7}, execute(t, program, "exit7"))
+	})
+}
+
+func oneLine(parts ...string) string {
+	for i := range parts {
+		parts[i] = regexp.QuoteMeta(parts[i])
+	}
+	return `\Afarside: .*` + strings.Join(parts, ".*") + `.*\n\z`
+}
+
+// requireFlushed looks for the output of a PE that waits, the one that ends the job, and one that computes.
+func requireFlushed(t *testing.T, r result) {
+	t.Helper()
+	for pe := range 3 {
+		require.Contains(t, r.stdout, fmt.Sprintf("buffered %d;", pe))
+	}
+}

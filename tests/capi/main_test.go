@@ -1,0 +1,141 @@
+package capi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/farside/farside/internal/testing/rig"
+)
+
+// scratch is outside the checkout, and holds the farside command, its cache and the programs.
+var scratch string
+
+func TestMain(m *testing.M) {
+	var err error
+	if scratch, err = os.MkdirTemp("", "farside-capi-test"); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	defer func() { _ = os.RemoveAll(scratch) }()
+	m.Run()
+}
+
+// setUp builds the command, and moves every cache but Go's own to scratch.
+var setUp = sync.OnceValue(func() error {
+	goCache, err := exec.Command("go", "env", "GOCACHE").Output()
+	if err != nil {
+		return err
+	}
+	if out, err := exec.Command("go", "build", "-o", scratch, "../../cmd/farside").CombinedOutput(); err != nil {
+		return fmt.Errorf("%w: %s", err, out)
+	}
+	return errors.Join(os.Setenv("GOCACHE", strings.TrimSpace(string(goCache))), os.Setenv("XDG_CACHE_HOME", filepath.Join(scratch, "cache")))
+})
+
+// farside returns the command. Building the library takes too long for an ordinary test run.
+func farside(t *testing.T) string {
+	t.Helper()
+	rig.OnRequest(t, "capi")
+	require.NoError(t, setUp())
+	return filepath.Join(scratch, "farside")
+}
+
+type result struct {
+	stdout, stderr string
+	status         int
+}
+
+// execute runs a command in scratch. Leading words of the form NAME=value go into its environment.
+func execute(t *testing.T, words ...string) result {
+	t.Helper()
+	env := os.Environ()
+	for ; strings.Contains(words[0], "="); words = words[1:] {
+		env = append(env, words[0])
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 8*time.Minute)
+	defer cancel()
+	var stdout, stderr strings.Builder
+	cmd := exec.CommandContext(ctx, words[0], words[1:]...)
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = scratch, env, &stdout, &stderr, time.Second
+	if err := cmd.Run(); !errors.As(err, new(*exec.ExitError)) {
+		require.NoError(t, err)
+	}
+	return result{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
+}
+
+func succeed(t *testing.T, words ...string) result {
+	t.Helper()
+	r := execute(t, words...)
+	require.Zero(t, r.status, "%v\n%s%s", words, r.stdout, r.stderr)
+	return r
+}
+
+func source(t *testing.T, name string) string {
+	t.Helper()
+	path, err := filepath.Abs(filepath.Join("testdata", name))
+	require.NoError(t, err)
+	return path
+}
+
+// compile builds a program of testdata, which must draw no warning.
+func compile(t *testing.T, name string, flags ...string) string {
+	t.Helper()
+	command, program := farside(t), filepath.Join(t.TempDir(), "program")
+	succeed(t, append([]string{command, "cc", "-Wall", "-Wextra", "-pedantic", "-Werror", "-o", program, source(t, name)}, flags...)...)
+	return program
+}
+
+// A placement is a number of PEs, and the way that operations travel between them.
+type placement struct {
+	name     string
+	hosts    []int // PEs on each pretended host
+	settings []string
+}
+
+var (
+	direct = placement{"direct", []int{3}, nil}
+	tcp    = placement{"tcp", []int{3}, []string{"transports=tcp"}}
+	mixed  = placement{"mixed", []int{2, 2}, nil}
+
+	placements = []placement{
+		{"alone", []int{1}, nil}, {"pair", []int{2}, nil}, direct, tcp, mixed,
+		{"served", []int{2}, []string{"shm.direct=false"}},
+		{"delayed", []int{2}, []string{"transports=tcp", "debug.delay=1"}},
+	}
+)
+
+func (p placement) command(t *testing.T, program ...string) []string {
+	t.Helper()
+	// With no recheck to fall back on, a lost wake-up shows as a hang.
+	words := []string{farside(t), "run", "--timeout", "2m", "--set", "wait.recheck=1h"}
+	for _, setting := range p.settings {
+		words = append(words, "--set", setting)
+	}
+	for i, n := range p.hosts {
+		if i > 0 {
+			words = append(words, ":")
+		}
+		words = append(append(words, "-n", fmt.Sprint(n), "-x", fmt.Sprint("FARSIDE_HOST=host", i)), program...)
+	}
+	return words
+}
+
+// pass requires every PE to reach the end of the program.
+func (p placement) pass(t *testing.T, program string) {
+	t.Helper()
+	pes := 0
+	for _, n := range p.hosts {
+		pes += n
+	}
+	require.Equal(t, strings.Repeat("ok\n", pes), succeed(t, p.command(t, program)...).stdout)
+}

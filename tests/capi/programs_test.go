@@ -1,0 +1,51 @@
+package capi
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestEveryFamilyOnEveryPath(t *testing.T) {
+	for _, name := range []string{
+		"rma.c", "atomics.c", "waits.c", "collectives.c", "teams.c", "memory.c", "threads.c", "profile.c", "legacy.c", "overloads.cpp",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			standard := "-std=c11"
+			switch name {
+			case "legacy.c":
+				standard = "-std=c99"
+			case "overloads.cpp":
+				standard = "-std=c++11"
+			}
+			program := compile(t, name, standard)
+			for _, p := range placements {
+				t.Run(p.name, func(t *testing.T) { p.pass(t, program) })
+			}
+		})
+	}
+}
+
+func TestGlobalsUnderEveryLayout(t *testing.T) {
+	for _, flags := range []string{
+		"-fno-pie -no-pie", "-fpie -pie -Wl,-z,now", "-O2 -Wl,-z,norelro", "-fcommon -Wl,-z,lazy", "-fuse-ld=gold",
+	} {
+		t.Run(flags, func(t *testing.T) {
+			t.Parallel()
+			mixed.pass(t, compile(t, "memory.c", strings.Fields(flags)...))
+		})
+	}
+}
+
+func TestAProgramWithNoLauncherIsOnePE(t *testing.T) {
+	require.Equal(t, "ok\n", succeed(t, compile(t, "teams.c")).stdout)
+}
+
+func TestTracingSeesTheDirectPath(t *testing.T) {
+	traced := placement{hosts: []int{2}, settings: []string{"trace=" + filepath.Join(t.TempDir(), "trace.json"), "stats=true"}}
+	r := succeed(t, traced.command(t, compile(t, "profile.c"))...)
+	require.Contains(t, r.stderr, "direct")
+}
