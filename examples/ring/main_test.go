@@ -8,9 +8,12 @@ import (
 	"github.com/farside/farside/wpool"
 )
 
-func Example() {
-	main()
-	// Output: [1 7 8 9]
+func TestRing(t *testing.T) {
+	launchtest.InProcess(t, 4, func(t testing.TB, g launchtest.Group) {
+		if err := shmem.Run(ring, wpool.WithGroup(g)); err != nil {
+			t.Fatal(err)
+		}
+	})
 }
 
 // TestSum is the tutorial's test.

@@ -78,6 +78,9 @@ func (g *Group) step(c claim) (unanimous bool, err error) {
 	passed := func() bool {
 		for seen < len(slots) && slots[seen].step.Load() == step {
 			seen++
+			if g.seat == 0 && seen < len(slots) { // the leader keeps an eye on who is missing
+				g.wait.Sender = g.ranks[g.mates[seen]:][:1]
+			}
 		}
 		return seen == len(slots)
 	}
@@ -85,7 +88,7 @@ func (g *Group) step(c claim) (unanimous bool, err error) {
 		b.bell.Ring()
 		sys.RaceAcquire()
 	} else {
-		g.wait.Bell, g.wait.Sender = b.bell, nil
+		g.wait.Bell = b.bell
 		if err := g.pool.Wait(&g.wait, passed); err != nil {
 			return false, err
 		}

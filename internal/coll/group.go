@@ -11,6 +11,7 @@
 package coll
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -100,13 +101,21 @@ func newGroup(p *engine.Pool, s *shape, id uint64, boardAt int64, stage int) (*G
 	if n := len(s.mates); n > 1 {
 		block, err := p.OpenBlock(s.ranks[s.mates[0]], boardAt, boardSize(n, stage), n)
 		if err != nil {
-			return nil, err
+			return nil, giveUp(p, err)
 		}
 		g.board.init(block, n, stage)
 	}
 	g.light = stage == 0
 	p.AddReporter(g)
 	return g, nil
+}
+
+// giveUp ends the job if this member alone cannot reach the board, the one place where it could say so.
+func giveUp(p *engine.Pool, err error) error {
+	if !errors.Is(err, engine.ErrPeerLost) {
+		p.Abort(1, err)
+	}
+	return err
 }
 
 // Close releases this member's part of the group. It is local.

@@ -33,7 +33,11 @@ func (g *Group) trade(to int, out []byte, from int, in []byte) (err error) {
 	if len(in) > eagerLimit {
 		region := g.pool.ExposeServed(in)
 		defer region.Close()
-		if err := g.sendPieces(from, nil, apply.BytesOf(new(region.Descriptor()))); err != nil {
+		place := region.Descriptor()
+		if g.pool.Survives() {
+			place.Segment = 0 // a peer that maps the buffer could not be stopped after an error
+		}
+		if err := g.sendPieces(from, nil, apply.BytesOf(&place)); err != nil {
 			return err
 		}
 	}

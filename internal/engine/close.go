@@ -78,8 +78,9 @@ func (p *Pool) flushAll() {
 	p.mu.Unlock()
 	for _, m := range marks {
 		m.mu.Lock()
-		m.unasked = m.unasked || m.sentMessage
-		m.sentMessage = false
+		if m.sentMessage {
+			m.sentMessage, m.unasked, m.lastAt = false, true, -1
+		}
 		m.mu.Unlock()
 	}
 	_ = p.NewHandle().complete(marks, true)

@@ -61,7 +61,7 @@ func (p *Pool) driver(kind transport.Kind) (*driver, error) {
 	}
 	d := &driver{Poller: poller}
 	if seed := config.DebugDelay.Get(p.settings); seed != 0 {
-		d.delayed = delay.New(poller, uint64(seed), uint64(p.rank))
+		d.delayed = delay.New(poller, uint64(seed), uint64(p.rank), p.agent.alert)
 		poller = d.delayed
 	}
 	all.byKind[kind] = d

@@ -40,6 +40,7 @@ type endpoint struct {
 	lastAt   int    // where the latest request starts in the batch, or -1
 	reply    replyDecoder
 	refused  map[uint32]error // by handle tag, until that handle's next flush
+	issuers  issuers
 	rdma     rdmaLane
 
 	sentMessage bool // which only the last flush waits for
@@ -49,22 +50,23 @@ type endpoint struct {
 }
 
 // enter locks the endpoint once it has room for a request.
-func (e *endpoint) enter() error {
+func (e *endpoint) enter(tag uint64) error {
 	e.mu.Lock()
-	return e.admit()
+	return e.admit(tag)
 }
 
 // admit is enter for a caller that has the lock. After an error it is unlocked.
-func (e *endpoint) admit() error {
+func (e *endpoint) admit(tag uint64) error {
 	if e.err != nil || e.crowded() {
 		if err := e.makeRoom(); err != nil {
 			return err
 		}
 	}
 	if !e.unflushed {
-		e.unflushed = true
+		e.unflushed, e.issuers.latest = true, tag
 		e.worker.enlist(e)
 	}
+	e.issuers.add(tag)
 	return nil
 }
 
@@ -242,6 +244,7 @@ func (e *endpoint) fault(cause error) {
 func (e *endpoint) fail(err error) {
 	e.mu.Lock()
 	if e.err == nil {
+		e.retireIfQuiet()
 		e.err = err
 		if e.conn != nil {
 			e.conn.Close()

@@ -47,6 +47,9 @@ func (in *inlet) executeOnMemory(payload []byte) error {
 		return nil
 	}
 	switch h.Op {
+	case wire.Put:
+		store(mem, payload)
+		in.acknowledge()
 	case wire.Get:
 		if n <= copyLimit {
 			load(in.answer(len(mem)), mem)

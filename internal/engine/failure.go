@@ -148,8 +148,7 @@ func (p *Pool) lose(rank int, cause string) error {
 	p.mu.Unlock()
 	if first {
 		p.log.Warn("lost a rank", "error", err)
-		p.mesh.NotifyLinked(topicLost, about(rank, []byte(cause)))
-		p.mesh.Drop(rank, err)
+		p.mesh.Drop(rank, err, topicLost, about(rank, []byte(cause)))
 		p.wakeToFailure()
 		p.Go(func() { p.closeInlets(rank) })
 		p.watchSuccessor()
@@ -192,12 +191,29 @@ func (p *Pool) unreachable(rank int, err error) error {
 		return fmt.Errorf("rank %d: %w", rank, ErrClosed)
 	case errors.As(err, new(ownFault)) || errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) || errors.Is(err, unix.ENOMEM):
 		p.Abort(1, fmt.Errorf("connecting to rank %d: %w", rank, err))
+	case p.endsSoon():
 	case errors.Is(err, unix.ECONNREFUSED) && p.SameHost(rank):
 		return p.lose(rank, "it exited without closing")
 	default:
 		return p.lose(rank, err.Error())
 	}
 	return p.PeerErr(rank)
+}
+
+// newsTime is how long the end of the job is given to arrive by way of other ranks.
+const newsTime = 250 * time.Millisecond
+
+// endsSoon reports whether the job ends within newsTime. A rank that cannot be reached may only
+// have heard of that first, and must not get the blame.
+func (p *Pool) endsSoon() bool {
+	timer := time.NewTimer(newsTime)
+	defer timer.Stop()
+	select {
+	case <-p.ctx.Done():
+		return true
+	case <-timer.C:
+		return false
+	}
 }
 
 // watchAfter is how long a job, or a wait, lasts before it opens links just to notice a loss.

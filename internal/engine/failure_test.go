@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/coll"
 	"github.com/farside/farside/internal/config"
 	"github.com/farside/farside/internal/engine"
@@ -85,6 +86,39 @@ func survivesRankZero(t testing.TB, g launchtest.Group) {
 	w := engine.Wait{Ranks: []int{1, 2, 3}, Unannounced: true}
 	j.must(j.Wait(&w, func() bool { return j.word(0) == 1 }))
 	assert.NoError(t, j.Close())
+}
+
+func TestALossIsReportedToTheHandlesThatItHit(t *testing.T) {
+	launchtest.Run(t, 2, func(t testing.TB, g launchtest.Group) {
+		j := startJob(t, g, onGoHeap, 8)
+		pids := make([]int, 2)
+		j.must(j.world.Allgather(apply.Bytes(pids), apply.Bytes([]int{os.Getpid()})))
+		if j.me == 1 {
+			time.Sleep(time.Hour) // with no agent, it never answers
+		}
+		for j.h.StartGet(j.next(), 0, make([]byte, 8), nil) == nil && j.Healthy() {
+			_ = syscall.Kill(pids[1], syscall.SIGKILL)
+			_ = j.Wait(&engine.Wait{}, never)
+		}
+		assert.NoError(t, j.NewHandle().Flush(engine.AllRanks))
+		for range 2 {
+			assert.ErrorIs(t, j.h.Flush(engine.AllRanks), engine.ErrPeerLost)
+		}
+	}, launchtest.Set("peer_failure", "report"), launchtest.Set("agent", "false"), launchtest.Timeout(time.Minute))
+}
+
+func TestASurvivorThatStartsLateHearsOfALoss(t *testing.T) {
+	launchtest.Run(t, 3, func(t testing.TB, g launchtest.Group) {
+		p, err := engine.Open(engine.Options{Group: g})
+		require.NoError(t, err)
+		switch p.Rank() {
+		case 1:
+			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
+		case 2:
+			time.Sleep(500 * time.Millisecond)
+		}
+		assert.NoError(t, p.Close())
+	}, launchtest.Set("peer_failure", "report"), launchtest.Timeout(time.Minute))
 }
 
 func TestARankThatOnlyComputesIsNotLost(t *testing.T) {

@@ -109,7 +109,7 @@ func (h *Handle) complete(marks []mark, remotely bool) (err error) {
 		if !m.reached() {
 			h.pool.settle(m.rank, m.reached)
 		}
-		err = cmp.Or(err, m.verdict(uint32(h.tag>>wire.RegionBits), remotely))
+		err = cmp.Or(err, m.verdict(h.tag))
 	}
 	return err
 }
@@ -131,25 +131,50 @@ func (m *mark) set(remotely bool) {
 	e.pump()
 }
 
-// verdict returns what went wrong with the handle's operations, and retires an endpoint
-// that has nothing left in flight.
-func (m *mark) verdict(tag uint32, remotely bool) error {
+// verdict returns what went wrong with the operations of the handle with that tag.
+// A broken endpoint stays listed, so that it tells every flush of every handle that it failed.
+func (m *mark) verdict(tag uint64) (err error) {
 	e := m.endpoint
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	var err error
-	if e.unflushed {
+	if len(e.refused) > 0 {
+		err = e.refused[uint32(tag>>wire.RegionBits)]
+		delete(e.refused, uint32(tag>>wire.RegionBits))
+	}
+	if e.err == nil {
+		e.retireIfQuiet()
+	} else if e.unflushed && e.issuers.has(tag) {
 		err = e.err
 	}
-	if refusal := e.refused[tag]; refusal != nil {
-		delete(e.refused, tag)
-		err = cmp.Or(err, refusal)
-	}
-	quiet := !e.unasked && e.expected.Len() == 0 && e.rdma.idle() && len(e.refused) == 0
-	if e.unflushed && (quiet || e.err != nil && remotely) {
-		e.unflushed = false
-		e.fenced.Store(false)
+	return err
+}
+
+func (e *endpoint) retireIfQuiet() {
+	if e.unflushed && !e.unasked && e.expected.Len() == 0 && e.rdma.idle() && len(e.refused) == 0 {
+		e.unflushed, e.issuers.earlier = false, nil
+		if e.fenced.Load() {
+			e.fenced.Store(false)
+		}
 		e.worker.delist(e)
 	}
-	return err
+}
+
+// issuers are the tags of the handles that have used an endpoint since it was last quiet.
+type issuers struct {
+	latest  uint64
+	earlier map[uint64]struct{}
+}
+
+func (s *issuers) add(tag uint64) {
+	if tag != s.latest {
+		if s.earlier == nil {
+			s.earlier = map[uint64]struct{}{}
+		}
+		s.earlier[s.latest], s.latest = struct{}{}, tag
+	}
+}
+
+func (s *issuers) has(tag uint64) bool {
+	_, earlier := s.earlier[tag]
+	return earlier || tag == s.latest
 }

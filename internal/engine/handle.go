@@ -59,14 +59,14 @@ func (h *Handle) Batch(on bool) {
 // ordered enters the endpoint that keeps the handle's order to a rank.
 func (h *Handle) ordered(rank int) (*endpoint, error) {
 	e := h.home.endpoint(rank)
-	return e, e.enter()
+	return e, e.enter(h.tag)
 }
 
 // unordered enters an endpoint to the rank that is likely to be free.
 func (h *Handle) unordered(rank int) (*endpoint, error) {
 	e := h.home.endpoint(rank)
 	if e.mu.TryLock() {
-		return e, e.admit()
+		return e, e.admit(h.tag)
 	}
 	// The poller takes the lock too, and is no reason to open a second connection.
 	if len(h.pool.workers.spare) > 0 && !e.fenced.Load() && e.contended() {
@@ -76,7 +76,7 @@ func (h *Handle) unordered(rank int) (*endpoint, error) {
 		}
 		e = spare.endpoint(rank)
 	}
-	return e, e.enter()
+	return e, e.enter(h.tag)
 }
 
 var tracedPaths = [transport.KindCount]trace.Path{

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"runtime"
 	"slices"
 
 	"github.com/farside/farside/internal/apply"
@@ -110,6 +111,9 @@ func (in *inlet) decode(arrived []byte) (rest []byte, err error) {
 			return nil, err
 		}
 		arrived, in.inFrame = rest, true
+		if runtime.GOARCH != "amd64" {
+			apply.Fence() // the origin's Fence relies on other cores, too, seeing requests in order
+		}
 		if in.header.Streamed() {
 			in.startStream()
 		}

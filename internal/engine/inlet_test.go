@@ -121,3 +121,9 @@ func FuzzReplies(f *testing.F) {
 		require.LessOrEqual(t, e.answered.Load(), e.asked)
 	})
 }
+
+func TestAWordIsNeverStoredInPieces(t *testing.T) {
+	header := wire.Header{Op: wire.Put, Length: 8, Key: fuzzKey}
+	memory, _, _ := execute(t, append(header.Append(nil), 1, 2, 3, 4), 1)
+	require.Equal(t, make([]byte, len(memory)), memory)
+}

@@ -70,6 +70,9 @@ func (h *linkHandler) Request(from int, topic link.Topic, payload []byte) (link.
 
 func (h *linkHandler) Notice(from int, topic link.Topic, payload []byte) {
 	p := (*Pool)(h)
+	if p.peers[from].lost.Load() != nil {
+		return // it may have come back, and think that everyone else is gone
+	}
 	if topic != topicAbort && topic != topicLost {
 		p.meeting.hear(from, topic)
 		return

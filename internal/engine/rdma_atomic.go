@@ -105,13 +105,13 @@ func (h *Handle) atomicByNIC(r *Remote, offset int64, a Atomic, dst []byte, requ
 		a = Atomic{Op: apply.AtomicAdd}
 	case apply.AtomicAdd, apply.AtomicCompareSwap:
 	default:
-		prev, err := e.updateByNIC(x.at(offset), a)
+		prev, err := e.updateByNIC(h.tag, x.at(offset), a)
 		if err == nil {
 			copy(dst, apply.BytesOf(&prev))
 		}
 		return err
 	}
-	return e.startByNIC(x.at(offset), a, dst, request)
+	return e.startByNIC(h.tag, x.at(offset), a, dst, request)
 }
 
 // nicEndpoint returns the endpoint for a NIC atomic, once the served ones that it could overtake are done.
@@ -128,14 +128,14 @@ func (h *Handle) nicEndpoint(rank int) (*endpoint, error) {
 	return h.pool.rdma.loopback.endpoint(rank), nil
 }
 
-func (e *endpoint) startByNIC(at transport.RemoteAddr, a Atomic, dst []byte, request *Request) error {
+func (e *endpoint) startByNIC(tag uint64, at transport.RemoteAddr, a Atomic, dst []byte, request *Request) error {
 	l := &e.rdma
 	prev := &l.discard
 	if dst != nil {
 		prev = &apply.Slice[uint64](dst)[0]
 	}
 	for taken := false; !taken; {
-		err := e.enter()
+		err := e.enter(tag)
 		switch {
 		case err != nil:
 			return err
@@ -156,11 +156,11 @@ func (e *endpoint) startByNIC(at transport.RemoteAddr, a Atomic, dst []byte, req
 }
 
 // updateByNIC applies a with compare-and-swap. A wrong guess returns the value for the next.
-func (e *endpoint) updateByNIC(at transport.RemoteAddr, a Atomic) (guess uint64, err error) {
+func (e *endpoint) updateByNIC(tag uint64, at transport.RemoteAddr, a Atomic) (guess uint64, err error) {
 	for {
 		next, found, c := guess, uint64(0), newCall()
 		apply.Atomic64(a.Op, &next, a.Operand, a.Compare)
-		err := e.startByNIC(at, Atomic{Op: apply.AtomicCompareSwap, Operand: next, Compare: guess}, c.result[:8], &c.Request)
+		err := e.startByNIC(tag, at, Atomic{Op: apply.AtomicCompareSwap, Operand: next, Compare: guess}, c.result[:8], &c.Request)
 		if err = c.end(e.pool, err, apply.BytesOf(&found)); err != nil || found == guess {
 			return guess, err
 		}

@@ -43,15 +43,18 @@ type greeted struct {
 // dial has no deadline once connected: a rank answers only when it has started its engine.
 func (m *Mesh) dial(rank int, purpose Purpose, overTCP bool) (net.Conn, error) {
 	address := m.Address(rank)
+	m.mu.Lock()
+	ctx := m.callsTo(rank).ctx
+	m.mu.Unlock()
 	var g greeted
 	for range redials {
 		if address.SameHost && !overTCP {
-			g = m.greet(m.ctx, address.Name.socket(), rank, purpose)
+			g = m.greet(ctx, address.Name.socket(), rank, purpose)
 		} else {
-			g = m.race(address, rank, purpose)
+			g = m.race(ctx, address, rank, purpose)
 		}
 		if g.err == nil {
-			if g.err = m.enter(g); g.err == nil {
+			if g.err = g.enter(ctx); g.err == nil {
 				return g.conn, nil
 			}
 			_ = g.conn.Close()
@@ -66,8 +69,8 @@ func (m *Mesh) dial(rank int, purpose Purpose, overTCP bool) (net.Conn, error) {
 // welcome ends a handshake. A caller that is turned away before it knows to call again.
 const welcome = 'w'
 
-func (m *Mesh) enter(g greeted) error {
-	defer context.AfterFunc(m.ctx, func() { _ = g.conn.Close() })()
+func (g greeted) enter(ctx context.Context) error {
+	defer context.AfterFunc(ctx, func() { _ = g.conn.Close() })()
 	if _, err := g.conn.Write(g.proof); err != nil {
 		return err
 	}
@@ -76,7 +79,7 @@ func (m *Mesh) enter(g greeted) error {
 }
 
 // race tries a rank's addresses, and keeps the first that is proved to lead to that rank.
-func (m *Mesh) race(address Address, rank int, purpose Purpose) greeted {
+func (m *Mesh) race(ctx context.Context, address Address, rank int, purpose Purpose) greeted {
 	ips := address.IPs
 	m.mu.Lock()
 	if proved, ok := m.proved[rank]; ok {
@@ -84,7 +87,7 @@ func (m *Mesh) race(address Address, rank int, purpose Purpose) greeted {
 	}
 	m.mu.Unlock()
 
-	ctx, cancel := context.WithCancel(m.ctx)
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	results, failed := make(chan greeted, len(ips)), make(chan struct{}, len(ips))
 	for i, ip := range ips {

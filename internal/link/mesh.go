@@ -48,14 +48,16 @@ type Mesh struct {
 	cancel           context.CancelFunc
 	accepting, tasks sync.WaitGroup
 
-	mu      sync.Mutex
-	all     map[*link]struct{}    // two ranks that call each other at once keep both links
-	byRank  map[int]*link         // the first, which is kept after it ends
-	dialing map[int]chan struct{} // closed when the call is over
-	proved  map[int]netip.Addr    // the address that led to a rank
-	lobby   []caller
-	closing bool
-	parting message // what each link is told as it ends, those that are made later too
+	mu       sync.Mutex
+	all      map[*link]struct{}    // two ranks that call each other at once keep both links
+	byRank   map[int]*link         // the first, which is kept after it ends
+	dialing  map[int]chan struct{} // closed when the call is over
+	proved   map[int]netip.Addr    // the address that led to a rank
+	calls    map[int]calls
+	standing []message // notices for every new link
+	lobby    []caller
+	closing  bool
+	parting  message // what each link is told as it ends, those that are made later too
 }
 
 // ErrClosed is returned once the mesh has closed.
@@ -65,7 +67,7 @@ var ErrClosed = errors.New("this rank has closed")
 func New(c Config) *Mesh {
 	m := &Mesh{
 		Config: c, all: map[*link]struct{}{}, byRank: map[int]*link{},
-		dialing: map[int]chan struct{}{}, proved: map[int]netip.Addr{},
+		dialing: map[int]chan struct{}{}, proved: map[int]netip.Addr{}, calls: map[int]calls{},
 	}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	return m
@@ -118,20 +120,33 @@ func (m *Mesh) Notify(rank int, topic Topic, payload []byte) error {
 	return err
 }
 
-// NotifyLinked sends a notice on every link.
-func (m *Mesh) NotifyLinked(topic Topic, payload []byte) {
+// Drop gives a rank up for good: its links end, and so do the calls that are being made to it.
+// The notice goes on every link, those that are made later included.
+func (m *Mesh) Drop(rank int, cause error, topic Topic, payload []byte) {
+	m.mu.Lock()
+	m.standing = append(m.standing, message{notice, topic, payload})
+	m.callsTo(rank).cancel(cause)
+	m.mu.Unlock()
 	for _, l := range m.links() {
-		l.send(notice, topic, payload, -1)
-	}
-}
-
-// Drop ends the links to a rank that has been given up.
-func (m *Mesh) Drop(rank int, cause error) {
-	for _, l := range m.links() {
-		if l.rank == rank {
+		if l.send(notice, topic, payload, -1); l.rank == rank {
 			l.end(cause)
 		}
 	}
+}
+
+// calls is the context of this rank's calls to one other. It ends when that one is dropped.
+type calls struct {
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+}
+
+func (m *Mesh) callsTo(rank int) calls {
+	c, ok := m.calls[rank]
+	if !ok {
+		c.ctx, c.cancel = context.WithCancelCause(m.ctx)
+		m.calls[rank] = c
+	}
+	return c
 }
 
 func (m *Mesh) links() []*link {
@@ -180,8 +195,9 @@ func (m *Mesh) dialLink(rank int) error {
 func (m *Mesh) add(rank int, conn net.Conn) {
 	l := &link{mesh: m, rank: rank, conn: conn}
 	m.mu.Lock()
-	closing, parting := m.closing, m.parting
-	if !closing {
+	parting, standing := m.parting, m.standing
+	unwanted := m.closing || m.callsTo(rank).ctx.Err() != nil
+	if !unwanted {
 		m.all[l] = struct{}{}
 		if m.byRank[rank] == nil {
 			m.byRank[rank] = l
@@ -189,7 +205,10 @@ func (m *Mesh) add(rank int, conn net.Conn) {
 		m.tasks.Go(l.serve)
 	}
 	m.mu.Unlock()
-	if closing {
+	for _, news := range standing {
+		l.send(news.form, news.topic, news.payload, -1)
+	}
+	if unwanted {
 		l.leave(parting)
 	}
 }
@@ -263,7 +282,9 @@ func (m *Mesh) Announce(topic Topic, payload []byte) {
 		m.parting = message{notice, topic, payload}
 	}
 	m.mu.Unlock()
-	m.NotifyLinked(topic, payload)
+	for _, l := range m.links() {
+		l.send(notice, topic, payload, -1)
+	}
 }
 
 // GiveUp ends every link, and with that every call.

@@ -180,3 +180,15 @@ func FuzzLink(f *testing.F) {
 		require.Error(t, <-handler.ended)
 	})
 }
+
+func TestDroppingARankEndsACallThatItNeverAnswered(t *testing.T) {
+	j := newTestJob(t)
+	a, _ := j.start(t, 0, time.Minute)
+	called := make(chan error)
+	go func() { called <- a.Ping(1) }()
+	waiting, err := j.listeners[1].Accept()
+	require.NoError(t, err)
+	defer waiting.Close()
+	a.Drop(1, assert.AnError, 1, nil)
+	assert.Error(t, <-called)
+}

@@ -157,6 +157,7 @@ func (h *Header) Payload() int {
 }
 
 // Streamed reports whether the payload can be applied piece by piece as it arrives.
+// A put of one word cannot: its target may be polling that word.
 func (h *Header) Streamed() bool {
-	return (h.Op == Put || h.Op == Accumulate) && h.Flags&(Fetch|Strided) == 0
+	return (h.Op == Put && h.Length > 8 || h.Op == Accumulate) && h.Flags&(Fetch|Strided) == 0
 }

@@ -18,6 +18,7 @@ const longestHold = 300 * time.Microsecond
 // Poller wraps a transport's poller, and resumes the connections that it has held.
 type Poller struct {
 	transport.Poller
+	alert func()
 
 	mu     sync.Mutex
 	random *rand.Rand
@@ -30,8 +31,9 @@ type hold struct {
 }
 
 // New wraps a poller. Equal seeds make equal choices, as far as scheduling allows.
-func New(inner transport.Poller, seed, stream uint64) *Poller {
-	return &Poller{Poller: inner, random: rand.New(rand.NewPCG(seed, stream))}
+// alert is called at each hold, which whoever has armed the poller would otherwise sleep through.
+func New(inner transport.Poller, seed, stream uint64, alert func()) *Poller {
+	return &Poller{Poller: inner, alert: alert, random: rand.New(rand.NewPCG(seed, stream))}
 }
 
 // Wrap wraps one of the inner poller's connections.
@@ -85,8 +87,9 @@ func (c *conn) Watch(h transport.Handler) {
 func (c *conn) resumeAfter(ns int) int64 {
 	until := sys.Nanotime() + int64(ns)
 	c.poller.mu.Lock()
-	defer c.poller.mu.Unlock()
 	c.poller.held = append(c.poller.held, hold{c.handler, until})
+	c.poller.mu.Unlock()
+	c.poller.alert()
 	return until
 }
 

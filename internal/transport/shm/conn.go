@@ -67,6 +67,9 @@ func (c *conn) Send(head, body []byte) (int, error) {
 			c.ring()
 		}
 	}
+	if len(head)+len(body) > 0 && c.hungUp.Load() {
+		return total, io.ErrClosedPipe
+	}
 	return total, nil
 }
 
