@@ -20,7 +20,7 @@ func Info(key, value string) Option { return Option{key, value} }
 // Name names the window in this rank's errors. See [Window.SetName].
 func Name(name string) Option { return Option{keyName, name} }
 
-// Align asks that allocated memory start at a multiple of n bytes, a power of two up to 2 MiB.
+// Align asks that allocated memory start at a multiple of n bytes, a power of two up to 1 GiB.
 // It always starts at a multiple of 64. Align is the info key mpi_minimum_memory_alignment.
 func Align(n int) Option { return Info(keyAlignment, strconv.Itoa(n)) }
 
