@@ -22,7 +22,7 @@ import (
 type sender = convey.Sender[[]byte]
 
 // combineLimit is how many different words a PE counts by itself before it tells their owners.
-const combineLimit = 1 << 18
+const combineLimit = 100_000
 
 func main() {
 	top := flag.Int("top", 10, "print the `N` most frequent words; 0 prints all")

@@ -111,6 +111,7 @@ func (t *table) fill(free *slot, s slot) {
 	}
 	old := t.slots
 	t.slots = make([]slot, 2*len(old))
+	clear(t.slots) // a new page that is read before it is written faults twice
 	for _, s := range old {
 		if s.count != 0 {
 			i := t.hash(s.key)

@@ -201,6 +201,11 @@ func TestArray(t *testing.T) {
 				require.ErrorIs(t, a.Gather(ctx, got[:1], []convey.At{bad}), wpool.ErrRange)
 			}
 			require.ErrorContains(t, a.Gather(ctx, got[:1], twice), "2 places for 1 values")
+			if n > 1 && me == 0 {
+				require.ErrorContains(t, a.Gather(ctx, got[:2], twice), "some PEs called Update and others Gather")
+			} else if n > 1 {
+				require.ErrorContains(t, a.Update(ctx, nil, nil, nil), "some PEs called Update and others Gather")
+			}
 			require.NoError(t, a.Close())
 		}
 	})

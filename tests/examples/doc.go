@@ -1,0 +1,2 @@
+// Package examples runs the example programs through the launcher, and checks what they print.
+package examples
