@@ -155,15 +155,19 @@ func (p *process) transcript() string {
 
 // survivors lists the live processes that this command has started.
 func (p *process) survivors() []int {
-	files, _ := filepath.Glob("/proc/[0-9]*/environ")
+	dirs, _ := filepath.Glob("/proc/[0-9]*")
 	var pids []int
-	for _, file := range files {
-		if env, _ := os.ReadFile(file); bytes.Contains(env, []byte(p.mark)) {
-			pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(file)))
+	for _, dir := range dirs {
+		if pid, _ := strconv.Atoi(filepath.Base(dir)); p.started(pid) {
 			pids = append(pids, pid)
 		}
 	}
 	return pids
+}
+
+func (p *process) started(pid int) bool {
+	env, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/environ")
+	return bytes.Contains(env, []byte(p.mark))
 }
 
 func isStopped(pid int) bool {

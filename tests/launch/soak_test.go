@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -57,28 +57,22 @@ func requireEmptyDir(t testing.TB, dir string) {
 	require.Empty(t, left)
 }
 
-// rankOf returns the rank of a live process, or -1 for a launcher or a helper.
-func rankOf(pid int) int {
-	env, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
-	for entry := range strings.SplitSeq(string(env), "\x00") {
-		if text, ok := strings.CutPrefix(entry, "FARSIDE_RANK="); ok {
-			rank, _ := strconv.Atoi(text)
-			return rank
+// signalRank signals a rank as soon as it has said who it is, unless it has ended.
+func (p *process) signalRank(rank int, sig syscall.Signal) {
+	announced := regexp.MustCompile(fmt.Sprintf(`ready %d (\d+)\n`, rank))
+	p.await("the rank", func() bool { return announced.MatchString(p.stderr.String()) })
+	pid, _ := strconv.Atoi(announced.FindStringSubmatch(p.stderr.String())[1])
+	if victim, err := os.FindProcess(pid); err == nil { // from here on the id cannot come to mean another process
+		defer victim.Release()
+		if p.started(pid) {
+			_ = victim.Signal(sig)
 		}
 	}
-	return -1
 }
 
-// signalRank signals a rank as soon as it exists, unless the job ends first.
-func (p *process) signalRank(rank int, sig syscall.Signal) {
-	p.await("the rank", func() bool {
-		select {
-		case <-p.done:
-			return true
-		default:
-			return slices.ContainsFunc(p.survivors(), func(pid int) bool { return rankOf(pid) == rank && syscall.Kill(pid, sig) == nil })
-		}
-	})
+func countingJob(t *testing.T, flags []string) *process {
+	return job(t, flags, "-n", strconv.Itoa(soakRanks), "--set", "peer_timeout=2s",
+		sh(`exec 4>&1 >&2; `+sayReady+`exec "$@" >&4 4>&-`), "sh", role("count"))
 }
 
 // TestSignalsAtRandomMoments strikes jobs at any time from their start to their close. The seed fixes the choices,
@@ -94,7 +88,7 @@ func TestSignalsAtRandomMoments(t *testing.T) {
 	for i, flags := range placements {
 		lengths[i] = deadline
 		for range 2 {
-			p := job(t, flags, "-n", strconv.Itoa(soakRanks), role("count"))
+			p := countingJob(t, flags)
 			began := time.Now()
 			p.start().wait()
 			lengths[i] = min(lengths[i], time.Since(began))
@@ -109,8 +103,8 @@ func TestSignalsAtRandomMoments(t *testing.T) {
 		}
 		t.Run(strconv.Itoa(trial), func(t *testing.T) {
 			t.Parallel()
-			for misses := 0; !s.try(t) && misses < 10; misses++ {
-				s.after = s.after * 2 / 3
+			for misses := 0; !s.try(t) && misses < 3; misses++ {
+				s.after /= 2
 			}
 		})
 	}
@@ -128,7 +122,7 @@ type strike struct {
 func (s strike) try(t *testing.T) (struck bool) {
 	t.Logf("%+v", s)
 	scratch := t.TempDir()
-	p := job(t, s.flags, "-n", strconv.Itoa(soakRanks), "--set", "peer_timeout=2s", role("count")).with("TMPDIR=" + scratch).start()
+	p := countingJob(t, s.flags).with("TMPDIR=" + scratch).start()
 	time.Sleep(s.after)
 	if s.rank < 0 {
 		_ = p.Process.Signal(s.signal) // the job may be over
