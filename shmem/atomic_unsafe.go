@@ -34,28 +34,60 @@ func operation[T Atomic](m mode) apply.AtomicOp {
 }
 
 // update is every blocking atomic. Its result means something only if how has fetching.
+// The conditions are nested because the compiler makes worse code of a conjunction.
 func update[T Atomic](pe PE, p *T, how mode, v, compare T) T {
 	op, width := operation[T](how), unsafe.Sizeof(v)
-	r, m := pe.mapped()
-	offset, ok := pe.ctx.inHeap(unsafe.Pointer(p), width)
-	if m == nil || !ok || offset&int64(width-1) != 0 || pe.ctx.pool.AnyNICAtomics() {
-		return fromBits[T](pe.update(bytesOf(pe.ctx, p), how, describe(op, v, compare)))
+	if r := pe.peer(); r != nil && uintptr(unsafe.Pointer(p))&(width-1) == 0 {
+		start, m := r.mapped()
+		if offset, ok := pe.ctx.inHeap(unsafe.Pointer(p), width); ok && start != nil && m != nil {
+			if !pe.ctx.pool.AnyNICAtomics() {
+				var prev uint64
+				switch word := unsafe.Add(start, offset); {
+				case width == 4:
+					prev = uint64(apply.Atomic32(op, (*uint32)(word), uint32(bitsOf(v)), uint32(bitsOf(compare))))
+				case op == apply.AtomicAdd:
+					prev = atomic.AddUint64((*uint64)(word), bitsOf(v)) - bitsOf(v)
+				case op == apply.AtomicCompareSwap:
+					prev = compareSwap64((*uint64)(word), bitsOf(compare), bitsOf(v))
+				case op == apply.AtomicSwap:
+					prev = atomic.SwapUint64((*uint64)(word), bitsOf(v))
+				case op == apply.AtomicXor:
+					prev = xor64((*uint64)(word), bitsOf(v))
+				default:
+					prev = apply.Atomic64(op, (*uint64)(word), bitsOf(v), bitsOf(compare))
+				}
+				if m.Watched() && op != apply.AtomicLoad {
+					r.Wake(offset, int64(width))
+				}
+				return fromBits[T](prev)
+			}
+		}
 	}
-	var prev uint64
-	switch word := r.At(m, offset); {
-	case width == 4:
-		prev = uint64(apply.Atomic32(op, (*uint32)(word), uint32(bitsOf(v)), uint32(bitsOf(compare))))
-	case op == apply.AtomicAdd:
-		prev = atomic.AddUint64((*uint64)(word), bitsOf(v)) - bitsOf(v)
-	case op == apply.AtomicCompareSwap && atomic.CompareAndSwapUint64((*uint64)(word), bitsOf(compare), bitsOf(v)):
-		prev = bitsOf(compare)
-	default:
-		prev = apply.Atomic64(op, (*uint64)(word), bitsOf(v), bitsOf(compare))
+	return updateSlowly(pe, p, how, v, compare)
+}
+
+//go:noinline
+func updateSlowly[T Atomic](pe PE, p *T, how mode, v, compare T) T {
+	return fromBits[T](pe.update(bytesOf(pe.ctx, p), how, describe(operation[T](how), v, compare)))
+}
+
+// xor64 reads the word by adding zero. A load would fetch a cold line twice: to share, then to own.
+func xor64(word *uint64, v uint64) (prev uint64) {
+	for {
+		if prev = atomic.AddUint64(word, 0); atomic.CompareAndSwapUint64(word, prev, prev^v) {
+			return prev
+		}
 	}
-	if m.Watched() && op != apply.AtomicLoad {
-		r.Wake(offset, int64(width))
+}
+
+// compareSwap64 is small enough to inline, which apply.Atomic64 is not.
+func compareSwap64(word *uint64, old, v uint64) (prev uint64) {
+	for !atomic.CompareAndSwapUint64(word, old, v) {
+		if prev = atomic.LoadUint64(word); prev != old {
+			return prev
+		}
 	}
-	return fromBits[T](prev)
+	return old
 }
 
 func describe[T Atomic](op apply.AtomicOp, v, compare T) engine.Atomic {

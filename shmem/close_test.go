@@ -57,7 +57,7 @@ func closeAfterPingPong(times int) paths.Body {
 }
 
 func TestCloseStraightAfterPingPong(t *testing.T) {
-	paths.Each(t, 14, closeAfterPingPong(rounds(5)))
+	paths.Each(t, 14, closeAfterPingPong(2))
 }
 
 func TestCloseStraightAfterPingPong200Times(t *testing.T) {

@@ -1,7 +1,6 @@
 package shmem_test
 
 import (
-	"math"
 	"slices"
 	"testing"
 
@@ -180,7 +179,7 @@ func badCollectives(t testing.TB, world *shmem.Team) {
 
 // Rounding makes a sum depend on its order, which must be one balanced tree on every path.
 func TestSumsHaveTheSameBitsEverywhere(t *testing.T) {
-	value := func(pe, i int) float64 { return math.Sin(float64(pe*7919+i)) * math.Pow(10, float64((pe+i)%9)) }
+	value := func(pe, i int) float64 { return float64(int(1)<<((pe+i)%9*3)) / float64(3+(pe*7919+i)%101) }
 	paths.Each(t, 8, asPE(func(t testing.TB, world *shmem.Team) {
 		for _, n := range lengths {
 			got, want := make([]float64, n), make([]float64, n)

@@ -12,15 +12,15 @@ import (
 // A Ctx is a communication context: a stream of operations that is ordered and completed apart
 // from the others. Any goroutine may use it.
 type Ctx struct {
-	// reach is len(remotes) while the context is open and 0 after, so that the direct path
+	// reach is len(peers) while the context is open and 0 after, so that the direct path
 	// checks a PE number and the context with one comparison.
-	reach   atomic.Uint64
-	remotes []*engine.Remote // each PE's heap
-	heap    *engine.Symmetric
-	base    uintptr // of the local heap
-	pool    *engine.Pool
-	stream  *stream
-	team    *Team
+	reach  atomic.Uint64
+	peers  []peer
+	heap   *engine.Symmetric
+	base   uintptr // of the local heap
+	pool   *engine.Pool
+	stream *stream
+	team   *Team
 }
 
 // A stream is what the teams' views of the default context share. Other contexts have their own.
@@ -45,10 +45,10 @@ func CtxPrivate() CtxOption { return CtxOption{} }
 // CtxNoStore says that the context's quiet and fence need not cover the program's own stores.
 func CtxNoStore() CtxOption { return CtxOption{} }
 
-func (c *Ctx) init(t *Team, remotes []*engine.Remote, s *stream) {
+func (c *Ctx) init(t *Team, peers []peer, s *stream) {
 	pool := t.job.pool
-	c.remotes, c.heap, c.base, c.pool, c.stream, c.team = remotes, pool.Heap(), uintptr(pool.Heap().Base()), pool, s, t
-	c.reach.Store(uint64(len(remotes)))
+	c.peers, c.heap, c.base, c.pool, c.stream, c.team = peers, pool.Heap(), uintptr(pool.Heap().Base()), pool, s, t
+	c.reach.Store(uint64(len(peers)))
 }
 
 // NewCtx makes a context with a worker of its own, in which PEs have the team's numbers.
@@ -64,7 +64,7 @@ func (t *Team) NewCtx(_ ...CtxOption) (*Ctx, error) {
 		return nil, t.job.wrap("NewCtx", err)
 	}
 	c := new(Ctx)
-	c.init(t, t.ctx.remotes, &stream{handle: t.job.pool.NewPrivateHandle()})
+	c.init(t, t.ctx.peers, &stream{handle: t.job.pool.NewPrivateHandle()})
 	if t.contexts == nil {
 		t.contexts = map[*Ctx]struct{}{}
 	}

@@ -1,6 +1,7 @@
 package shmem
 
 import (
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/farside/farside/internal/apply"
@@ -14,16 +15,36 @@ import (
 //
 // No operation checks its element type: one side is symmetric memory, whose type Alloc has checked.
 
-// mapped returns the PE's heap and its segment, which is nil unless the direct path is open.
-func (pe PE) mapped() (*engine.Remote, *engine.Mapped) {
-	if sys.RaceEnabled || !pe.exists() {
-		return nil, nil
-	}
-	r := pe.ctx.remotes[pe.index]
-	return r, r.Mapped()
+// A peer is one PE's heap.
+type peer struct {
+	*engine.Remote
+	// start is where the heap is mapped, or nil until a slow path has seen that. The remote knows
+	// too, but from here a store's address is two loads away instead of four. That sets the pace
+	// on processors that do not let later loads pass a store until they know where it goes.
+	start atomic.Pointer[byte]
 }
 
-// directTo is mapped for any symmetric memory that has been located.
+// peer returns the PE's heap, or nil if the operation must take the slow path.
+func (pe PE) peer() *peer {
+	if sys.RaceEnabled || !pe.exists() {
+		return nil
+	}
+	return &pe.ctx.peers[pe.index]
+}
+
+// mapped returns the start of the peer's heap and its segment. The direct path is open if neither is nil.
+func (p *peer) mapped() (unsafe.Pointer, *engine.Mapped) {
+	return unsafe.Pointer(p.start.Load()), p.Mapped()
+}
+
+// learn lets later operations take the direct path, if the engine has opened it.
+func (p *peer) learn() {
+	if start, m := p.mapped(); start == nil && m != nil {
+		p.start.Store((*byte)(p.At(m, 0)))
+	}
+}
+
+// directTo returns the segment of any symmetric memory that has been located, if the direct path is open.
 func directTo(r *engine.Remote) *engine.Mapped {
 	if sys.RaceEnabled {
 		return nil
@@ -39,9 +60,10 @@ func (c *Ctx) inHeap(p unsafe.Pointer, n uintptr) (offset int64, ok bool) {
 
 // PutValue stores v in pe's copy of the symmetric *dst. The target has it after a quiet.
 func PutValue[T any](pe PE, dst *T, v T) {
-	if r, m := pe.mapped(); m != nil {
-		if offset, ok := pe.ctx.inHeap(unsafe.Pointer(dst), unsafe.Sizeof(v)); ok {
-			*(*T)(r.At(m, offset)) = v
+	if r := pe.peer(); r != nil {
+		start, m := r.mapped()
+		if offset, ok := pe.ctx.inHeap(unsafe.Pointer(dst), unsafe.Sizeof(v)); ok && start != nil && m != nil {
+			*(*T)(unsafe.Add(start, offset)) = v
 			if m.Watched() {
 				r.Wake(offset, int64(unsafe.Sizeof(v)))
 			}
@@ -57,9 +79,10 @@ func PutValue[T any](pe PE, dst *T, v T) {
 //go:noinline
 func GetValue[T any](pe PE, src *T) T {
 	// Were this inlined, the compiler could take the load out of a loop that polls.
-	if r, m := pe.mapped(); m != nil {
-		if offset, ok := pe.ctx.inHeap(unsafe.Pointer(src), unsafe.Sizeof(*src)); ok {
-			return *(*T)(r.At(m, offset))
+	if r := pe.peer(); r != nil {
+		start, m := r.mapped()
+		if offset, ok := pe.ctx.inHeap(unsafe.Pointer(src), unsafe.Sizeof(*src)); ok && start != nil && m != nil {
+			return *(*T)(unsafe.Add(start, offset))
 		}
 	}
 	var v T
@@ -70,10 +93,11 @@ func GetValue[T any](pe PE, src *T) T {
 // Put copies all of src to the start of pe's copy of the symmetric dst. src is reusable on return,
 // and the target has the data after a quiet. It panics if dst is shorter than src.
 func Put[T any](pe PE, dst, src []T) {
-	if r, m := pe.mapped(); m != nil && len(dst) >= len(src) {
+	if r := pe.peer(); r != nil && len(dst) >= len(src) {
 		n := len(src) * sizeOf[T]()
-		if offset, ok := pe.ctx.inHeap(unsafe.Pointer(unsafe.SliceData(dst)), uintptr(n)); ok {
-			apply.Copy(bytesAt(r.At(m, offset), n), apply.Bytes(src))
+		start, m := r.mapped()
+		if offset, ok := pe.ctx.inHeap(unsafe.Pointer(unsafe.SliceData(dst)), uintptr(n)); ok && start != nil && m != nil {
+			apply.Copy(bytesAt(unsafe.Add(start, offset), n), apply.Bytes(src))
 			if m.Watched() {
 				r.Wake(offset, int64(n))
 			}
@@ -86,10 +110,11 @@ func Put[T any](pe PE, dst, src []T) {
 // Get copies all of pe's copy of the symmetric src to the start of dst, and returns when it is there.
 // It panics if dst is shorter than src.
 func Get[T any](pe PE, dst, src []T) {
-	if r, m := pe.mapped(); m != nil && len(dst) >= len(src) {
+	if r := pe.peer(); r != nil && len(dst) >= len(src) {
 		n := len(src) * sizeOf[T]()
-		if offset, ok := pe.ctx.inHeap(unsafe.Pointer(unsafe.SliceData(src)), uintptr(n)); ok {
-			apply.Copy(apply.Bytes(dst), bytesAt(r.At(m, offset), n))
+		start, m := r.mapped()
+		if offset, ok := pe.ctx.inHeap(unsafe.Pointer(unsafe.SliceData(src)), uintptr(n)); ok && start != nil && m != nil {
+			apply.Copy(apply.Bytes(dst), bytesAt(unsafe.Add(start, offset), n))
 			return
 		}
 	}

@@ -2,6 +2,7 @@ package shmem
 
 import (
 	"context"
+	"math/bits"
 
 	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/internal/lock"
@@ -54,7 +55,7 @@ func (t *Team) mutex(l *Lock) lock.Mutex {
 		name = "globals"
 	}
 	// Homes are spread, or an array of locks would all queue at one PE.
-	home := engine.DeriveID(0, uint64(offset)) % uint64(j.pool.Size())
+	home, _ := bits.Mul64(engine.DeriveID(0, uint64(offset)), uint64(j.pool.Size()))
 	return lock.Mutex{
 		Handle: j.stream.handle, Members: space.Remotes(), Self: j.pool.Rank(), Home: int(home),
 		Offset: offset, Word: &l.word, Space: name,

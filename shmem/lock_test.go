@@ -121,7 +121,8 @@ func freeingAHeldLock(t testing.TB, world *shmem.Team) {
 func awaitBlocked(world *shmem.Team, call string) {
 	for {
 		for _, w := range (*engine.Pool)(world.Pool()).Report().Waits {
-			if w.Call == call {
+			// A lock's earlier waits, for a connection or a reply, come before it is in the queue.
+			if w.Call == call && (call != "Lock" || w.Lock != "") {
 				return
 			}
 		}

@@ -20,7 +20,7 @@ func (pe PE) Number() int { return pe.index }
 
 // Accessible reports whether the PE exists and operations can reach it.
 func (pe PE) Accessible() bool {
-	return pe.exists() && pe.ctx.pool.PeerErr(pe.ctx.remotes[pe.index].Rank) == nil
+	return pe.exists() && pe.ctx.pool.PeerErr(pe.ctx.peers[pe.index].Rank) == nil
 }
 
 // Quiet is [Ctx.Quiet] for the operations to this PE alone.
@@ -73,13 +73,15 @@ func Ptr[T any](pe PE, s []T) []T {
 // exists reports whether the context is open and has such a PE.
 func (pe PE) exists() bool { return uint64(pe.index) < pe.ctx.reach.Load() }
 
-// rank returns the PE's number in the world, or panics.
+// rank returns the PE's number in the world, or panics. Every slow path starts with it.
 func (pe PE) rank() int {
 	if !pe.exists() {
 		pe.ctx.mustBeOpen()
-		pe.ctx.team.job.fail(noPE, noSuchPE(pe.index, len(pe.ctx.remotes)))
+		pe.ctx.team.job.fail(noPE, noSuchPE(pe.index, len(pe.ctx.peers)))
 	}
-	return pe.ctx.remotes[pe.index].Rank
+	p := &pe.ctx.peers[pe.index]
+	p.learn()
+	return p.Rank
 }
 
 func (pe PE) must(err error) {

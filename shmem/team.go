@@ -38,11 +38,11 @@ type TeamConfig struct {
 func newTeam(j *job, group *coll.Group) *Team {
 	t := &Team{job: j, group: group}
 	t.finished.team = t
-	heap, remotes := j.pool.Heap().Remotes(), make([]*engine.Remote, group.Size())
+	heap, peers := j.pool.Heap().Remotes(), make([]peer, group.Size())
 	for i, rank := range group.Ranks() {
-		remotes[i] = &heap[rank]
+		peers[i].Remote = &heap[rank]
 	}
-	t.ctx.init(t, remotes, j.stream)
+	t.ctx.init(t, peers, j.stream)
 	return t
 }
 
@@ -70,7 +70,7 @@ func (t *Team) NPEs() int {
 	if t == nil {
 		return noPE
 	}
-	return len(t.ctx.remotes)
+	return len(t.ctx.peers)
 }
 
 // PE returns the team's i-th PE, reached through the default context.

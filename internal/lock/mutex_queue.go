@@ -34,7 +34,7 @@ type Mutex struct {
 	Handle     *engine.Handle  // carries the protocol, and is flushed by an unlock
 	Members    []engine.Remote // each member's memory
 	Self, Home int             // indices in Members
-	Offset     int64           // of the word in each member's memory
+	Offset     int64           // of the word in each member's memory, which the caller has checked
 	Word       *MutexWord      // this member's copy
 	Space      string          // names the memory in reports, as in "heap"
 }
@@ -46,8 +46,11 @@ func (m *Mutex) String() string {
 func (m *Mutex) ticket() uint64 { return uint64(m.Self + 1) }
 
 func (m *Mutex) onTail(op apply.AtomicOp, operand, compare uint64) (prev uint64, err error) {
-	a := engine.Atomic{Op: op, Width: 4, Operand: operand, Compare: compare}
-	return m.Handle.FetchAtomic(&m.Members[m.Home], m.Offset+tailOffset, a)
+	home, a := &m.Members[m.Home], engine.Atomic{Op: op, Width: 4, Operand: operand, Compare: compare}
+	if prev, done := direct(home, m.Offset+tailOffset, a); done {
+		return prev, nil
+	}
+	return m.Handle.FetchAtomic(home, m.Offset+tailOffset, a)
 }
 
 // tell adds to the node of the member with that ticket.
@@ -55,7 +58,11 @@ func (m *Mutex) tell(ticket, news uint64) error {
 	if ticket > uint64(len(m.Members)) {
 		return fmt.Errorf("%w: the %v was not zero at first, or has been overwritten", engine.ErrRange, m)
 	}
-	err := m.Handle.Signal(&m.Members[ticket-1], m.Offset+nodeOffset, engine.Atomic{Op: apply.AtomicAdd, Width: 4, Operand: news})
+	member, a := &m.Members[ticket-1], engine.Atomic{Op: apply.AtomicAdd, Width: 4, Operand: news}
+	if _, done := direct(member, m.Offset+nodeOffset, a); done {
+		return nil
+	}
+	err := m.Handle.Signal(member, m.Offset+nodeOffset, a)
 	if !m.Handle.Idle() {
 		m.Handle.Push() // a batching handle would keep the other member waiting
 	}
