@@ -85,5 +85,9 @@ func (p path) run(t *testing.T, n int, body Body, opts []launchtest.Option) {
 	if p.processes {
 		run = launchtest.Run
 	}
-	run(t, n, body, append(own, opts...)...)
+	own = append(own, opts...)
+	if strings.HasPrefix(p.name, "verbs") { // in an emulator, for which no test's own timeout is meant
+		own = append(own, launchtest.Timeout(timeout))
+	}
+	run(t, n, body, own...)
 }
