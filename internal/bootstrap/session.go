@@ -45,7 +45,7 @@ type Session struct {
 
 	failing sync.Once
 	failed  chan struct{}
-	cause   error // set before failed is closed
+	cause   atomic.Pointer[error] // set before failed is closed
 }
 
 // process holds the one session, because the launcher's connection belongs to the process.
@@ -144,15 +144,20 @@ func (s *Session) Leave() error {
 // then has about half a second to live. Only a job's first failure counts. With no launcher, Abort does nothing.
 func (s *Session) Abort(status int, cause string) {
 	if s.via != (alone{}) {
-		s.fail(status, errors.New(cause), func() { s.via.abort(status, cause) })
+		s.fail(status, &EndedError{Status: status, Cause: cause}, func() { s.via.abort(status, cause) }, nil)
 	}
+}
+
+// Interrupt is Abort for a caller that cannot end the engine's waits itself, so it closes Failed.
+func (s *Session) Interrupt(status int, cause string) {
+	s.fail(status, &EndedError{Status: status, Cause: cause}, func() { s.via.abort(status, cause) }, s.failed)
 }
 
 // Lost is like Abort with status 1, from a rank that only saw another one die or fall silent.
 // The launcher blames that rank, or whatever made it fail.
 func (s *Session) Lost(rank int, cause string) {
 	if s.via != (alone{}) {
-		s.fail(1, errors.New(cause), func() { s.via.lost(rank, cause) })
+		s.fail(1, errors.New(cause), func() { s.via.lost(rank, cause) }, nil)
 	}
 }
 
@@ -160,34 +165,35 @@ func (s *Session) Lost(rank int, cause string) {
 // This process then ends as it would after an Abort of its own.
 func (s *Session) Heard(status int, cause string) {
 	if s.via != (alone{}) {
-		s.fail(status, &EndedError{Status: status, Cause: cause}, func() { s.via.heard(status, cause) })
+		s.fail(status, &EndedError{Status: status, Cause: cause}, func() { s.via.heard(status, cause) }, nil)
 	}
 }
 
 // fail acts on the first failure only: what follows it is an echo, and the launcher must not hear of that.
-func (s *Session) fail(status int, cause error, announce func()) {
+func (s *Session) fail(status int, cause error, announce func(), toClose chan struct{}) {
 	s.failing.Do(func() {
 		announce()
-		s.cause = cause
-		close(s.failed)
+		s.cause.Store(&cause)
+		if toClose != nil {
+			close(toClose)
+		}
 		time.AfterFunc(grace, func() { s.via.die(pmi.ExitStatus(status), cause) })
 	})
 }
 
-// Failed implements [Failing].
+// Failed implements [Failing]. A failure that began with Abort, Lost or Heard does not close it:
+// their caller knows better why the job ends, and must not be overtaken by its own news.
 func (s *Session) Failed() <-chan struct{} { return s.failed }
 
-// EndedError is what [Session.Err] returns when another rank or the launcher has ended the job.
+// EndedError is what [Session.Err] returns when a rank or the launcher has ended the job.
 type EndedError = pmi.EndedError
 
 // Err returns why the job has failed, or nil.
 func (s *Session) Err() error {
-	select {
-	case <-s.failed:
-		return s.cause
-	default:
-		return nil
+	if cause := s.cause.Load(); cause != nil {
+		return *cause
 	}
+	return nil
 }
 
 // Serve answers the launcher's status queries with report, until Leave. It is called on another goroutine.
@@ -196,7 +202,7 @@ func (s *Session) Serve(report func() status.Report) { s.report.Store(&report) }
 // listener lets a pmi.Link reach its session.
 type listener struct{ *Session }
 
-func (l listener) JobFailed(status int, cause error) { l.fail(status, cause, func() {}) }
+func (l listener) JobFailed(status int, cause error) { l.fail(status, cause, func() {}, l.failed) }
 
 func (l listener) Report() []byte {
 	var r status.Report

@@ -33,9 +33,9 @@ func beRank(t testing.TB, f func(testing.TB, Group), o *options) {
 	rank := &rankT{TB: t, stop: func(o outcome, _ string) {
 		fmt.Println(marker + string(o))
 		if o == skipped {
-			session.Abort(0, "the test skipped")
+			session.Interrupt(0, "the test skipped")
 		} else {
-			session.Abort(1, "the test failed")
+			session.Interrupt(1, "the test failed")
 		}
 	}}
 	result := rank.run(func() { f(rank, &joined{session, o.settingsOf(session.Rank())}) })
