@@ -59,6 +59,18 @@ type Guard struct {
 	Stall func(holder uint32) (steal bool, err error)
 }
 
+// TryAdd is [Guard.Accumulate] for the sum of one aligned 64-bit integer, small enough to be inlined.
+// It does nothing, and reports false, if the stripe is held.
+func (t *Stripes) TryAdd(holder uint32, word *uint64, ownerAddr, operand uint64) (prev uint64, ok bool) {
+	s := &t.stripes[stripeIndex(ownerAddr)].holder
+	if ok = s.CompareAndSwap(0, holder); ok {
+		prev = *word
+		*word = prev + operand
+		s.Store(0)
+	}
+	return prev, ok
+}
+
 func (g *Guard) stripeOf(ownerAddr uint64) *stripe { return &g.Table.stripes[stripeIndex(ownerAddr)] }
 
 func (g *Guard) tryLock(s *stripe) bool { return s.holder.CompareAndSwap(0, g.Holder) }
