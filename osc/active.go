@@ -2,6 +2,7 @@ package osc
 
 import (
 	"cmp"
+	"errors"
 
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/engine"
@@ -25,7 +26,13 @@ func (w *Window) counterAt(c counter, rank int) int64 {
 
 // signal raises the caller's counter at a rank, after its earlier operations to that rank.
 func (w *Window) signal(c counter, rank int) error {
-	return w.handle.Signal(w.locks.Area(rank), w.counterAt(c, w.rank), engine.Atomic{Op: apply.AtomicAdd, Width: 4, Operand: 1})
+	area, at, raise := w.locks.Area(rank), w.counterAt(c, w.rank), engine.Atomic{Op: apply.AtomicAdd, Width: 4, Operand: 1}
+	err := w.handle.Signal(area, at, raise)
+	if errors.Is(err, engine.ErrRange) {
+		// That is an earlier operation's refusal, which has stopped the signal. The rank still waits for it.
+		_ = w.handle.Signal(area, at, raise)
+	}
+	return err
 }
 
 // signalled reports whether a rank has raised its counter beyond what the caller has matched.

@@ -37,9 +37,9 @@ const (
 	forget
 )
 
-func newAttachments(w *Window, service uint64) *attachments {
-	a := &attachments{pool: w.pool, service: service, empty: map[uint64]int{}, lookups: map[int]*lookups{}}
-	w.pool.Offer(service, a.serve)
+func newAttachments(p *engine.Pool, service uint64) *attachments {
+	a := &attachments{pool: p, service: service, empty: map[uint64]int{}, lookups: map[int]*lookups{}}
+	p.Offer(service, a.serve)
 	return a
 }
 

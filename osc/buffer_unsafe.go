@@ -1,6 +1,7 @@
 package osc
 
 import (
+	"cmp"
 	"math"
 	"sync/atomic"
 	"unsafe"
@@ -67,6 +68,25 @@ func (b *Buffer) memory(lo, hi int64) ([]byte, error) {
 		return nil, faultf(ErrBuffer, "the datatype covers bytes %d to %d of a buffer of %d", lo, hi, b.room)
 	}
 	return unsafe.Slice((*byte)(unsafe.Add(b.base, lo)), hi-lo), nil
+}
+
+// plain returns the buffer's type and memory if it is valid and holds numbers or bools, one after another.
+func (b *Buffer) plain() (*datatype.Type, []byte) {
+	typ := b.typ
+	if b.element != nil {
+		if b.element.err != nil {
+			return nil, nil
+		}
+		typ = cmp.Or(typ, b.element.plain)
+	}
+	const most = 1 << 48 // so that no size overflows
+	if b.base == nil || b.count <= 0 || b.count > most || typ.Basic() > apply.Byte || !isPredefined(typ) {
+		return nil, nil
+	}
+	if n := int64(b.count) * typ.Size(); n <= b.room {
+		return typ, unsafe.Slice((*byte)(b.base), n)
+	}
+	return nil, nil
 }
 
 func counterIn(control []byte, offset int64) *atomic.Uint32 {

@@ -181,7 +181,8 @@ func (c *Comm) shut() bool {
 //
 // On the one from Init it is collective, and ends everything made from it. It completes every pending
 // operation first, and windows need not be freed. If one is still locked, started or posted, Close ends
-// that epoch so that no peer waits for it, closes all the same, and returns an ErrRMASync that names the window.
+// that epoch so that no peer waits for it, closes all the same, and returns an ErrRMASync that names the
+// window. So do ranks that wait in that window's Free or Fence.
 func (c *Comm) Close() error {
 	if c != c.session.world {
 		if !c.shut() && !c.session.closed.Load() {

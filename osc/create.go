@@ -58,8 +58,7 @@ func (c *Comm) newWindow(p plan, opts []Option) (*Window, error) {
 		return nil, failed(p.call, c.rank, err)
 	}
 	defer c.leave()
-	c.made++
-	w := &Window{pool: c.pool, handle: c.pool.NewHandle(), comm: c, rank: c.rank, flavor: p.flavor, label: label{number: c.made}}
+	w := &Window{pool: c.pool, handle: c.pool.NewHandle(), comm: c, rank: c.rank, flavor: p.flavor, label: label{number: c.made + 1}}
 	if c != c.session.world {
 		w.label.comm = max(uint16(c.id), 1)
 	}
@@ -74,6 +73,7 @@ func (c *Comm) newWindow(p plan, opts []Option) (*Window, error) {
 	if name := w.hints[keyName]; name != "" {
 		w.SetName(name)
 	}
+	c.made++
 	c.use(1)
 	c.session.add(w)
 	return w, nil
@@ -84,17 +84,12 @@ func (w *Window) build(g *coll.Group, p plan, opts []Option) (err error) {
 	w.hints, err = hints(nil).with(opts, false)
 	err = cmp.Or(p.check(), err)
 	mine, holder := card{unit: int64(p.unit), flavor: int64(p.flavor)}, -1
-	switch p.flavor {
-	case FlavorShared:
+	if p.flavor == FlavorShared {
 		if mine.mem, holder, err = w.share(g, p.size, err); err != nil {
 			return err
 		}
-	case FlavorDynamic:
-		w.dynamic = newAttachments(w, g.ChildID())
-	default:
-		if err == nil {
-			mine.mem, err = w.expose(p.mem, p.size)
-		}
+	} else if err == nil {
+		mine.mem, err = w.expose(p.mem, p.size)
 	}
 	if err == nil {
 		n := lock.RWAreaSize(w.pool, g.Size()) + countersSize(g.Size())
@@ -108,6 +103,9 @@ func (w *Window) build(g *coll.Group, p plan, opts []Option) (err error) {
 	}
 	if err := w.connect(cards, holder); err != nil {
 		return err
+	}
+	if p.flavor == FlavorDynamic {
+		w.dynamic = newAttachments(w.pool, w.group.ChildID())
 	}
 	return w.afford(cards)
 }

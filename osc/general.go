@@ -93,6 +93,9 @@ func (w *Window) transfer(o operation, dst, src *Buffer, at Target) error {
 	if Op(o.update.Op) == NoOp && dst == nil {
 		return NoOp.check(0, false)
 	}
+	if done, err := w.transferPlain(o, t, dst, src, &at); done {
+		return err
+	}
 	x := transfer{operation: o}
 	if err := x.describe(dst, src, &at); err != nil {
 		return err
@@ -119,6 +122,33 @@ func (w *Window) transfer(o operation, dst, src *Buffer, at Target) error {
 		return w.issueRuns(o, mem, offset, runs, src, dst)
 	}
 	return w.scattered(&x, issue)
+}
+
+// transferPlain runs the commonest kind of transfer, if that is what it is: one buffer of numbers,
+// and as many of the same at the target. Whatever is wrong with it is left for the general case to say.
+func (w *Window) transferPlain(o operation, t *target, dst, src *Buffer, at *Target) (done bool, err error) {
+	if t == nil || o.verb == getAccumulate {
+		return false, nil
+	}
+	b := cmp.Or(src, dst)
+	typ, data := b.plain()
+	if data == nil || at.Type != nil && (at.Type.inner() != typ || at.Count != b.count) {
+		return false, nil
+	}
+	if o.verb == accumulate {
+		if o.update.Type = typ.Basic(); !apply.Allowed(o.update.Op, o.update.Type) {
+			return false, nil
+		}
+	}
+	mem, offset, err := w.locate(t, at.Disp, 0, int64(len(data)))
+	switch {
+	case mem == nil:
+		return err != nil, err
+	case o.verb == get:
+		return true, w.issue(o, mem, offset, nil, data)
+	default:
+		return true, w.issue(o, mem, offset, data, nil)
+	}
 }
 
 // An issuer starts an operation on the target's runs.

@@ -122,7 +122,7 @@ func singles(op Op, t Target, buffers ...Buffer) (basic apply.Type, mems [3][]by
 	return basic, mems, err
 }
 
-// word finds one element of n bytes. mem is nil for ProcNull.
+// word finds n bytes that lie in one piece of memory, for an operation that then begins. mem is nil for ProcNull.
 func (w *Window) word(rank int, disp int64, n int) (mem *engine.Remote, offset int64, err error) {
 	t, err := w.reach(rank, mayAccess)
 	if t == nil {

@@ -20,10 +20,11 @@ type session struct {
 	mu      sync.Mutex
 	comms   map[*Comm]struct{} // those with a group
 	windows map[*Window]struct{}
+	blocks  map[uint64]bool // from AllocMem, by address
 }
 
 func newSession(world *Comm) *session {
-	s := &session{world: world, comms: map[*Comm]struct{}{}, windows: map[*Window]struct{}{}}
+	s := &session{world: world, comms: map[*Comm]struct{}{}, windows: map[*Window]struct{}{}, blocks: map[uint64]bool{}}
 	world.pool.AddReporter(s)
 	return s
 }

@@ -97,38 +97,3 @@ func (w *Window) sharedQuery(rank int) (mem []byte, dispUnit int, err error) {
 	mem, err = t.mem.Map(0, t.mem.Size)
 	return mem, int(t.unit), err
 }
-
-// AllocMem returns n zeroed elements that ranks on this host can map, so that a created or dynamic
-// window over them has the speed of an allocated one. It is local, and takes [Align].
-// The memory is valid until FreeMem, or until the communicator from Init closes.
-func AllocMem[T any](c *Comm, n int, opts ...Option) ([]T, error) {
-	h, badInfo := hints(nil).with(opts, false)
-	size, err := sizeOf[T](n)
-	if err = cmp.Or(err, badInfo, c.start()); err != nil || size == 0 {
-		return nil, failed("AllocMem", c.rank, err)
-	}
-	mem, err := c.pool.Alloc(size, h.alignment())
-	return apply.Slice[T](mem), failed("AllocMem", c.rank, err)
-}
-
-// FreeMem gives back memory from [AllocMem], which no window may still cover. It is local.
-func FreeMem[T any](c *Comm, s []T) error {
-	if cap(s) == 0 {
-		return nil
-	}
-	if err := c.start(); err != nil {
-		return failed("FreeMem", c.rank, err)
-	}
-	if err := c.pool.Free(apply.Bytes(s[:1])); err != nil {
-		return failed("FreeMem", c.rank, faultf(ErrBase, "the slice does not start a live allocation of AllocMem"))
-	}
-	return nil
-}
-
-// start starts the engine for a call that is not collective.
-func (c *Comm) start() error {
-	if c.session.closed.Load() {
-		return errCommClosed
-	}
-	return c.pool.Start()
-}

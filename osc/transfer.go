@@ -68,6 +68,8 @@ func (w *Window) issue(o operation, mem *engine.Remote, offset int64, src, dst [
 	switch {
 	case len(src) == 0 && len(dst) == 0:
 		return nil
+	case o.verb <= get && copyMapped(mem, offset, dst, src):
+		return nil
 	case o.verb == put:
 		return w.handle.StartPut(mem, offset, src, o.request)
 	case o.verb == get:

@@ -48,6 +48,7 @@ func newWin[T any](c *Comm, p plan, opts []Option) (*Win[T], error) {
 		return nil, err
 	}
 	w.typed, w.element = (*T)(nil), e
+	w.counts, w.holder = e.scalar == apply.Int64 || e.scalar == apply.Uint64, uint32(c.pool.Rank()+1)
 	return &Win[T]{w}, nil
 }
 
@@ -140,26 +141,34 @@ func (w *Window) copyElements(o operation, e *element, dst, src []byte, at At) e
 	return w.issue(o, mem, offset, sys.Unescaped(src), dst)
 }
 
-func (w *Win[T]) accumulate(src []T, at At, op Op) error {
-	if basic := w.elementType().scalar; basic != 0 && len(src) > 0 && op.check(basic, false) == nil {
-		b := apply.Bytes(src)
-		if t, _ := w.reach(at.Rank, mayAccess); t != nil {
-			if mem, offset, _ := w.locate(t, int64(at.Disp), 0, int64(len(b))); mem != nil {
-				o := operation{verb: accumulate, update: engine.Update{Op: apply.Op(op), Type: basic}}
-				return w.failed("Accumulate", at.Rank, w.issue(o, mem, offset, keepable(b), nil))
+// Accumulate is Put, but combines src with the target, atomically for each element.
+// See [Window.Accumulate]. A struct or array of one basic type is combined field by field.
+func (w *Win[T]) Accumulate(src []T, at At, op Op) error {
+	o, data := op.operation(accumulate), apply.Bytes(src)
+	if o.update.Type = w.elementType().scalar; op != NoOp && apply.Allowed(o.update.Op, o.update.Type) {
+		if mem, offset, _ := w.word(at.Rank, int64(at.Disp), len(data)); mem != nil {
+			if m := mem.Mapped(); m != nil && len(data) > 0 && !sys.RaceEnabled {
+				return w.failed("Accumulate", at.Rank, w.updateMapped(mem, m, offset, o.update, nil, data))
 			}
+			return w.failed("Accumulate", at.Rank, w.issue(o, mem, offset, keepable(data), nil))
 		}
 	}
 	// Whatever is unusual, or wrong, is left to the general form.
 	b := Buf([]T(nil))
 	if b.element.err == nil {
-		b = Buf(apply.Slice[T](keepable(apply.Bytes(src))))
+		b = Buf(apply.Slice[T](keepable(data)))
 	}
 	return w.Window.Accumulate(b, at.target(), op)
 }
 
 func (w *Win[T]) fetchAndOp(v T, at At, op Op) (prev T, err error) {
 	e := w.elementType()
+	if w.native() {
+		if mem, m, offset := w.mapped(at, len(apply.BytesOf(&v)), op); m != nil {
+			err = w.updateMapped(mem, m, offset, engine.Update{Op: apply.Op(op), Type: e.scalar}, apply.BytesOf(&prev), apply.BytesOf(&v))
+			return prev, w.failed("FetchAndOp", at.Rank, err)
+		}
+	}
 	if err = e.err; err == nil {
 		typ := e.typeFor(op, 0)
 		if !isPredefined(typ) {

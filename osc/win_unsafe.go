@@ -4,6 +4,7 @@ import (
 	"unsafe"
 
 	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/internal/sys"
 )
 
@@ -65,67 +66,74 @@ func (w *Win[T]) Get(dst []T, at At) error {
 	return w.failed("Get", at.Rank, w.copyElements(operation{verb: get}, w.elementType(), apply.Bytes(dst), nil, at))
 }
 
-// Accumulate is Put, but combines src with the target, atomically for each element.
-// See [Window.Accumulate]. A struct or array of one basic type is combined field by field.
-func (w *Win[T]) Accumulate(src []T, at At, op Op) error {
-	if _, native := w.typed.(*T); native && op != NoOp {
-		if w.updateDirect(nil, unsafe.Pointer(unsafe.SliceData(src)), len(src)*int(unsafe.Sizeof(src[0])), at, op) {
-			return nil
+// copyMapped is the direct path of a put or a get whose bounds are checked. It reports whether that is open.
+func copyMapped(mem *engine.Remote, offset int64, dst, src []byte) bool {
+	m := mem.Mapped()
+	switch {
+	case m == nil || sys.RaceEnabled:
+		return false
+	case len(dst) > 0:
+		apply.Copy(dst, unsafe.Slice((*byte)(mem.At(m, offset)), len(dst)))
+	default:
+		if apply.Copy(unsafe.Slice((*byte)(mem.At(m, offset)), len(src)), src); m.Watched() {
+			mem.Wake(offset, int64(len(src)))
 		}
 	}
-	return w.accumulate(src, at, op)
+	return true
 }
 
 // FetchAndOp combines v with one element, atomically, and waits for what that held.
 func (w *Win[T]) FetchAndOp(v T, at At, op Op) (T, error) {
-	if _, native := w.typed.(*T); native {
-		var prev T
-		if w.updateDirect(unsafe.Pointer(&prev), unsafe.Pointer(&v), int(unsafe.Sizeof(v)), at, op) {
-			return prev, nil
+	// A counter is by far the commonest use.
+	if _, native := w.typed.(*T); native && unsafe.Sizeof(v) == 8 && op == Sum && w.counts {
+		if t := w.accessible(at.Rank); t != nil {
+			offset, ok := t.offset(at.Disp, 8)
+			if m, addr := t.mem.Mapped(), t.mem.Addr+uint64(offset); ok && m != nil && addr%8 == 0 {
+				word, operand := (*uint64)(t.mem.At(m, offset)), *(*uint64)(unsafe.Pointer(&v))
+				if prev, ok := m.Stripes().TryAdd(w.holder, word, addr, operand); ok {
+					if m.Watched() {
+						t.mem.Wake(offset, 8)
+					}
+					return *(*T)(unsafe.Pointer(&prev)), nil
+				}
+			}
 		}
 	}
 	return w.fetchAndOp(v, at, op)
 }
 
-// updateDirect accumulates n bytes of the window's own elements if it can, and reports whether it did.
-// fetched may be nil. It gives up halfway only if the job fails, which shuts the slow path too.
-func (w *Window) updateDirect(fetched, src unsafe.Pointer, n int, at At, op Op) bool {
-	t := w.accessible(at.Rank)
-	if t == nil || !apply.Allowed(apply.Op(op), w.element.scalar) {
-		return false
-	}
-	offset, ok := t.offset(at.Disp, n)
-	m := t.mem.Mapped()
-	if !ok || m == nil {
-		return false
-	}
-	var result []byte
-	if fetched != nil {
-		result = unsafe.Slice((*byte)(fetched), n)
-	}
-	guard, mem := w.pool.GuardFor(m), unsafe.Slice((*byte)(t.mem.At(m, offset)), n)
-	err := guard.Accumulate(apply.Op(op), w.element.scalar, mem, t.mem.Addr+uint64(offset), unsafe.Slice((*byte)(src), n), result)
+// updateMapped is the direct path of an accumulate whose checks are done, in m from mem.Mapped.
+// fetched may be nil, and NoOp still needs src for its length.
+func (w *Window) updateMapped(mem *engine.Remote, m *engine.Mapped, offset int64, u engine.Update, fetched, src []byte) error {
+	guard := w.pool.GuardFor(m)
+	err := guard.Accumulate(u.Op, u.Type, unsafe.Slice((*byte)(mem.At(m, offset)), len(src)), mem.Addr+uint64(offset), src, fetched)
 	if m.Watched() {
-		t.mem.Wake(offset, int64(n))
+		mem.Wake(offset, int64(len(src)))
 	}
-	return err == nil
+	return err
+}
+
+// mapped returns the direct path for n bytes of numbers at a place, to which op applies. m is nil if there is none.
+func (w *Window) mapped(at At, n int, op Op) (mem *engine.Remote, m *engine.Mapped, offset int64) {
+	if t := w.accessible(at.Rank); t != nil && apply.Allowed(apply.Op(op), w.element.scalar) {
+		if offset, ok := t.offset(at.Disp, n); ok {
+			return &t.mem, t.mem.Mapped(), offset
+		}
+	}
+	return nil, nil, 0
 }
 
 // CompareAndSwap replaces one integer or bool with new if it equals old, atomically, and waits for what it held.
 func (w *Win[T]) CompareAndSwap(old, new T, at At) (prev T, err error) { //nolint:revive,gocritic // the names of sync/atomic
-	const word = 8
-	n := int(unsafe.Sizeof(old))
-	if _, native := w.typed.(*T); native && n <= word && swappable(w.element.scalar) {
-		if t := w.accessible(at.Rank); t != nil {
-			offset, ok := t.offset(at.Disp, n)
-			if m := t.mem.Mapped(); ok && m != nil {
-				guard, mem := w.pool.GuardFor(m), unsafe.Slice((*byte)(t.mem.At(m, offset)), n)
-				err = guard.CompareSwap(mem, t.mem.Addr+uint64(offset), apply.BytesOf(&old), apply.BytesOf(&new), apply.BytesOf(&prev))
-				if m.Watched() {
-					t.mem.Wake(offset, int64(n))
-				}
-				return prev, w.failed("CompareAndSwap", at.Rank, err)
+	if _, native := w.typed.(*T); native && swappable(w.element.scalar) {
+		n := int(unsafe.Sizeof(old))
+		if mem, m, offset := w.mapped(at, n, Replace); m != nil {
+			guard, word := w.pool.GuardFor(m), unsafe.Slice((*byte)(mem.At(m, offset)), n)
+			err = guard.CompareSwap(word, mem.Addr+uint64(offset), apply.BytesOf(&old), apply.BytesOf(&new), apply.BytesOf(&prev))
+			if m.Watched() {
+				mem.Wake(offset, int64(n))
 			}
+			return prev, w.failed("CompareAndSwap", at.Rank, err)
 		}
 	}
 	return w.compareAndSwap(old, new, at)

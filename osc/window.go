@@ -23,8 +23,10 @@ type Window struct {
 	epoch   atomic.Uint32 // an epoch that covers all ranks; changed under mu
 	handle  *engine.Handle
 	pool    *engine.Pool
-	typed   any // a nil *T, if the window was made as a Win[T]
-	element *element
+	typed   any      // a nil *T, if the window was made as a Win[T]
+	element *element // that T
+	counts  bool     // it is a 64-bit integer
+	holder  uint32   // this rank's name in a table of stripes
 	locks   lock.RWSet
 
 	comm    *Comm
@@ -42,10 +44,10 @@ type Window struct {
 
 	mu        sync.Mutex // never held across a wait
 	armed     []int      // the targets whose epoch is a lock's, or may become one without mu
-	nullLocks int
-	access    party     // of Start
-	exposure  party     // of Post
-	awaiting  [2]string // what a wait for each counter says
+	nullLocks int        // epochs of Lock to ProcNull
+	access    party      // of Start
+	exposure  party      // of Post
+	awaiting  [2]string  // what a wait for each counter says
 	hints     hints
 	attrs     map[any]any
 	name      atomic.String
@@ -188,7 +190,14 @@ func (w *Window) abandon() error {
 	_ = w.disarm()
 	w.epoch.Store(freed)
 	w.mu.Unlock()
-	flushed := w.handle.Flush(engine.AllRanks)
-	w.retire()
-	return w.failed("Close", ProcNull, cmp.Or(unfinished, flushed))
+	err := w.failed("Close", ProcNull, cmp.Or(unfinished, w.handle.Flush(engine.AllRanks)))
+	// The others may be in the Free that this rank was refused, or else closing too, which ends this wait.
+	told := unfinished != nil && w.pool.Go(func() {
+		_ = w.group.Agree(coll.FreeWindow, 0, fault{ErrRMASync, err})
+		w.retire()
+	})
+	if !told {
+		w.retire()
+	}
+	return err
 }

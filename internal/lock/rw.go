@@ -1,6 +1,7 @@
 package lock
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -102,9 +103,7 @@ func (l *rwLock) acquire(ctx context.Context, mode RWMode) (note uint64, err err
 
 // release gives the lock up, after the handle's earlier operations to its owner, and completes those.
 func (l *rwLock) release(mode RWMode) error {
-	if err := l.set.handle.Fence(l.area.Rank); err != nil {
-		return err
-	}
+	refused := l.set.handle.Fence(l.area.Rank) // is no reason to keep others waiting
 	steps := append(make([]rwStep, 0, 3), rwCount(l.completions(), mode), rwLoad(l.requests()))
 	if l.set.staking {
 		steps = append(steps, rwStore(l.set.stakeAt(l.set.me), 0))
@@ -116,7 +115,7 @@ func (l *rwLock) release(mode RWMode) error {
 	if completions := tally(got[0]).plus(mode); completions.mayAdmit(tally(got[1]), mode) {
 		l.hint(completions.place())
 	}
-	return l.set.handle.Flush(l.area.Rank)
+	return cmp.Or(refused, l.set.handle.Flush(l.area.Rank))
 }
 
 func (l *rwLock) slot(place uint32) int64 {

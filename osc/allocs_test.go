@@ -1,0 +1,50 @@
+package osc_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/farside/farside/internal/sys"
+	"github.com/farside/farside/launcher/launchtest"
+	"github.com/farside/farside/osc"
+)
+
+func TestTheDirectPathDoesNotAllocate(t *testing.T) {
+	if sys.RaceEnabled {
+		t.Skip("race builds take the annotated path")
+	}
+	launchtest.Run(t, 2, asRank(func(r *rank) {
+		for _, kind := range []string{"allocated", "created over AllocMem", "dynamic over AllocMem", "shared"} {
+			w, kept := newWindow[int64](r, kind, 8), make([]int64, 2)
+			at, target := w.at(r.next, 0), w.target(r.next, 0, 0, nil)
+			operate := func() {
+				onStack := [2]int64{1, 2}
+				r.ok(w.Put(onStack[:], at))
+				r.ok(w.Accumulate(onStack[:], at, osc.Max))
+				r.ok(errOf(w.FetchAndOp(1, at, osc.Sum)))
+				r.ok(errOf(w.CompareAndSwap(1, 2, at)))
+				r.ok(w.Get(kept, at))
+				r.ok(w.GetAccumulate(kept[:1], kept[1:], at, osc.Sum))
+				r.ok(w.Window.Put(osc.Buf(kept), target))
+			}
+			require.Zero(r, testing.AllocsPerRun(100, func() {
+				r.ok(w.Lock(osc.Exclusive, r.next))
+				operate()
+				r.ok(w.Flush(r.next))
+				r.ok(w.Unlock(r.next))
+			}), "a lock's epoch in a window that is %s", kind)
+			r.meet()
+			require.Zero(r, testing.AllocsPerRun(100, func() {
+				r.ok(w.Fence())
+				operate()
+				r.ok(w.Fence())
+				r.ok(w.Post([]int{r.prev}))
+				r.ok(w.Start([]int{r.next}))
+				operate()
+				r.ok(w.Complete())
+				r.ok(w.Wait())
+			}), "active epochs in a window that is %s", kind)
+		}
+	}))
+}

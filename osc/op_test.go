@@ -1,0 +1,128 @@
+package osc_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/farside/farside/osc"
+)
+
+var allOps = []osc.Op{
+	osc.Sum, osc.Prod, osc.Min, osc.Max, osc.LAnd, osc.LOr, osc.LXor, osc.BAnd, osc.BOr, osc.BXor,
+	osc.MaxLoc, osc.MinLoc, osc.Replace, osc.NoOp,
+}
+
+// checkOps applies every operation to a, with the operand b, by each call. Those not in want must be refused.
+func checkOps[T comparable](r *rank, a, b T, want map[osc.Op]T) {
+	want[osc.Replace], want[osc.NoOp] = b, a
+	for _, kind := range []string{"allocated", "created"} {
+		w := newWindow[T](r, kind, 4*len(allOps))
+		copy(w.local, slices.Repeat([]T{a}, len(w.local)))
+		fetched := make([]T, 2*len(allOps))
+		r.ok(w.Fence())
+		for i, op := range allOps {
+			accumulated := w.Accumulate([]T{b}, w.at(r.next, 4*i), op)
+			got := w.GetAccumulate(fetched[2*i:][:2], []T{b, b}, w.at(r.next, 4*i+1), op)
+			prev, err := w.FetchAndOp(b, w.at(r.next, 4*i+3), op)
+			_, allowed := want[op]
+			if allowed && op != osc.NoOp {
+				r.ok(accumulated)
+			} else {
+				r.fails(osc.ErrOp, accumulated)
+			}
+			if allowed {
+				r.ok(got)
+				r.ok(err)
+				r.equal(a, prev)
+			} else {
+				r.fails(osc.ErrOp, got)
+				r.fails(osc.ErrOp, err)
+			}
+		}
+		r.ok(w.Fence())
+		for i, op := range allOps {
+			result, allowed := want[op]
+			if allowed {
+				r.equal([]T{a, a}, fetched[2*i:][:2], "%v on %T", op, a)
+			} else {
+				result = a
+			}
+			r.equal(slices.Repeat([]T{result}, 4), w.local[4*i:][:4], "%v on %T", op, a)
+		}
+		r.ok(w.Free())
+	}
+}
+
+func checkInteger[T int8 | int16 | int32 | int64 | int | uint8 | uint16 | uint32 | uint64 | uint](r *rank) {
+	a, b := ^T(2), T(6)
+	checkOps(r, a, b, map[osc.Op]T{
+		osc.Sum: a + b, osc.Prod: a * b, osc.Min: min(a, b), osc.Max: max(a, b),
+		osc.LAnd: 1, osc.LOr: 1, osc.LXor: 0, osc.BAnd: a & b, osc.BOr: a | b, osc.BXor: a ^ b,
+	})
+}
+
+func checkFloat[T float32 | float64](r *rank) {
+	checkOps(r, -1.5, 4, map[osc.Op]T{osc.Sum: 2.5, osc.Prod: -6, osc.Min: -1.5, osc.Max: 4})
+}
+
+func checkComplex[T complex64 | complex128](r *rank) {
+	checkOps(r, 1+2i, 3-1i, map[osc.Op]T{osc.Sum: 4 + 1i, osc.Prod: 5 + 5i})
+}
+
+type pair[V, I any] struct {
+	Value V
+	Index I
+}
+
+func checkMixedPair[V int16 | int64 | float32 | float64](r *rank) {
+	a, b := pair[V, int32]{3, 1}, pair[V, int32]{5, 2}
+	checkOps(r, a, b, map[osc.Op]pair[V, int32]{osc.MaxLoc: b, osc.MinLoc: a})
+}
+
+// A struct of two like numbers is a pair only to MaxLoc and MinLoc. A tie goes to the lesser index.
+func checkEvenPair[V int32 | float32 | float64](r *rank) {
+	w := must(osc.Create(r.Comm, []pair[V, V]{{3, 7}, {3, 7}, {3, 7}}))
+	r.ok(w.Fence())
+	for i, op := range []osc.Op{osc.MaxLoc, osc.MinLoc, osc.Sum} {
+		r.ok(w.Accumulate([]pair[V, V]{{3, 2}}, osc.At{Rank: r.next, Disp: i}, op))
+	}
+	r.ok(w.Fence())
+	r.equal([]pair[V, V]{{3, 2}, {3, 2}, {6, 9}}, w.Local())
+	r.ok(w.Free())
+}
+
+func TestEveryOperationOnEveryType(t *testing.T) {
+	each(t, 2, func(r *rank) {
+		for _, check := range []func(*rank){
+			checkInteger[int8], checkInteger[int16], checkInteger[int32], checkInteger[int64], checkInteger[int],
+			checkInteger[uint8], checkInteger[uint16], checkInteger[uint32], checkInteger[uint64], checkInteger[uint],
+			checkFloat[float32], checkFloat[float64], checkComplex[complex64], checkComplex[complex128],
+			checkMixedPair[int16], checkMixedPair[int64], checkMixedPair[float32], checkMixedPair[float64],
+			checkEvenPair[int32], checkEvenPair[float32], checkEvenPair[float64],
+		} {
+			check(r)
+		}
+		checkOps(r, true, false, map[osc.Op]bool{osc.LAnd: false, osc.LOr: true, osc.LXor: true})
+	})
+}
+
+// A pair's padding may be another field of the caller's, at the origin and at the target.
+func TestAPairLeavesItsPaddingAlone(t *testing.T) {
+	type record struct {
+		Value        float64
+		Index, Other int32
+	}
+	each(t, 2, func(r *rank) {
+		eachKind(r, 3, func(w *window[record]) {
+			copy(w.local, []record{{1, 1, 11}, {9, 1, 12}, {1, 1, 13}})
+			src, dst := []record{{5, 2, 21}, {5, 2, 22}}, []record{{Other: 31}, {Other: 32}}
+			r.ok(w.Fence())
+			r.ok(w.Window.GetAccumulate(osc.BufAs(dst, 2, osc.DoubleInt), osc.BufAs(src, 2, osc.DoubleInt), w.target(r.next, 1, 0, nil), osc.MaxLoc))
+			r.ok(w.Window.FetchAndOp(osc.BufAs(src[1:], 1, osc.DoubleInt), osc.BufAs(src, 1, osc.DoubleInt), w.target(r.next, 0, 0, nil), osc.Replace))
+			r.ok(w.Fence())
+			r.equal([]record{{5, 2, 11}, {9, 1, 12}, {5, 2, 13}}, w.local)
+			r.equal([]record{{9, 1, 31}, {1, 1, 32}}, dst)
+			r.equal(record{1, 1, 22}, src[1])
+		})
+	})
+}
