@@ -101,9 +101,13 @@ func (p *Pool) describe(w *waiter) status.Wait {
 		Waited: time.Duration(sys.Nanotime() - w.began),
 	}
 	wait.Call, wait.Where = callSite(w.callers[:w.depth])
-	if w.Lock != nil {
+	switch offset := w.WatchLo - p.Heap().base; {
+	case w.steadfast && p.tuning.agent:
+		// The target's agent ends this wait whatever its program does, so it is no part of a deadlock.
+		wait.Detail, wait.Ranks = fmt.Sprintf("%s from rank %d", w.Detail, w.Ranks[0]), nil
+	case w.Lock != nil:
 		wait.Lock = w.Lock.String()
-	} else if offset := w.WatchLo - p.Heap().base; offset < uint64(p.Heap().Size()) {
+	case offset < uint64(p.Heap().Size()):
 		wait.Detail += fmt.Sprintf(" (at heap+%#x)", offset)
 	}
 	return wait
