@@ -99,7 +99,7 @@ func (h *linkHandler) Ended(rank int, cause error) {
 	p := (*Pool)(h)
 	if errors.Is(cause, link.ErrDeparted) {
 		p.meeting.hear(rank, topicFinished)
-	} else {
+	} else if p.PeerErr(rank) == nil && !p.endsSoon() { // a link that was still being made has no last words
 		_ = p.lose(rank, cause.Error())
 	}
 }
