@@ -54,7 +54,8 @@ func (c *courier) work(pool *engine.Pool) {
 		for i := range batch {
 			if err := c.run(pool, &batch[i]); err != nil {
 				// There is no caller to panic in. The waits for this delivery end with the job.
-				pool.Abort(1, batch[i].team.job.wrap("BroadcastCounter or AllToAllCounter", err))
+				j := batch[i].team.job
+				j.end(j.wrap("BroadcastCounter or AllToAllCounter", err))
 				return
 			}
 			c.delivered.Add(1)

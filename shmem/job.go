@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/farside/farside/internal/coll"
 	"github.com/farside/farside/internal/engine"
@@ -24,6 +25,7 @@ type job struct {
 	stream  *stream // of the default context
 	locks   lock.Mutexes
 	tasks   taskCount
+	prints  atomic.Bool // see print
 
 	heapMu sync.Mutex            // held through an allocation, a collective
 	blocks map[*byte]*allocation // by their first byte
@@ -123,7 +125,7 @@ func (j *job) finalize() error {
 		err = j.world.barrier(coll.Close)
 	}
 	if err != nil {
-		j.pool.Abort(1, j.wrap("Close", err)) // the peers are not closing, or cannot
+		j.end(j.wrap("Close", err)) // the peers are not closing, or cannot
 	}
 	return cmp.Or(err, j.pool.Close())
 }

@@ -14,24 +14,46 @@ import (
 // Main calls [Run] and exits the process. If the job fails, the PE at fault prints why, and every
 // PE exits with the job's status.
 func Main(f func(world *Team) error, opts ...wpool.Option) {
-	status := 1
 	world, err := Init(opts...)
-	report := err != nil
-	if err == nil {
-		err = world.job.run(f)
-		report = err != nil && world.job.reports()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(exitStatus(err))
 	}
+	j := world.job
+	j.prints.Store(true)
+	if err = j.run(f); err != nil && j.reports() && !errors.As(err, new(*ExitError)) {
+		j.print(err)
+	}
+	os.Exit(exitStatus(err))
+}
+
+func exitStatus(err error) int {
 	if exit, ok := errors.AsType[*ExitError](err); ok {
-		status, report = exit.Status, false
-	} else if abort, ok := errors.AsType[*engine.AbortError](err); ok {
-		status = abort.Status
-	} else if err == nil {
-		status = 0
+		return exit.Status
 	}
-	if report {
+	if abort, ok := errors.AsType[*engine.AbortError](err); ok {
+		return abort.Status
+	}
+	if err != nil {
+		return 1
+	}
+	return 0
+}
+
+// print writes the PE's first error, if it runs under Main.
+func (j *job) print(err error) {
+	if j.prints.Swap(false) {
 		fmt.Fprintln(os.Stderr, err)
 	}
-	os.Exit(status)
+}
+
+// end aborts the job, unless it has failed already. The error is printed first, since the
+// launcher may kill this PE as soon as it hears.
+func (j *job) end(err error) {
+	if j.failure() == nil {
+		j.print(err)
+		j.pool.Abort(1, err)
+	}
 }
 
 // reports says whether this PE is the one to print the job's failure.
@@ -108,7 +130,7 @@ func (j *job) abort(err error) error {
 	failure := j.failure()
 	switch {
 	case failure == nil:
-		j.pool.Abort(1, err)
+		j.end(err)
 		return err
 	case errors.Is(err, failure) || errors.Is(failure, engine.ErrClosed) || errors.As(err, new(*ExitError)):
 		return err
@@ -123,7 +145,7 @@ func (t *Team) Abort(err error) {
 	if err == nil {
 		err = errors.New("shmem: Abort was called")
 	}
-	t.job.pool.Abort(1, err)
+	t.job.end(err)
 }
 
 // GlobalExit ends every PE, and gives the job that exit status. Only one PE need call it.

@@ -31,7 +31,7 @@ func main() {
 		took, err := gups(world, words, updates)
 		if n := world.NPEs(); err == nil && world.MyPE() == 0 {
 			fmt.Printf("%d updates of %d words on %d PEs, verified\n", n*updates, n*words, n)
-			fmt.Printf("%.4f GUP/s\n", float64(n*updates)/took.Seconds()/1e9)
+			fmt.Printf("%.3g GUP/s\n", float64(n*updates)/took.Seconds()/1e9)
 		}
 		return err
 	})
