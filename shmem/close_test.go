@@ -62,5 +62,7 @@ func TestCloseStraightAfterPingPong(t *testing.T) {
 
 func TestCloseStraightAfterPingPong200Times(t *testing.T) {
 	rig.OnRequest(t, "large")
-	paths.Each(t, 14, closeAfterPingPong(200))
+	// A closed heap stays reserved where it was used. 2,800 of the default size in one process
+	// would leave no gap in the address space for another.
+	paths.Each(t, 14, closeAfterPingPong(200), launchtest.Set("heap.max", "64M"))
 }
