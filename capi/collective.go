@@ -49,7 +49,7 @@ func farside_go_broadcast(routine C.routine_name, g C.struct_group, dest, source
 //export farside_go_collect
 func farside_go_collect(routine C.routine_name, g C.struct_group, dest, source C.const_pointer, n C.size_t) C.int {
 	defer enter(routine).leave()
-	return on(g, func(t *shmem.Team) { shmem.Collect(t, bytesAt(dest, running().room(dest)), bytesAt(source, n)) })
+	return on(g, func(t *shmem.Team) { shmem.Collect(t, bytesFrom(dest), bytesAt(source, n)) })
 }
 
 //export farside_go_fcollect

@@ -34,17 +34,19 @@ INLINE struct farside_ctx *context_of(shmem_ctx_t ctx) { return ctx == SHMEM_CTX
 
 INLINE int world_pe(shmem_ctx_t ctx, int pe) { return ctx != SHMEM_CTX_DEFAULT && ctx->world_pe ? ctx->world_pe[pe] : pe; }
 
+INLINE bool locate_in(enum segment s, const void *addr, struct place *p) {
+    uintptr_t offset = (uintptr_t)addr - (uintptr_t)farside_job.segment[s].base;
+    char *base = __atomic_load_n(&p->peer->base[s], __ATOMIC_ACQUIRE);
+    p->at = (char *)((uintptr_t)base + offset);
+    return LIKELY(base);
+}
+
 // locate is false for every bad argument too, and leaves saying why to the slow path.
 INLINE bool locate(shmem_ctx_t ctx, const void *addr, size_t bytes, int pe, struct place *p) {
     if (UNLIKELY(ctx == SHMEM_CTX_INVALID || (unsigned)pe >= context_of(ctx)->npes)) return false;
-    enum segment s = segment_of(addr, bytes);
-    if (UNLIKELY(s == SEGMENTS)) return false;
     p->peer = &farside_job.peers[(unsigned)world_pe(ctx, pe)];
-    uintptr_t offset = (uintptr_t)addr - (uintptr_t)farside_job.segment[s].base;
-    char *base = __atomic_load_n(&p->peer->base[s], __ATOMIC_ACQUIRE);
-    if (UNLIKELY(!base)) return false;
-    p->at = base + offset;
-    return true;
+    if (LIKELY(within(&farside_job.segment[HEAP], addr, bytes))) return locate_in(HEAP, addr, p);
+    return within(&farside_job.segment[GLOBALS], addr, bytes) && locate_in(GLOBALS, addr, p);
 }
 
 // wrote follows every write to a place, since its owner may be asleep waiting for it.

@@ -101,8 +101,8 @@ func myPE(j *job) string {
 	switch {
 	case j != nil:
 		return strconv.Itoa(j.pool.Rank())
-	case C.farside_job.my_pe >= 0:
-		return strconv.Itoa(int(C.farside_job.my_pe))
+	case table.my_pe >= 0:
+		return strconv.Itoa(int(table.my_pe))
 	default:
 		return cmp.Or(os.Getenv("FARSIDE_RANK"), os.Getenv("PMI_RANK"), os.Getenv("OMPI_COMM_WORLD_RANK"), os.Getenv("SLURM_PROCID"), "0")
 	}

@@ -57,6 +57,5 @@ func (j *job) allocated(mem []byte, err error) C.const_pointer {
 //export farside_go_pointer
 func farside_go_pointer(routine C.routine_name, addr C.const_pointer, pe C.int) C.const_pointer {
 	defer enter(routine).leave()
-	j := running()
-	return C.const_pointer(pointerTo(shmem.Ptr(j.world.PE(int(pe)), bytesAt(addr, j.room(addr)))))
+	return C.const_pointer(pointerTo(shmem.Ptr(running().world.PE(int(pe)), bytesAt(addr, 1))))
 }

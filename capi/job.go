@@ -76,7 +76,7 @@ func farside_go_finalize(routine C.routine_name) {
 	defer lifecycle.Unlock()
 	j := current.Load()
 	switch {
-	case j == nil && C.farside_job.my_pe >= 0:
+	case j == nil && table.my_pe >= 0:
 		return // programs finalize once in main and again in an exit handler
 	case j == nil:
 		panic(errNotRunning)

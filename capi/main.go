@@ -5,6 +5,7 @@
 package main
 
 // #cgo CFLAGS: -std=gnu11 -O2 -g0 -Wall -fno-stack-protector -fno-strict-aliasing
+// #cgo LDFLAGS: -ldl
 import "C"
 
 import "embed"

@@ -24,34 +24,45 @@ void farside_flush_streams(void) {
     fflush(NULL);
 }
 
-ROUTINE(void, shmem_init, void) { farside_go_init(__func__); }
+static pid_t loaded_in;
+
+__attribute__((constructor)) static void note_process(void) { loaded_in = getpid(); }
+
+static void init(routine_name routine) {
+    if (getpid() != loaded_in) { // Go's threads did not come along
+        fprintf(stderr, "farside: %s: a forked child cannot use the library\n", routine);
+        _exit(1);
+    }
+    farside_go_init(routine);
+}
+
+ROUTINE(void, shmem_init, void) { init(__func__); }
 
 ROUTINE(int, shmem_init_thread, int requested, int *provided) {
     if (requested < SHMEM_THREAD_SINGLE || requested > SHMEM_THREAD_MULTIPLE)
         farside_misuse(__func__, "%d is not a SHMEM_THREAD_ constant", requested);
-    farside_go_init(__func__);
+    init(__func__);
     if (provided) *provided = farside_go_thread_level(__func__);
     return 0;
 }
 
-ROUTINE(void, shmem_finalize, void) {
-    if (!ending) farside_go_finalize(__func__); // an exit handler may call it after a global exit
-}
+// An exit handler may finalize after a global exit, or in a forked child, where there is nothing to do.
+static bool may_finalize(void) { return !ending && getpid() == loaded_in; }
 
-static pid_t started_in;
+ROUTINE(void, shmem_finalize, void) {
+    if (may_finalize()) farside_go_finalize(__func__);
+}
 
 static void finalize_implicitly(int status, void *unused) {
     (void)unused;
-    if (status != 0 || ending || getpid() != started_in) return;
-    while (running()) farside_go_finalize("exit");
+    while (status == 0 && may_finalize() && running()) farside_go_finalize("exit");
 }
 
 ROUTINE(void, start_pes, int npes) {
     (void)npes;
     if (running()) return;
-    farside_go_init(__func__);
-    if (!started_in) on_exit(finalize_implicitly, NULL);
-    started_in = getpid();
+    init(__func__);
+    on_exit(finalize_implicitly, NULL);
 }
 
 FARSIDE_NORETURN ROUTINE(void, shmem_global_exit, int status) {

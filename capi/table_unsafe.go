@@ -14,6 +14,9 @@ import (
 	"github.com/farside/farside/internal/engine"
 )
 
+// table is what C knows of the job.
+var table = &C.farside_job
+
 // longest is more bytes than any address space has.
 const longest = 1 << 56
 
@@ -51,21 +54,16 @@ func calloc[T any](n int) []T {
 
 func free[T any](p *T) { C.free(unsafe.Pointer(p)) }
 
-// room returns how many bytes may follow p, for a destination whose length C does not give.
-func (j *job) room(p C.const_pointer) C.size_t {
+// bytesFrom views a destination whose length C does not give.
+func bytesFrom(p C.const_pointer) []byte {
 	if p == nil {
-		return 0
+		return nil
 	}
-	for _, s := range j.segments {
-		if offset := uint64(uintptr(p)) - s.Base(); offset < uint64(s.Size()) {
-			return C.size_t(uint64(s.Size()) - offset)
-		}
-	}
-	return longest
+	return bytesAt(p, longest)
 }
 
 func adoptGlobals(pool *engine.Pool) (*engine.Symmetric, error) {
-	span := &C.farside_job.segment[C.GLOBALS]
+	span := &table.segment[C.GLOBALS]
 	fd, err := C.farside_share_globals(span)
 	if fd < 0 {
 		return nil, err
@@ -75,7 +73,7 @@ func adoptGlobals(pool *engine.Pool) (*engine.Symmetric, error) {
 
 // publish tells C about the job, which opens its direct path.
 func (j *job) publish() {
-	c, pool := &C.farside_job, j.pool
+	c, pool := table, j.pool
 	c.peers = &calloc[C.struct_peer](pool.Size())[0]
 	c.segment[C.HEAP].base = (*C.char)(pointerTo(pool.Heap().Bytes()))
 	c.my_pe, c.n_pes = C.int(pool.Rank()), C.int(pool.Size())
@@ -88,23 +86,22 @@ func (j *job) publish() {
 // publishHeap follows every allocation. Other threads may be communicating.
 func (j *job) publishHeap() {
 	if j.pool.AnyNICAtomics() {
-		atomic.StoreUint32((*uint32)(&C.farside_job.nic_atomics), 1)
+		atomic.StoreUint32((*uint32)(&table.nic_atomics), 1)
 	}
-	atomic.StoreUint64((*uint64)(&C.farside_job.segment[C.HEAP].size), uint64(j.pool.Heap().Size()))
+	atomic.StoreUint64((*uint64)(&table.segment[C.HEAP].size), uint64(j.pool.Heap().Size()))
 }
 
 // withdraw sends every later call to the slow path, which refuses it.
 func (j *job) withdraw() {
-	c := &C.farside_job
-	free(c.peers)
-	*c = C.struct_job{my_pe: c.my_pe, n_pes: c.n_pes}
+	free(table.peers)
+	*table = C.struct_job{my_pe: table.my_pe, n_pes: table.n_pes}
 }
 
 //export farside_go_map
 func farside_go_map(routine C.routine_name, rank C.int) {
 	defer enter(routine).leave()
 	j := running()
-	peer := &unsafe.Slice(C.farside_job.peers, j.pool.Size())[rank]
+	peer := &unsafe.Slice(table.peers, j.pool.Size())[rank]
 	defer atomic.StoreUint32((*uint32)(&peer.asked), 1)
 	if !j.pool.Direct(int(rank)) {
 		return

@@ -6,7 +6,7 @@ import (
 	"os"
 )
 
-// PrefixOption, as the first argument of farside cc, names an installed prefix to use instead of the cache.
+// PrefixOption names an installed prefix for farside cc to use instead of the cache. It is the first argument.
 const PrefixOption = "--farside-prefix="
 
 // The installed files find each other by relative paths, so a prefix may be staged and moved.

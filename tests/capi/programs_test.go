@@ -10,7 +10,8 @@ import (
 
 func TestEveryFamilyOnEveryPath(t *testing.T) {
 	for _, name := range []string{
-		"rma.c", "atomics.c", "waits.c", "collectives.c", "teams.c", "memory.c", "threads.c", "profile.c", "legacy.c", "overloads.cpp",
+		"rma.c", "atomics.c", "waits.c", "collectives.c", "teams.c", "memory.c", "threads.c", "signals.c",
+		"profile.c", "legacy.c", "overloads.cpp",
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -31,13 +32,17 @@ func TestEveryFamilyOnEveryPath(t *testing.T) {
 
 func TestGlobalsUnderEveryLayout(t *testing.T) {
 	for _, flags := range []string{
-		"-fno-pie -no-pie", "-fpie -pie -Wl,-z,now", "-O2 -Wl,-z,norelro", "-fcommon -Wl,-z,lazy", "-fuse-ld=gold",
+		"-fno-pie -no-pie", "-fpie -pie -Wl,-z,now", "-O2 -Wl,-z,norelro", "-fcommon -Wl,-z,lazy", "-fuse-ld=gold", "-fsanitize=address",
 	} {
 		t.Run(flags, func(t *testing.T) {
 			t.Parallel()
 			mixed.pass(t, compile(t, "memory.c", strings.Fields(flags)...))
 		})
 	}
+}
+
+func TestTheDirectPathStaysInC(t *testing.T) {
+	direct.pass(t, compile(t, "direct.c"))
 }
 
 func TestAProgramWithNoLauncherIsOnePE(t *testing.T) {

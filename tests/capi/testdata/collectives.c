@@ -108,6 +108,8 @@ int main(void) {
     test_long_reduction_in_place();
     test_counters();
     CHECK(shmem_broadcastmem(world, to, me == 0 ? "abc" : "xyz", 4, 0) == 0 && strcmp(to, "abc") == 0);
+    char anywhere[MAX_PES];
+    CHECK(shmem_collectmem(world, anywhere, &(char){me}, 1) == 0 && anywhere[npes - 1] == npes - 1);
     CHECK(shmem_collectmem(world, NULL, NULL, 0) == 0 && shmem_alltoallsmem(world, NULL, NULL, 1, 1, 0) == 0);
     CHECK(shmem_int_sum_reduce(SHMEM_TEAM_INVALID, to, from, 1) != 0);
     return end();

@@ -34,6 +34,7 @@ static void test_fork(void) {
         usleep(2000);
         int same = initialized == 42 && huge[sizeof huge - 1] == left + 1;
         early = 8;
+        shmem_finalize(); /* as an exit handler might */
         _exit(!same);
     }
     initialized = 43;
