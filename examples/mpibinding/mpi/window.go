@@ -33,7 +33,7 @@ type Window struct {
 // Alloc returns memory that MPI may keep the address of, until Free.
 func Alloc(size int) []byte {
 	var base unsafe.Pointer
-	C.MPI_Alloc_mem(C.MPI_Aint(size), C.no_info(), unsafe.Pointer(&base))
+	C.MPI_Alloc_mem(C.MPI_Aint(size), C.no_info(), unsafe.Pointer(&base)) //nolint:gocritic // it objects to what cgo generates
 	return unsafe.Slice((*byte)(base), size)
 }
 
@@ -45,9 +45,9 @@ func (c Comm) AllocateWindow(size, dispUnit int, shared bool) (*Window, []byte) 
 	w := &Window{comm: c}
 	var base unsafe.Pointer
 	if shared {
-		C.MPI_Win_allocate_shared(C.MPI_Aint(size), C.int(dispUnit), C.no_info(), c.handle, unsafe.Pointer(&base), &w.handle)
+		C.MPI_Win_allocate_shared(C.MPI_Aint(size), C.int(dispUnit), C.no_info(), c.handle, unsafe.Pointer(&base), &w.handle) //nolint:gocritic // it objects to what cgo generates
 	} else {
-		C.MPI_Win_allocate(C.MPI_Aint(size), C.int(dispUnit), C.no_info(), c.handle, unsafe.Pointer(&base), &w.handle)
+		C.MPI_Win_allocate(C.MPI_Aint(size), C.int(dispUnit), C.no_info(), c.handle, unsafe.Pointer(&base), &w.handle) //nolint:gocritic // it objects to what cgo generates
 	}
 	return w, unsafe.Slice((*byte)(base), size)
 }
