@@ -53,7 +53,6 @@ func Run(ctx context.Context, plan Plan) *Failure {
 	if s.output, err = output.NewRouter(plan.Size, plan.Output, s.outputFailed); err != nil {
 		return &Failure{Rank: node.NoRank, Status: 1, Cause: err.Error(), Err: err}
 	}
-	s.start()
 	var signals <-chan os.Signal
 	if plan.Foreground {
 		var restore func()
@@ -61,6 +60,7 @@ func Run(ctx context.Context, plan Plan) *Failure {
 		defer restore()
 		defer desk.Open(func(answer func(status.Snapshot)) { s.post(func() { s.server.Inquire(answer) }) })()
 	}
+	s.start() // only now, so that no signal can miss a running rank
 	defer context.AfterFunc(ctx, func() { s.post(func() { s.cancel(context.Cause(ctx)) }) })()
 	if plan.Timeout > 0 {
 		defer s.after(plan.Timeout, s.timeOut).Stop()

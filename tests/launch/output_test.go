@@ -37,7 +37,7 @@ func checkWholeLines(t *testing.T, flags ...string) {
 		}
 	}
 	got := job(t, flags, "-n", "6", role("chatter")).expect(0).lines()
-	require.Len(t, got, len(want))
+	require.Equal(t, len(want), len(got))
 	for i := range want {
 		require.True(t, got[i] == want[i], "line %d has %d bytes, not %d of %c", i, len(got[i]), len(want[i]), want[i][0])
 	}

@@ -63,7 +63,7 @@ func (p *process) signalRank(rank int, sig syscall.Signal) {
 	p.await("the rank", func() bool { return announced.MatchString(p.stderr.String()) })
 	pid, _ := strconv.Atoi(announced.FindStringSubmatch(p.stderr.String())[1])
 	if victim, err := os.FindProcess(pid); err == nil { // from here on the id cannot come to mean another process
-		defer victim.Release()
+		defer func() { _ = victim.Release() }()
 		if p.started(pid) {
 			_ = victim.Signal(sig)
 		}

@@ -12,8 +12,8 @@ import (
 const (
 	// promptDelay is how long an unfinished line waits for its end before it is shown anyway.
 	promptDelay = 100 * time.Millisecond
-	// holdLimit is how long other ranks' lines then wait for that line to end.
-	holdLimit = time.Second
+	// holdLimit is how long other ranks' lines then wait for that line to end. A crowded host can stall a rank for seconds.
+	holdLimit = 5 * time.Second
 	// maxUnfinished is the length at which an unfinished line is shown without delay.
 	maxUnfinished = 1 << 20
 	// maxHeld bounds what one source may have waiting behind another's unfinished line.
@@ -29,6 +29,7 @@ type Merger struct {
 	mu      sync.Mutex
 	failed  bool
 	open    *Source   // whose unfinished line the output ends with
+	opened  time.Time // when that line was first shown, plus the time that the writer has blocked since
 	waiting []*Source // those with pending bytes, oldest first
 	timer   *time.Timer
 	scratch []byte
@@ -117,11 +118,11 @@ func (m *Merger) admits(s *Source, now time.Time) bool {
 		return true
 	}
 	// Of the unfinished lines only rank 0's is worth cutting another for: it has the input, so it may be a prompt.
-	return now.Sub(s.since) >= holdLimit && (s.whole > 0 || s.closed || s.rank == 0)
+	return min(now.Sub(s.since), now.Sub(m.opened)) >= holdLimit && (s.whole > 0 || s.closed || s.rank == 0)
 }
 
 func (m *Merger) emit(s *Source, n int) {
-	data := s.pending[:n]
+	data, began := s.pending[:n], time.Now()
 	if cut := m.open != nil && m.open != s; cut || s.tag != "" {
 		data = m.decorate(s, data, cut)
 	}
@@ -131,11 +132,15 @@ func (m *Merger) emit(s *Source, n int) {
 			m.onFail(err)
 		}
 	}
+	now := time.Now()
+	if m.opened = m.opened.Add(now.Sub(began)); m.open != s || s.whole > 0 {
+		m.opened = now
+	}
 	m.open = s
 	if s.pending[n-1] == '\n' {
 		m.open = nil
 	}
-	s.pending, s.whole, s.since = append(s.pending[:0], s.pending[n:]...), 0, time.Now()
+	s.pending, s.whole, s.since = append(s.pending[:0], s.pending[n:]...), 0, now
 	if len(s.pending) == 0 && cap(s.pending) > maxUnfinished {
 		s.pending = nil
 	}

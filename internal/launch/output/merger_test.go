@@ -64,6 +64,20 @@ func TestASlowLineIsShownAndStaysWhole(t *testing.T) {
 	})
 }
 
+func TestEachSlowLineGetsItsFullTime(t *testing.T) {
+	withScreen(t, func(s *screen) {
+		third := s.merger.Source(2, "2:")
+		defer third.Close()
+		s.after(0, "a", 2*promptDelay, "0:a")
+		s.after(1, "b", 0, "0:a")
+		third.Add([]byte("c"))
+		s.after(0, "", 2*holdLimit, "0:a")
+		s.after(0, "\n", 0, "0:a\n1:b")
+		third.Add([]byte("\n"))
+		s.after(1, "b\n", 0, "0:a\n1:bb\n2:c\n")
+	})
+}
+
 func TestAPromptHoldsOthersBackOnlyBriefly(t *testing.T) {
 	withScreen(t, func(s *screen) {
 		s.after(0, "name? ", 2*promptDelay, "0:name? ")
