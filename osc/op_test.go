@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/osc"
 )
 
@@ -13,43 +14,40 @@ var allOps = []osc.Op{
 }
 
 // checkOps applies every operation to a, with the operand b, by each call. Those not in want must be refused.
+// It works on a window of bytes, since each Win[T] adds to the time that the tests take to compile.
 func checkOps[T comparable](r *rank, a, b T, want map[osc.Op]T) {
 	want[osc.Replace], want[osc.NoOp] = b, a
-	for _, kind := range []string{"allocated", "created"} {
-		w := newWindow[T](r, kind, 4*len(allOps))
-		copy(w.local, slices.Repeat([]T{a}, len(w.local)))
-		fetched := make([]T, 2*len(allOps))
+	for _, mem := range [][]T{make([]T, 4*len(allOps)), must(osc.AllocMem[T](r.Comm, 4*len(allOps)))} {
+		copy(mem, slices.Repeat([]T{a}, len(mem)))
+		fetched := make([]T, 3*len(allOps))
+		w := must(osc.CreateWindow(r.Comm, apply.Bytes(mem), len(apply.BytesOf(&a))))
 		r.ok(w.Fence())
 		for i, op := range allOps {
-			accumulated := w.Accumulate([]T{b}, w.at(r.next, 4*i), op)
-			got := w.GetAccumulate(fetched[2*i:][:2], []T{b, b}, w.at(r.next, 4*i+1), op)
-			prev, err := w.FetchAndOp(b, w.at(r.next, 4*i+3), op)
 			_, allowed := want[op]
-			if allowed && op != osc.NoOp {
-				r.ok(accumulated)
-			} else {
-				r.fails(osc.ErrOp, accumulated)
-			}
-			if allowed {
-				r.ok(got)
-				r.ok(err)
-				r.equal(a, prev)
-			} else {
-				r.fails(osc.ErrOp, got)
-				r.fails(osc.ErrOp, err)
-			}
+			applyOp(r, w, 4*i, op, allowed, osc.Val(&b), osc.Buf([]T{b, b}), osc.Val(&fetched[3*i]), osc.Buf(fetched[3*i+1:][:2]))
 		}
-		r.ok(w.Fence())
+		r.ok(w.Free())
 		for i, op := range allOps {
 			result, allowed := want[op]
 			if allowed {
-				r.equal([]T{a, a}, fetched[2*i:][:2], "%v on %T", op, a)
+				r.equal([]T{a, a, a}, fetched[3*i:][:3], "%v on %T", op, a)
 			} else {
 				result = a
 			}
-			r.equal(slices.Repeat([]T{result}, 4), w.local[4*i:][:4], "%v on %T", op, a)
+			r.equal([]T{result, result, result, result}, mem[4*i:][:4], "%v on %T", op, a)
 		}
-		r.ok(w.Free())
+	}
+}
+
+// applyOp updates four elements of the next rank.
+func applyOp(r *rank, w *osc.Window, first int, op osc.Op, allowed bool, one, two, oneBefore, twoBefore osc.Buffer) {
+	at := func(i int) osc.Target { return osc.Target{Rank: r.next, Disp: int64(first + i)} }
+	for i, err := range []error{w.Accumulate(one, at(0), op), w.GetAccumulate(twoBefore, two, at(1), op), w.FetchAndOp(oneBefore, one, at(3), op)} {
+		if allowed && (op != osc.NoOp || i > 0) {
+			r.ok(err)
+		} else {
+			r.fails(osc.ErrOp, err)
+		}
 	}
 }
 
@@ -81,14 +79,27 @@ func checkMixedPair[V int16 | int64 | float32 | float64](r *rank) {
 
 // A struct of two like numbers is a pair only to MaxLoc and MinLoc. A tie goes to the lesser index.
 func checkEvenPair[V int32 | float32 | float64](r *rank) {
-	w := must(osc.Create(r.Comm, []pair[V, V]{{3, 7}, {3, 7}, {3, 7}}))
+	mem := []pair[V, V]{{3, 7}, {3, 7}, {3, 7}}
+	w := must(osc.CreateWindow(r.Comm, apply.Bytes(mem), len(apply.BytesOf(&mem[0]))))
 	r.ok(w.Fence())
 	for i, op := range []osc.Op{osc.MaxLoc, osc.MinLoc, osc.Sum} {
-		r.ok(w.Accumulate([]pair[V, V]{{3, 2}}, osc.At{Rank: r.next, Disp: i}, op))
+		r.ok(w.Accumulate(osc.Val(&pair[V, V]{3, 2}), osc.Target{Rank: r.next, Disp: int64(i)}, op))
 	}
-	r.ok(w.Fence())
-	r.equal([]pair[V, V]{{3, 2}, {3, 2}, {6, 9}}, w.Local())
 	r.ok(w.Free())
+	r.equal([]pair[V, V]{{3, 2}, {3, 2}, {6, 9}}, mem)
+}
+
+func TestTypedPairs(t *testing.T) {
+	type located = pair[float64, int32]
+	each(t, 2, func(r *rank) {
+		w, at := must(osc.Allocate[located](r.Comm, 1)), osc.At{Rank: r.next}
+		r.ok(w.Fence())
+		r.ok(w.Accumulate([]located{{2, 5}}, at, osc.MaxLoc))
+		r.equal(located{2, 5}, must(w.FetchAndOp(located{2, 4}, at, osc.MinLoc)))
+		r.fails(osc.ErrOp, errOf(w.FetchAndOp(located{}, at, osc.Sum)))
+		r.ok(w.Fence())
+		r.equal([]located{{2, 4}}, w.Local())
+	})
 }
 
 func TestEveryOperationOnEveryType(t *testing.T) {

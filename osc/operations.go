@@ -77,11 +77,8 @@ func (w *Window) FetchAndOp(dst, src Buffer, t Target, op Op) error {
 	}
 	basic, mems, err := singles(op, t, dst, src)
 	if err == nil && basic.Padded() {
-		if err = w.transfer(op.operation(getAccumulate), &dst, &src, t); err == nil {
-			return nil // these are waited for
-		}
-	}
-	if err == nil {
+		err = w.transfer(op.operation(getAccumulate), &dst, &src, t) // which waits for these
+	} else if err == nil {
 		err = w.fetchAndOp(mems[0], mems[1], t.Rank, t.Disp, op, basic)
 	}
 	return w.failed("FetchAndOp", t.Rank, err)
@@ -115,6 +112,9 @@ func singles(op Op, t Target, buffers ...Buffer) (basic apply.Type, mems [3][]by
 	}
 	for i := 0; i < len(buffers) && err == nil; i++ {
 		var s side
+		if e := buffers[i].element; e != nil && e.pair != nil && buffers[i].typ == nil {
+			buffers[i].typ = e.pair // nothing else makes it one element
+		}
 		if s, err = buffers[i].side(op, basic); err == nil {
 			mems[i], err = s.mem, check(s)
 		}

@@ -45,7 +45,7 @@ func TestManyLiveWindows(t *testing.T) {
 }
 
 func TestManyAttachments(t *testing.T) {
-	atScale(t, 1000, 100_000, func(r *rank, n int) { manyAttachments(r, n, 1) })
+	atScale(t, 1000, 100_000, func(r *rank, n int) { manyAttachments(r, n, n/1000) })
 }
 
 type usage struct{ heap, descriptors, goroutines, highestAddress int }

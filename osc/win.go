@@ -170,11 +170,7 @@ func (w *Win[T]) fetchAndOp(v T, at At, op Op) (prev T, err error) {
 		}
 	}
 	if err = e.err; err == nil {
-		typ := e.typeFor(op, 0)
-		if !isPredefined(typ) {
-			typ = cmp.Or(e.pair, typ)
-		}
-		if isPredefined(typ) {
+		if typ := cmp.Or(e.pair, e.plain); isPredefined(typ) {
 			err = w.Window.fetchAndOp(apply.BytesOf(&prev), apply.BytesOf(&v), at.Rank, int64(at.Disp), op, typ.Basic())
 		} else {
 			err = faultf(ErrType, "the call takes a number, a bool or a value-index pair")
