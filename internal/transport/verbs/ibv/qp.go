@@ -18,7 +18,7 @@ func (d *Domain) NewQP(cq CQ, srq SRQ, depth int) (QP, error) {
 			send_cq: cq.cq, recv_cq: cq.cq, srq: srq.srq, qp_type: C.FS_QPT_RC,
 			max_send_wr: C.uint32_t(depth), max_send_sge: 1, max_inline_data: C.uint32_t(inline),
 		}
-		qp, err := C.fs_create_qp(d.pd, &attr)
+		qp, err := C.fs_create_qp(d.pd, &attr) //nolint:gocritic // it reads what cgo makes of the call
 		if qp != nil {
 			return QP{qp, uint32(qp.qp_num), inline}, nil
 		}

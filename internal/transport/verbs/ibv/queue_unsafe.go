@@ -125,7 +125,7 @@ type SRQ struct{ srq *C.struct_fs_srq }
 
 // NewSRQ makes a queue for at least n buffers.
 func (d *Domain) NewSRQ(n int) (SRQ, error) {
-	srq, err := C.fs_create_srq(d.pd, &C.struct_fs_srq_init_attr{max_wr: C.uint32_t(n), max_sge: 1})
+	srq, err := C.fs_create_srq(d.pd, &C.struct_fs_srq_init_attr{max_wr: C.uint32_t(n), max_sge: 1}) //nolint:gocritic // as in NewQP
 	if srq == nil {
 		return SRQ{}, failed("create_srq", err)
 	}
