@@ -69,7 +69,7 @@ func (c *cluster) withSSH() *cluster {
 	t, key := c.t, filepath.Join(c.dir, "key")
 	command(t, "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key).expect(0)
 	server := writeFile(t, c.dir, "sshd_config", fmt.Sprintf(
-		"HostKey %s\nAuthorizedKeysFile %[1]s.pub\nStrictModes no\nPidFile none\nAcceptEnv FARSIDE_TEST_MARK\n", key))
+		"HostKey %s\nAuthorizedKeysFile %[1]s.pub\nStrictModes no\nPidFile none\nClientAliveInterval 5\nAcceptEnv FARSIDE_TEST_MARK\n", key))
 	client := writeFile(t, c.dir, "ssh_config", fmt.Sprintf(
 		"IdentityFile %s\nUserKnownHostsFile %s/known_hosts\nStrictHostKeyChecking accept-new\nLogLevel ERROR\nSendEnv FARSIDE_TEST_MARK\n", key, c.dir))
 	ssh, _ := exec.LookPath("ssh")
