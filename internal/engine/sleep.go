@@ -45,8 +45,7 @@ type sleepers struct {
 	asleep atomic.Int32
 
 	sleepMu   sync.Mutex
-	inKernel  bool
-	relay     chan struct{} // closed when the one in the kernel wakes
+	relay     chan struct{} // set while a goroutine is in the kernel, and closed when it wakes
 	watchers  int
 	unmapping bool
 	foreign   map[*Bell]int // other bells that are being slept on
@@ -96,13 +95,13 @@ func (p *Pool) sleep(w *Wait, reported bool, quiet time.Duration, done func() bo
 	if quiet > watchAfter {
 		p.watchAwaited(w)
 	}
-	bell, rings, relay, ok := p.lieDown(w)
-	if !ok {
+	bell, rings := p.lieDown(w)
+	if bell == nil {
 		p.yield(true)
 		return false
 	}
-	defer p.getUp(w, relay == nil)
-	if w.Ctx != nil {
+	defer p.getUp(w, bell)
+	if w.Ctx != nil && w.Ctx.Done() != nil {
 		defer context.AfterFunc(w.Ctx, p.rouseAll)()
 	}
 	if done() {
@@ -112,48 +111,56 @@ func (p *Pool) sleep(w *Wait, reported bool, quiet time.Duration, done func() bo
 		return false
 	}
 	p.agent.relieve()
-	timeout := p.sleepTime(w, reported, quiet)
-	if relay == nil {
+	if timeout := p.sleepTime(w, reported, quiet); w.Bell != nil {
 		sys.FutexWait(&bell.rings, rings, timeout)
-		return false
-	}
-	timer := time.NewTimer(timeout)
-	defer timer.Stop()
-	select {
-	case <-relay:
-	case <-timer.C:
+	} else {
+		p.sleepOnOwnBell(bell, rings, timeout)
 	}
 	return false
 }
 
-// lieDown announces a sleeper. It returns a relay if another goroutine is in the kernel already,
-// and false if the pool's memory is going away.
-func (p *Pool) lieDown(w *Wait) (bell *Bell, rings uint32, relay chan struct{}, ok bool) {
+// sleepOnOwnBell enters the kernel, unless another goroutine is there and will pass the wake-up on.
+func (p *Pool) sleepOnOwnBell(bell *Bell, rings uint32, timeout time.Duration) {
+	p.sleepMu.Lock()
+	relay := p.relay
+	if relay == nil {
+		p.relay = make(chan struct{})
+	}
+	p.sleepMu.Unlock()
+	switch {
+	case relay == nil:
+		sys.FutexWait(&bell.rings, rings, timeout)
+		p.sleepMu.Lock()
+		close(p.relay)
+		p.relay = nil
+		p.sleepMu.Unlock()
+	case stdatomic.LoadUint32(&bell.rings) == rings:
+		timer := time.NewTimer(timeout)
+		defer timer.Stop()
+		select {
+		case <-relay:
+		case <-timer.C:
+		}
+	}
+}
+
+// lieDown announces a sleeper. It returns no bell if the pool's memory is going away.
+func (p *Pool) lieDown(w *Wait) (bell *Bell, rings uint32) {
 	p.sleepMu.Lock()
 	defer p.sleepMu.Unlock()
 	if p.unmapping {
-		return nil, 0, nil, false
+		return nil, 0
 	}
 	control := p.memory.control
 	p.asleep.Inc()
-	switch bell = w.Bell; {
-	case bell != nil:
-		if p.foreign == nil {
+	if bell = &control.bell; w.Bell != nil {
+		if bell = w.Bell; p.foreign == nil {
 			p.foreign = map[*Bell]int{}
 		}
 		p.foreign[bell]++
-	case p.inKernel:
-		if p.relay == nil {
-			p.relay = make(chan struct{})
-		}
-		relay = p.relay
-	default:
-		bell, p.inKernel = &control.bell, true
 	}
-	if bell != nil {
-		bell.sleepers.Add(1)
-		rings = stdatomic.LoadUint32(&bell.rings)
-	}
+	bell.sleepers.Add(1)
+	rings = stdatomic.LoadUint32(&bell.rings)
 	if w.WatchHi != 0 {
 		lo, hi := w.WatchLo, w.WatchHi
 		if p.watchers++; p.watchers > 1 {
@@ -163,25 +170,17 @@ func (p *Pool) lieDown(w *Wait) (bell *Bell, rings uint32, relay chan struct{}, 
 		control.watchHi.Store(hi)
 		control.watched.Store(1)
 	}
-	return bell, rings, relay, true
+	return bell, rings
 }
 
-func (p *Pool) getUp(w *Wait, wasInKernel bool) {
+func (p *Pool) getUp(w *Wait, bell *Bell) {
 	p.sleepMu.Lock()
 	defer p.sleepMu.Unlock()
 	control := p.memory.control
-	switch {
-	case w.Bell != nil:
-		w.Bell.sleepers.Add(^uint32(0))
-		if p.foreign[w.Bell]--; p.foreign[w.Bell] == 0 {
-			delete(p.foreign, w.Bell)
-		}
-	case wasInKernel:
-		control.bell.sleepers.Add(^uint32(0))
-		p.inKernel = false
-		if p.relay != nil {
-			close(p.relay)
-			p.relay = nil
+	bell.sleepers.Add(^uint32(0))
+	if w.Bell != nil {
+		if p.foreign[bell]--; p.foreign[bell] == 0 {
+			delete(p.foreign, bell)
 		}
 	}
 	if w.WatchHi != 0 {
