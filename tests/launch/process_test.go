@@ -197,3 +197,10 @@ func sh(script string) []string { return []string{"sh", "-c", script} }
 
 // sayReady is the shell's way to print what ready waits for.
 const sayReady = `echo ready $FARSIDE_RANK $$; `
+
+func requireEmptyDir(t testing.TB, dir string) {
+	t.Helper()
+	left, err := os.ReadDir(dir)
+	require.NoError(t, err)
+	require.Empty(t, left)
+}
