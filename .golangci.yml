@@ -4,7 +4,7 @@ linters:
   enable: [errorlint, gocritic, misspell, revive, unconvert, unparam]
   settings:
     misspell:
-      ignore-rules: [cancelled]
+      ignore-rules: [cancelled, rela]
   exclusions:
     presets: [std-error-handling]
     rules:

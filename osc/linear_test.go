@@ -112,7 +112,7 @@ func TestLocksAreLinearizable(t *testing.T) {
 				lock, unlock = func() error { return w.LockAll() }, w.UnlockAll
 			}
 			note(weight, lock)
-			read(r, w, w.at(1, 0))
+			read(w, w.at(1, 0))
 			sys.Yield()
 			note(-weight, unlock)
 		}

@@ -25,7 +25,7 @@ func increment(r *rank, w *window[int64], at osc.At) {
 	r.ok(w.Put(v, at))
 }
 
-func read(r *rank, w *window[int64], at osc.At) int64 {
+func read(w *window[int64], at osc.At) int64 {
 	return must(w.FetchAndOp(0, at, osc.NoOp))
 }
 
@@ -50,7 +50,7 @@ func TestExclusiveLocksExclude(t *testing.T) {
 			}
 			r.meet()
 			r.ok(w.Lock(osc.Shared, 1, osc.NoCheck))
-			r.equal(int64(r.n*rounds(20)), read(r, w, w.at(1, 0)))
+			r.equal(int64(r.n*rounds(20)), read(w, w.at(1, 0)))
 			r.ok(w.Unlock(1))
 		})
 	})
@@ -66,7 +66,7 @@ func transfers(r *rank) {
 			var sum int64
 			r.ok(w.LockAll())
 			for rank := range r.n {
-				sum += read(r, w, w.at(rank, 0))
+				sum += read(w, w.at(rank, 0))
 			}
 			r.ok(w.UnlockAll())
 			require.Zero(r, sum)
@@ -80,7 +80,7 @@ func transfers(r *rank) {
 			}
 			r.ok(w.Lock(osc.Exclusive, ranks[i]))
 			at := w.at(ranks[i], 0)
-			r.ok(errOf(w.FetchAndOp(read(r, w, at)+change, at, osc.Replace)))
+			r.ok(errOf(w.FetchAndOp(read(w, at)+change, at, osc.Replace)))
 			change = -change
 			runtime.Gosched()
 		}
@@ -241,7 +241,7 @@ func TestAnAbandonedWaitBlocksNobody(t *testing.T) {
 			r.meet()
 		}
 		r.ok(w.LockAll())
-		r.equal(int64(9), read(r, w, w.at(2, 0)))
+		r.equal(int64(9), read(w, w.at(2, 0)))
 		r.ok(w.UnlockAll())
 		r.ok(w.Free())
 	})

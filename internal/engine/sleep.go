@@ -45,7 +45,8 @@ type sleepers struct {
 	asleep atomic.Int32
 
 	sleepMu   sync.Mutex
-	relay     chan struct{} // set while a goroutine is in the kernel, and closed when it wakes
+	relay     chan struct{} // closed when the one in the kernel wakes
+	inKernel  bool
 	watchers  int
 	unmapping bool
 	foreign   map[*Bell]int // other bells that are being slept on
@@ -122,17 +123,20 @@ func (p *Pool) sleep(w *Wait, reported bool, quiet time.Duration, done func() bo
 // sleepOnOwnBell enters the kernel, unless another goroutine is there and will pass the wake-up on.
 func (p *Pool) sleepOnOwnBell(bell *Bell, rings uint32, timeout time.Duration) {
 	p.sleepMu.Lock()
-	relay := p.relay
-	if relay == nil {
+	if p.inKernel && p.relay == nil {
 		p.relay = make(chan struct{})
 	}
+	relay := p.relay
+	p.inKernel = true
 	p.sleepMu.Unlock()
 	switch {
 	case relay == nil:
 		sys.FutexWait(&bell.rings, rings, timeout)
 		p.sleepMu.Lock()
-		close(p.relay)
-		p.relay = nil
+		if p.relay != nil {
+			close(p.relay)
+		}
+		p.inKernel, p.relay = false, nil
 		p.sleepMu.Unlock()
 	case stdatomic.LoadUint32(&bell.rings) == rings:
 		timer := time.NewTimer(timeout)

@@ -126,7 +126,7 @@ func (r *Recorder) keep(s span) {
 	switch spans := r.record.spans; {
 	case r.maxSpans == 0:
 	case len(spans) < r.maxSpans:
-		if r.record.spans = append(spans, s); len(spans)+1 == r.maxSpans {
+		if r.record.spans = append(r.record.spans, s); len(r.record.spans) == r.maxSpans {
 			slices.SortFunc(r.record.spans, func(a, b span) int { return cmp.Compare(a.length, b.length) })
 		}
 	default:
