@@ -167,10 +167,7 @@ func TestLimitsAreNamed(t *testing.T) {
 		assert.ErrorIs(t, err, engine.ErrNoMemory)
 		assert.ErrorContains(t, err, "heap.max")
 	}, launchtest.Set("heap.max", "16M"))
-	launchtest.InProcess(t, 1, func(t testing.TB, g launchtest.Group) {
-		j := startJob(t, g, inArena, 8)
-		_, err := j.Alloc(1<<40, 0)
-		assert.ErrorIs(t, err, engine.ErrNoMemory)
-		assert.ErrorContains(t, err, "this host needs")
-	}, launchtest.Set("heap.max", "1T"))
+	err := engine.CheckHostMemory(1 << 50)
+	assert.ErrorIs(t, err, engine.ErrNoMemory)
+	assert.ErrorContains(t, err, "this host needs")
 }

@@ -143,10 +143,10 @@ func TestWaitersMakeProgressWithoutAnAgent(t *testing.T) {
 	eachMemory(t, 3, 64, func(j *job) {
 		for round := range uint64(20) {
 			if j.me != 0 {
-				j.awaitCount(round+1)
+				j.awaitCount(round + 1)
 			}
 			j.must(j.h.Signal(j.next(), 0, add(1)))
-			j.awaitCount(round+1)
+			j.awaitCount(round + 1)
 		}
 	}, launchtest.Set("agent", "false"))
 }
@@ -183,7 +183,7 @@ func TestASignalVouchesForEveryGoroutinesPuts(t *testing.T) {
 	eachMemory(t, 2, 8+writers*piece, func(j *job) {
 		for round := range rounds {
 			if j.me == 1 {
-				j.awaitCount(uint64(round+1))
+				j.awaitCount(uint64(round + 1))
 				require.True(j, bytes.Equal(pattern(round, writers*piece), j.mem[8:]), "round %d", round)
 				j.must(j.h.Signal(j.next(), 0, add(1)))
 				continue
@@ -194,7 +194,7 @@ func TestASignalVouchesForEveryGoroutinesPuts(t *testing.T) {
 			}
 			all.Wait()
 			j.must(j.h.Signal(j.next(), 0, add(1)))
-			j.awaitCount(uint64(round+1))
+			j.awaitCount(uint64(round + 1))
 		}
 	})
 }
