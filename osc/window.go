@@ -2,6 +2,7 @@ package osc
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -190,7 +191,11 @@ func (w *Window) abandon() error {
 	_ = w.disarm()
 	w.epoch.Store(freed)
 	w.mu.Unlock()
-	err := w.failed("Close", ProcNull, cmp.Or(unfinished, w.handle.Flush(engine.AllRanks)))
+	flushed := w.handle.Flush(engine.AllRanks)
+	if w.pool.Survives() && errors.Is(flushed, engine.ErrPeerLost) {
+		flushed = nil // survivors close in good order
+	}
+	err := w.failed("Close", ProcNull, cmp.Or(unfinished, flushed))
 	// The others may be in the Free that this rank was refused, or else closing too, which ends this wait.
 	told := unfinished != nil && w.pool.Go(func() {
 		_ = w.group.Agree(coll.FreeWindow, 0, fault{ErrRMASync, err})

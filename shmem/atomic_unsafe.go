@@ -51,8 +51,8 @@ func update[T Atomic](pe PE, p *T, how mode, v, compare T) T {
 					prev = compareSwap64((*uint64)(word), bitsOf(compare), bitsOf(v))
 				case op == apply.AtomicSwap:
 					prev = atomic.SwapUint64((*uint64)(word), bitsOf(v))
-				case op == apply.AtomicXor:
-					prev = xor64((*uint64)(word), bitsOf(v))
+				case how == xor:
+					apply.Xor64((*uint64)(word), bitsOf(v))
 				default:
 					prev = apply.Atomic64(op, (*uint64)(word), bitsOf(v), bitsOf(compare))
 				}
@@ -69,15 +69,6 @@ func update[T Atomic](pe PE, p *T, how mode, v, compare T) T {
 //go:noinline
 func updateSlowly[T Atomic](pe PE, p *T, how mode, v, compare T) T {
 	return fromBits[T](pe.update(bytesOf(pe.ctx, p), how, describe(operation[T](how), v, compare)))
-}
-
-// xor64 reads the word by adding zero. A load would fetch a cold line twice: to share, then to own.
-func xor64(word *uint64, v uint64) (prev uint64) {
-	for {
-		if prev = atomic.AddUint64(word, 0); atomic.CompareAndSwapUint64(word, prev, prev^v) {
-			return prev
-		}
-	}
 }
 
 // compareSwap64 is small enough to inline, which apply.Atomic64 is not.

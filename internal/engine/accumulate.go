@@ -22,6 +22,10 @@ func (u Update) header(key uint64, offset int64, n int) wire.Header {
 // nil, it gets the previous contents. NoOp takes its length from fetched.
 // Both buffers are in use until the request, if there is one, or a local flush says otherwise.
 func (h *Handle) StartAccumulate(r *Remote, offset int64, u Update, src, fetched []byte, request *Request) error {
+	return h.accumulate(r, offset, u, src, fetched, request, false)
+}
+
+func (h *Handle) accumulate(r *Remote, offset int64, u Update, src, fetched []byte, request *Request, urgent bool) error {
 	n := max(len(src), len(fetched))
 	at, err := r.resolve(offset, int64(n))
 	switch {
@@ -56,7 +60,7 @@ func (h *Handle) StartAccumulate(r *Remote, offset int64, u Update, src, fetched
 			e.begin(&header)
 			e.carry(src[:n], nil)
 		}
-		e.leave(false)
+		e.leave(urgent)
 		h.pool.record(trace.Accumulate, e.path, r.Rank, n)
 		src, offset = src[n:], offset+int64(n)
 	}
@@ -85,8 +89,7 @@ func (h *Handle) FetchAndOp(r *Remote, offset int64, u Update, src, fetched []by
 	c, n := newCall(), len(fetched)
 	operand := c.result[len(c.result)-n:]
 	copy(operand, src)
-	err = h.StartAccumulate(r, offset, u, operand, c.result[:n], &c.Request)
-	h.Push()
+	err = h.accumulate(r, offset, u, operand, c.result[:n], &c.Request, true)
 	return c.end(h.pool, err, fetched)
 }
 

@@ -27,12 +27,12 @@ type agent struct {
 	wakeup int          // an eventfd, while running
 	on     bool
 	done   chan struct{}
+	nudges chan struct{}
 }
 
 const (
 	agentAwake   = iota
 	agentNapping // deaf, with a timer
-	agentTicking // armed, with a timer
 	agentAsleep  // armed, with no timer
 )
 
@@ -60,14 +60,24 @@ func (a *agent) alert() {
 func (a *agent) relieve() {
 	a.polled.Store(false)
 	if a.state.CompareAndSwap(agentNapping, agentAwake) {
-		a.kick()
+		a.nudge()
 	}
 }
 
+// nudge ends a nap.
+func (a *agent) nudge() {
+	select {
+	case a.nudges <- struct{}{}:
+	default:
+	}
+}
+
+// kick wakes the agent, however it rests.
 func (a *agent) kick() {
 	a.mu.RLock()
 	defer a.mu.RUnlock()
 	if a.on {
+		a.nudge()
 		_, _ = unix.Write(a.wakeup, []byte{1, 7: 0})
 	}
 }
@@ -84,6 +94,7 @@ func (p *Pool) startAgent() error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.wakeup, a.on, a.done = wakeup, true, make(chan struct{})
+	a.nudges = make(chan struct{}, 1)
 	extraProcs.acquire(config.AgentProcs.Get(p.settings))
 	go p.runAgent()
 	return nil
@@ -114,40 +125,64 @@ func (p *Pool) runAgent() {
 	sys.ShortSlice()
 	var fds []unix.PollFd
 	var busyUntil, sendAt int64 // sendAt is 0 while no batch is known to wait
-	for napped := false; !a.stopping.Load(); {
+	for !a.stopping.Load() {
 		now := sys.Nanotime()
-		if napped || sendAt != 0 && now >= sendAt {
+		if sendAt != 0 && now >= sendAt {
 			p.sendGathered()
 			sendAt = 0
 		}
 		if sendAt == 0 && p.anyGathered.Load() {
 			sendAt = now + int64(p.tuning.coalesce)
 		}
-		attended := a.polled.Swap(false)
-		napped = attended // a batch may be as old as the nap
-		p.advertise(attended)
-		switch {
-		case p.pollAsAgent(attended) && !attended:
+		switch attended := a.polled.Swap(false); {
+		case attended:
+			sys.Yield() // to the waiter that it may have preempted just as its reply came
+			// On a goroutine that is not bound to this thread, and so wakes more cheaply.
+			napped := make(chan struct{})
+			go func() { p.nap(); close(napped) }()
+			<-napped
+		case p.pollAlone():
 			if p.hasSpareCPU() {
 				busyUntil = now + int64(linger)
 			}
-		case !attended && now < busyUntil:
+		case now < busyUntil:
 			sys.Yield()
 		default:
 			fds = append(fds[:0], unix.PollFd{Fd: int32(a.wakeup), Events: unix.POLLIN})
-			fds = p.restAgent(fds, attended, sendAt != 0, time.Duration(sendAt-now))
+			fds = p.restAgent(fds, sendAt != 0, time.Duration(sendAt-now))
 		}
 	}
 }
 
-// pollAsAgent polls once even if waiters have been polling: the last of them may just have left.
-func (p *Pool) pollAsAgent(attended bool) bool {
-	if !attended {
-		p.lockPolling()
-	} else if !p.polling.TryLock() {
-		return false
-	}
+func (p *Pool) pollAlone() bool {
+	p.lockPolling()
 	return p.pollAndUnlock()
+}
+
+// nap returns once waiters have stopped polling. It uses Go's timers: a short system call, made
+// again and again, would keep Go's monitor thread waking every 20 µs on the waiters' CPUs.
+func (p *Pool) nap() {
+	a := &p.agent
+	p.advertise(true)
+	defer p.advertise(false)
+	defer a.state.Store(agentAwake)
+	ticker := time.NewTicker(max(p.tuning.coalesce, minTick))
+	defer ticker.Stop()
+	// A waiter that goes to sleep now either sees this state, or is seen to be asleep.
+	if a.state.Store(agentNapping); p.asleep.Load() != 0 && !a.polled.Load() {
+		return
+	}
+	for polled := true; polled; polled = a.polled.Swap(false) {
+		if p.polling.TryLock() { // the last waiter may just have left
+			p.pollAndUnlock()
+		}
+		select {
+		case <-ticker.C:
+			p.sendGathered()
+		case <-a.nudges:
+			return
+		}
+	}
 }
 
 func (p *Pool) advertise(attended bool) {
@@ -160,34 +195,20 @@ func (p *Pool) advertise(attended bool) {
 	}
 }
 
-// restAgent sleeps in the kernel, in whichever of the three ways fits.
-func (p *Pool) restAgent(fds []unix.PollFd, attended, sending bool, untilSend time.Duration) []unix.PollFd {
+// restAgent sleeps in the kernel until something arrives, or a batch is due.
+func (p *Pool) restAgent(fds []unix.PollFd, sending bool, untilSend time.Duration) []unix.PollFd {
 	a := &p.agent
 	defer a.state.Store(agentAwake)
-	if !sending {
-		untilSend = p.tuning.coalesce
+	var timeout *unix.Timespec
+	if sending {
+		timeout = new(unix.NsecToTimespec(int64(max(untilSend, minTick))))
+	} else if a.state.Store(agentAsleep); p.anyGathered.Load() {
+		return fds
 	}
-	timeout := new(unix.NsecToTimespec(int64(max(untilSend, minTick))))
-	switch {
-	case attended:
-		// A waiter that goes to sleep now either sees this state, or is seen to be asleep.
-		if a.state.Store(agentNapping); p.asleep.Load() != 0 && !a.polled.Load() {
-			return fds
-		}
-	case sending:
-		a.state.Store(agentTicking)
-	default:
-		if a.state.Store(agentAsleep); p.anyGathered.Load() {
-			return fds
-		}
-		timeout = nil
-	}
-	if !attended {
-		armed := false
-		if fds, armed = p.arm(fds); !armed {
-			p.yield(true)
-			return fds
-		}
+	fds, armed := p.arm(fds)
+	if !armed {
+		p.yield(true)
+		return fds
 	}
 	if _, _ = unix.Ppoll(fds, timeout, nil); fds[0].Revents != 0 {
 		var count [8]byte

@@ -28,8 +28,8 @@ type driver struct {
 	delayed *delay.Poller // nil unless debug.delay is set
 }
 
-// pollCosts is what one empty poll takes, in spins.
-var pollCosts = [transport.KindCount]int32{transport.Shm: 1, transport.Verbs: 3, transport.TCP: 24}
+// pollCosts is what one empty poll counts for, in spins. A spin should outlast a round trip.
+var pollCosts = [transport.KindCount]int32{transport.Shm: 1, transport.Verbs: 3, transport.TCP: 3}
 
 func (p *Pool) openDriver(kind transport.Kind) (transport.Poller, error) {
 	switch kind {

@@ -12,7 +12,7 @@ import (
 type progress struct {
 	// served is set once there is a connection. Until then a wait polls nothing.
 	served atomic.Bool
-	// pollCost is roughly what one poll takes, in spins.
+	// pollCost is what one empty poll counts for, in spins.
 	pollCost atomic.Int32
 
 	// polling is held by whoever polls, and so by the executor. Waiters only ever try it.

@@ -190,6 +190,12 @@ func (p *Pool) mayYield(now, quietSince int64, yields int) bool {
 	}
 }
 
+// GiveWay yields the CPU once, and reports whether it came back soon enough to do so again.
+func (p *Pool) GiveWay() bool {
+	before := sys.Nanotime()
+	return before >= p.noYieldTill.Load() && p.timedYield(before, 1)-before < int64(slowYield)
+}
+
 // timedYield yields, and returns the time afterwards.
 func (p *Pool) timedYield(before int64, nth int) int64 {
 	p.yield(nth%32 == 0)

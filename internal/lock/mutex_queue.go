@@ -27,6 +27,8 @@ const (
 
 	granted  = 1
 	nextUnit = 2
+
+	maxStandAside = 64 // yields
 )
 
 // A Mutex says where a mutex lives. Members agree on all of it but Handle, Self and Word.
@@ -108,7 +110,22 @@ func (m *Mutex) dequeue(ctx context.Context) error {
 			return err
 		}
 	}
-	return m.tell(uint64(atomic.SwapUint32(node, 0)/nextUnit), granted)
+	err := m.tell(uint64(atomic.SwapUint32(node, 0)/nextUnit), granted)
+	if m.Handle.Pool().Crowded() {
+		m.standAside()
+	}
+	return err
+}
+
+// standAside lends the CPU to the queue for a while. With more ranks than CPUs, a member that came
+// straight back would keep up a convoy, in which every handover waits for the scheduler.
+func (m *Mutex) standAside() {
+	look := engine.Atomic{Op: apply.AtomicLoad, Width: 4}
+	for range min(2*len(m.Members), maxStandAside) {
+		if tail, seen := direct(&m.Members[m.Home], m.Offset+tailOffset, look); !seen || tail == 0 || !m.Handle.Pool().GiveWay() {
+			return
+		}
+	}
 }
 
 func (m *Mutex) within(mem []byte) bool {

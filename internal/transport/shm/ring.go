@@ -37,6 +37,10 @@ type ring struct {
 	mem   []byte
 	words []atomic.Uint64 // the same memory
 	mask  uint64
+
+	// Data at the start of a line can look like the stamp that is due there on the next lap.
+	// Looking costs the writer a cache miss, so it does only for a lap after a long record.
+	suspectUntil uint64
 }
 
 func newRing(mem []byte) ring {
@@ -63,8 +67,11 @@ func (r *ring) write(position, room uint64, head, body []byte) uint64 {
 	at := position & r.mask
 	n := min(uint64(len(head)+len(body)), maxRecord, min(room, uint64(len(r.mem))-at)-stampSize)
 	next := position + recordSize(n)
-	if r.length(next) != 0 { // old data that happens to look like the next stamp
+	if next < r.suspectUntil && r.length(next) != 0 {
 		r.stamp(next).Store(0)
+	}
+	if next > position+line {
+		r.suspectUntil = next + uint64(len(r.mem))
 	}
 	record := r.mem[at+stampSize:][:n]
 	if rest := record[copy(record, head):]; len(rest) > 0 {

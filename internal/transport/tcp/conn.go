@@ -14,7 +14,7 @@ const (
 	minBuffer = 2 << 10
 	maxBuffer = 128 << 10
 
-	// ackReminder is how many small sends pass between requests to delay acknowledgements.
+	// ackReminder is how many reads pass between requests to delay acknowledgements.
 	ackReminder = 64
 )
 
@@ -26,6 +26,7 @@ type conn struct {
 	// Poll sets readable at each edge, and a read clears it first, so a socket that is
 	// known to be empty costs no system call. After ended, reads go on until they fail.
 	readable, ended atomic.Bool
+	delivered       atomic.Bool // a read has returned bytes
 
 	buffer []byte // grows while reads fill it
 	unread []byte
@@ -67,12 +68,6 @@ func (c *conn) ReadInto(dst []byte) (int, error) {
 	if !c.readable.Swap(false) && !c.ended.Load() {
 		return 0, nil
 	}
-	if c.reads%ackReminder == 0 {
-		// Messages flow one way on this socket, so the kernel would answer each with a bare
-		// acknowledgement, inside our read. It forgets this option whenever the flow pauses.
-		_ = unix.SetsockoptInt(c.socket, unix.IPPROTO_TCP, unix.TCP_QUICKACK, 0)
-	}
-	c.reads++
 	n, err := receive(c.socket, dst)
 	switch {
 	case errors.Is(err, unix.EAGAIN):
@@ -83,6 +78,12 @@ func (c *conn) ReadInto(dst []byte) (int, error) {
 		return 0, io.EOF
 	case n == min(len(dst), maxTransfer):
 		c.readable.Store(true)
+	}
+	c.delivered.Store(true)
+	if c.reads++; c.reads%ackReminder == 1 {
+		// When messages flow one way, the kernel answers each with a bare acknowledgement, inside
+		// our read. This stops it, until the flow pauses.
+		_ = unix.SetsockoptInt(c.socket, unix.IPPROTO_TCP, unix.TCP_QUICKACK, 0)
 	}
 	return n, nil
 }

@@ -15,12 +15,20 @@ import (
 
 // Driver is a [transport.SocketDriver] for TCP sockets.
 type Driver struct {
-	epoll  int
-	events [64]unix.EpollEvent // Poll's
+	epoll int
+
+	// Poll's own.
+	events        [64]unix.EpollEvent
+	polls         uint
+	latest        *conn // where bytes last arrived
+	latestHandler transport.Handler
 
 	mu    sync.Mutex
 	conns map[int32]*conn // by descriptor
 }
+
+// One poll in directPolls asks epoll about every socket.
+const directPolls = 4
 
 // Open returns a driver with no connections.
 func Open() (*Driver, error) {
@@ -48,6 +56,14 @@ func (d *Driver) Adopt(socket int, _ bool) (transport.Conn, error) {
 
 // Poll implements [transport.Poller].
 func (d *Driver) Poll() bool {
+	// The next message usually comes by the way of the last, and reading for it saves asking epoll.
+	if d.polls++; d.latest != nil && d.polls%directPolls != 0 {
+		c := d.latest
+		c.readable.Store(true)
+		c.delivered.Store(false)
+		d.latestHandler.Ready()
+		return c.delivered.Load()
+	}
 	events := d.events[:epollNow(d.epoll, d.events[:])]
 	for _, event := range events {
 		d.mu.Lock()
@@ -68,13 +84,17 @@ func (d *Driver) Poll() bool {
 		}
 		if handler != nil {
 			handler.Ready()
+			d.latest, d.latestHandler = c, handler
 		}
 	}
 	return len(events) > 0
 }
 
-// Arm implements [transport.Poller]. An epoll descriptor is always armed.
-func (d *Driver) Arm() bool { return true }
+// Arm implements [transport.Poller]. An epoll descriptor is always armed, and whoever it wakes must ask it.
+func (d *Driver) Arm() bool {
+	d.polls = directPolls - 1
+	return true
+}
 
 // WakeFD implements [transport.Poller].
 func (d *Driver) WakeFD() int { return d.epoll }
