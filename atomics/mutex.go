@@ -43,7 +43,7 @@ func NewMutex(w *wpool.Worker, members []*wpool.Remote, offset int) (*Mutex, err
 	if self < 0 {
 		return nil, fmt.Errorf("new mutex: %w: no member is rank %d's", wpool.ErrRange, pool.Rank())
 	}
-	word, err := remote(members[self]).Own(int64(offset), MutexSize)
+	word, err := remote(members[self]).Bytes(int64(offset), MutexSize)
 	if err == nil && sys.Address(word)%MutexSize != 0 {
 		err = wpool.ErrAlign
 	}

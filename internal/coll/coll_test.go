@@ -80,7 +80,9 @@ func checkEveryCollective(t testing.TB, g *coll.Group, n int) {
 
 	require.NoError(t, g.Reduce(dst, data(me, n), mix))
 	same(modelReduce(members, n), dst, "reduction")
-	inPlace := data(me, n)
+	inPlace, err := g.Pool().Alloc(int64(n+1), 0) // where neighbours can read it
+	require.NoError(t, err)
+	inPlace = append(inPlace[:0], data(me, n)...)
 	require.NoError(t, g.Reduce(inPlace, inPlace, mix))
 	same(dst, inPlace, "reduction in place")
 

@@ -1,6 +1,11 @@
 package coll
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/engine"
+)
 
 // reduceBlock is how much of a vector is combined at a time, so that it stays in the nearest cache.
 const reduceBlock = 8 << 10
@@ -46,43 +51,87 @@ func (g *Group) Reduce(dst, src []byte, r Reduction) error {
 
 // reduceStaged has each member combine one slice of each piece of the vector, and post the result.
 func (g *Group) reduceStaged(dst, src []byte, r Reduction) error {
-	members, f := len(g.ranks), &g.forests[0]
-	block := max(reduceBlock/r.Size, 1) * r.Size
-	for len(src) > 0 {
-		n := min(len(src), g.board.stage/r.Size*r.Size)
+	sources, err := g.mapSources(src)
+	if err != nil {
+		return err
+	}
+	members := len(g.ranks)
+	for done, n := 0, 0; done < len(src); done += n {
+		n = min(len(src)-done, g.board.stage/r.Size*r.Size)
+		in, out := src[done:][:n], dst[done:][:n]
 		bound := func(member int) int { return n / r.Size * member / members * r.Size }
 		lo, hi := bound(g.me), bound(g.me+1)
-		draft := g.draft(n)
-		move(draft, src[:lo])
-		move(draft[hi:], src[hi:n])
-		if err := g.stepAgain(); err != nil {
-			return err
-		}
-		draft = g.draft(n)
-		for at := lo; at < hi; at += block {
-			end := min(at+block, hi)
-			f.reset(end-at, r.Apply)
-			for member := range members {
-				if member == g.me {
-					f.push(leafOf(member, members), src[at:end])
-				} else {
-					f.push(leafOf(member, members), g.posted(member, n)[at:end])
-				}
+		if sources == nil {
+			move(g.draft(n), in[:lo])
+			move(g.draft(n)[hi:], in[hi:])
+			if err := g.stepAgain(); err != nil {
+				return err
 			}
-			move(draft[at:], f.value(0))
-			move(dst[at:], f.value(0))
 		}
+		g.combine(out[lo:hi], g.draft(n)[lo:hi], r, func(member int) []byte {
+			switch {
+			case member == g.me:
+				return in[lo:hi]
+			case sources != nil:
+				return sources[member][done:][lo:hi]
+			default:
+				return g.posted(member, n)[lo:hi]
+			}
+		})
 		if err := g.stepAgain(); err != nil {
 			return err
 		}
 		for member := range members {
 			if member != g.me {
-				move(dst[bound(member):], g.posted(member, n)[bound(member):bound(member+1)])
+				move(out[bound(member):], g.posted(member, n)[bound(member):bound(member+1)])
 			}
 		}
-		dst, src = dst[n:], src[n:]
 	}
 	return nil
+}
+
+// combine reduces one slice of every member's, into two places.
+func (g *Group) combine(dst, again []byte, r Reduction, input func(member int) []byte) {
+	f, block := &g.forests[0], max(reduceBlock/r.Size, 1)*r.Size
+	for at := 0; at < len(dst); at += block {
+		f.reset(min(block, len(dst)-at), r.Apply)
+		for member := range g.ranks {
+			f.push(leafOf(member, len(g.ranks)), window(input(member), at, block))
+		}
+		move(again[at:], f.value(0))
+		move(dst[at:], f.value(0))
+	}
+}
+
+// mapSources returns every member's src, to be read where it lies, or nil if they have to be staged.
+// In a large group that would have every member map every other.
+func (g *Group) mapSources(src []byte) ([][]byte, error) {
+	const fewMembers = 16
+	if len(g.ranks) > fewMembers || len(src) < g.board.stage/2 {
+		return nil, nil
+	}
+	mine := g.pool.Locate(src)
+	size := len(apply.BytesOf(&mine))
+	copy(g.draft(size), apply.BytesOf(&mine))
+	if err := g.stepAgain(); err != nil {
+		return nil, err
+	}
+	places := make([]engine.Descriptor, len(g.ranks))
+	for member := range places {
+		if copy(apply.BytesOf(&places[member]), g.posted(member, size)); places[member].Segment == 0 {
+			return nil, nil
+		}
+	}
+	sources := make([][]byte, len(places))
+	for member, place := range places {
+		var remote engine.Remote
+		var err error
+		remote.Init(g.pool, g.ranks[member], place)
+		if sources[member], err = remote.Bytes(0, int64(len(src))); err != nil {
+			return nil, giveUp(g.pool, err)
+		}
+	}
+	return sources, nil
 }
 
 // reduceLong is Rabenseifner's algorithm, in place: members halve the vector between them, and

@@ -55,11 +55,19 @@ func (p *Pool) Expose(mem []byte) *Region {
 func (p *Pool) ExposeServed(mem []byte) *Region {
 	r := &Region{pool: p, key: firstFreeKey + p.nextKey.Inc(), mem: mem}
 	r.size.Store(int64(len(mem)))
-	if offset, ok := p.memory.segment.Offset(mem); ok && len(mem) > 0 {
-		r.segment, r.offset = mainSegment+1, offset
-	}
+	place := p.Locate(mem)
+	r.segment, r.offset = place.Segment, place.Offset
 	p.publish(r)
 	return r
+}
+
+// Locate describes mem for the direct path alone. Its Segment is 0 if that does not reach it.
+func (p *Pool) Locate(mem []byte) Descriptor {
+	d := Descriptor{Size: int64(len(mem))}
+	if offset, ok := p.memory.segment.Offset(mem); ok && len(mem) > 0 {
+		d.Segment, d.Offset = mainSegment+1, offset
+	}
+	return d
 }
 
 func (p *Pool) publish(r *Region) {

@@ -143,8 +143,8 @@ func (p *Pool) stalled(holder uint32) (steal bool, err error) {
 	return false, p.Err()
 }
 
-// Own returns n bytes at offset of a region of this rank's.
-func (r *Remote) Own(offset, n int64) ([]byte, error) {
+// Bytes returns n bytes at offset of a region that is this rank's, or on the direct path.
+func (r *Remote) Bytes(offset, n int64) ([]byte, error) {
 	at, err := r.resolve(offset, n)
 	return at.mem, err
 }

@@ -50,11 +50,15 @@ func (w *Wait) Watch(mem []byte) {
 const (
 	roomySpins   = 160 // of about 30 ns
 	crowdedSpins = 2
+	// A lock's holder is probably running, and a waiter that gives up its CPU holds up the queue.
+	lockSpins = 80
 
 	// With a core to itself, a waiter yields for roomyYielding: that costs nobody anything, and
 	// wakes faster than a sleep. In a crowd it does so for a number of turns.
 	roomyYielding = 500 * time.Microsecond
 	crowdedYields = 40
+	// While yielding is given up, it spins instead, for about as long as an agent takes to answer.
+	roomySpinning = 100 * time.Microsecond
 
 	// A yield that takes this long has handed the CPU to something that computes. A sleeper would
 	// have been woken sooner, so yielding is given up for a multiple of the time lost.
@@ -96,7 +100,11 @@ func (p *Pool) hasSpareCPU() bool { return p.spareCPUs || !p.crowded && p.asleep
 // Wait returns nil once done does, and drives the served path meanwhile. It returns an error when
 // the job fails, one of w.Ranks is lost or w.Ctx ends. Every wait in the library is this one.
 func (p *Pool) Wait(w *Wait, done func() bool) error {
-	if !p.spin(done) {
+	spins := p.spins
+	if w.Class == trace.WaitLock && spins == crowdedSpins {
+		spins = lockSpins
+	}
+	if !p.spin(spins, done) {
 		return p.waitLonger(w, done)
 	}
 	sys.RaceAcquire()
@@ -104,10 +112,10 @@ func (p *Pool) Wait(w *Wait, done func() bool) error {
 }
 
 // spin returns true if done did, and false once it has spun its share without work.
-func (p *Pool) spin(done func() bool) bool {
+func (p *Pool) spin(spins int, done func() bool) bool {
 	for spun, worked := 0, 0; !done(); {
 		switch {
-		case spun >= p.spins || worked >= roomySpins:
+		case spun >= spins || worked >= roomySpins:
 			return false
 		case !p.served.Load():
 			sys.Pause()
@@ -141,7 +149,7 @@ func (p *Pool) waitLonger(w *Wait, done func() bool) (err error) {
 		}
 		switch {
 		case p.Poll():
-			if p.spin(done) {
+			if p.spin(p.spins, done) {
 				return nil
 			}
 			now = sys.Nanotime()
@@ -149,6 +157,9 @@ func (p *Pool) waitLonger(w *Wait, done func() bool) (err error) {
 		case p.mayYield(now, quietSince, yields):
 			yields++
 			now = p.timedYield(now, yields)
+		case !p.crowded && p.waiters.Load() == 1 && now-quietSince < int64(roomySpinning):
+			sys.Pause()
+			now = sys.Nanotime()
 		default:
 			if p.sleep(w, entry != nil, time.Duration(now-quietSince), done) {
 				return nil
@@ -188,12 +199,6 @@ func (p *Pool) mayYield(now, quietSince int64, yields int) bool {
 	default:
 		return now-quietSince < int64(roomyYielding)
 	}
-}
-
-// GiveWay yields the CPU once, and reports whether it came back soon enough to do so again.
-func (p *Pool) GiveWay() bool {
-	before := sys.Nanotime()
-	return before >= p.noYieldTill.Load() && p.timedYield(before, 1)-before < int64(slowYield)
 }
 
 // timedYield yields, and returns the time afterwards.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"sync/atomic"
+	"time"
 
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/engine"
@@ -28,7 +29,7 @@ const (
 	granted  = 1
 	nextUnit = 2
 
-	maxStandAside = 64 // yields
+	standAsideNap, standAsideNaps = 500 * time.Microsecond, 2
 )
 
 // A Mutex says where a mutex lives. Members agree on all of it but Handle, Self and Word.
@@ -117,14 +118,15 @@ func (m *Mutex) dequeue(ctx context.Context) error {
 	return err
 }
 
-// standAside lends the CPU to the queue for a while. With more ranks than CPUs, a member that came
-// straight back would keep up a convoy, in which every handover waits for the scheduler.
+// standAside sleeps for a moment, and for a few more while the queue lasts. With more ranks than CPUs,
+// a member that came straight back would keep up a convoy, in which every handover waits for the scheduler.
 func (m *Mutex) standAside() {
 	look := engine.Atomic{Op: apply.AtomicLoad, Width: 4}
-	for range min(2*len(m.Members), maxStandAside) {
-		if tail, seen := direct(&m.Members[m.Home], m.Offset+tailOffset, look); !seen || tail == 0 || !m.Handle.Pool().GiveWay() {
+	for range standAsideNaps {
+		if tail, seen := direct(&m.Members[m.Home], m.Offset+tailOffset, look); !seen || tail == 0 {
 			return
 		}
+		time.Sleep(standAsideNap)
 	}
 }
 
