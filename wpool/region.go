@@ -56,7 +56,7 @@ func (r *Region) Key() Key {
 }
 
 // Close ends access to the region. Its users must have flushed, and this rank must know it:
-// those on this host cannot be stopped.
+// those on this host cannot be stopped, and over verbs a late operation breaks its connection.
 func (r *Region) Close() { (*engine.Region)(r).Close() }
 
 // A Remote is a region as another rank, or its owner, uses it. It needs no release.

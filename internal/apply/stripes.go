@@ -3,6 +3,8 @@ package apply
 import (
 	"runtime"
 	"sync/atomic"
+
+	"github.com/farside/farside/internal/sys"
 )
 
 const (
@@ -73,7 +75,12 @@ func (t *Stripes) TryAdd(holder uint32, word *uint64, ownerAddr, operand uint64)
 
 func (g *Guard) stripeOf(ownerAddr uint64) *stripe { return &g.Table.stripes[stripeIndex(ownerAddr)] }
 
-func (g *Guard) tryLock(s *stripe) bool { return s.holder.CompareAndSwap(0, g.Holder) }
+// The race detector cannot see a lock in mapped memory, so taking and releasing one tell it.
+func (g *Guard) tryLock(s *stripe) bool {
+	locked := s.holder.CompareAndSwap(0, g.Holder)
+	sys.RaceAcquire()
+	return locked
+}
 
 func (g *Guard) lock(s *stripe) error {
 	if g.tryLock(s) {
@@ -82,7 +89,10 @@ func (g *Guard) lock(s *stripe) error {
 	return g.lockContended(s)
 }
 
-func (s *stripe) unlock() { s.holder.Store(0) }
+func (s *stripe) unlock() {
+	sys.RaceRelease()
+	s.holder.Store(0)
+}
 
 func (g *Guard) lockContended(s *stripe) error {
 	for looks := 0; ; looks++ {
@@ -95,6 +105,7 @@ func (g *Guard) lockContended(s *stripe) error {
 			}
 		}
 		if take && s.holder.CompareAndSwap(holder, g.Holder) {
+			sys.RaceAcquire()
 			return nil
 		}
 	}

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"github.com/farside/farside/internal/apply"
-	"github.com/farside/farside/internal/sys"
 	"github.com/farside/farside/internal/trace"
 	"github.com/farside/farside/internal/wire"
 )
@@ -69,9 +68,7 @@ func (h *Handle) accumulate(r *Remote, offset int64, u Update, src, fetched []by
 
 func (h *Handle) accumulateDirect(r *Remote, at place, u Update, src, fetched []byte) error {
 	guard := h.pool.GuardFor(at.owner)
-	sys.RaceRelease()
 	err := guard.Accumulate(u.Op, u.Type, at.mem, at.ownerAddr, src, fetched)
-	sys.RaceAcquire()
 	at.wake()
 	h.pool.record(trace.Accumulate, direct, r.Rank, len(at.mem))
 	return err
@@ -86,7 +83,7 @@ func (h *Handle) FetchAndOp(r *Remote, offset int64, u Update, src, fetched []by
 	if at.owner != nil {
 		return h.accumulateDirect(r, at, u, src, fetched)
 	}
-	c, n := newCall(), len(fetched)
+	c, n := h.pool.newCall(), len(fetched)
 	operand := c.result[len(c.result)-n:]
 	copy(operand, src)
 	err = h.accumulate(r, offset, u, operand, c.result[:n], &c.Request, true)
@@ -103,9 +100,7 @@ func (h *Handle) CompareSwap(r *Remote, offset int64, old, replacement, fetched 
 	}
 	if at.owner != nil {
 		guard := h.pool.GuardFor(at.owner)
-		sys.RaceRelease()
 		err := guard.CompareSwap(at.mem, at.ownerAddr, old, replacement, fetched)
-		sys.RaceAcquire()
 		at.wake()
 		h.pool.record(trace.Accumulate, direct, r.Rank, n)
 		return err
@@ -114,7 +109,7 @@ func (h *Handle) CompareSwap(r *Remote, offset int64, old, replacement, fetched 
 	if err != nil {
 		return err
 	}
-	c := newCall()
+	c := h.pool.newCall()
 	e.begin(&wire.Header{Op: wire.CompareSwap, Flags: wire.Answer | wire.Fetch, Length: uint32(2 * n), Key: h.tag | r.Key, Offset: offset})
 	e.out.batch = append(append(e.out.batch, old...), replacement...)
 	e.expect(h.fetchInto(c.result[:n], &c.Request))

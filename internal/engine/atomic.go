@@ -41,7 +41,7 @@ func (h *Handle) FetchAtomic(r *Remote, offset int64, a Atomic) (prev uint64, er
 	if at.owner != nil {
 		return h.atomicDirect(r, at, a), nil
 	}
-	c := newCall()
+	c := h.pool.newCall()
 	err = h.startAtomic(r, offset, a, c.result[:a.Width], &c.Request, true)
 	err = c.end(h.pool, err, apply.BytesOf(&prev)[:a.Width])
 	return prev, err

@@ -125,7 +125,7 @@ func (h *Handle) Call(rank int, id uint64, request []byte) ([]byte, error) {
 		return nil, err
 	}
 	var result []byte
-	c := newCall()
+	c := h.pool.newCall()
 	e.begin(&wire.Header{Op: wire.Call, Flags: wire.Answer | wire.Fetch, Length: uint32(len(request)), Key: id})
 	e.out.batch = append(e.out.batch, request...)
 	e.expect(expectation{result: &result, request: &c.Request})

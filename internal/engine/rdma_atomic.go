@@ -158,7 +158,7 @@ func (e *endpoint) startByNIC(tag uint64, at transport.RemoteAddr, a Atomic, dst
 // updateByNIC applies a with compare-and-swap. A wrong guess returns the value for the next.
 func (e *endpoint) updateByNIC(tag uint64, at transport.RemoteAddr, a Atomic) (guess uint64, err error) {
 	for {
-		next, found, c := guess, uint64(0), newCall()
+		next, found, c := guess, uint64(0), e.pool.newCall()
 		apply.Atomic64(a.Op, &next, a.Operand, a.Compare)
 		err := e.startByNIC(tag, at, Atomic{Op: apply.AtomicCompareSwap, Operand: next, Compare: guess}, c.result[:8], &c.Request)
 		if err = c.end(e.pool, err, apply.BytesOf(&found)); err != nil || found == guess {

@@ -72,7 +72,12 @@ type call struct {
 
 var calls = sync.Pool{New: func() any { return new(call) }}
 
-func newCall() *call { return calls.Get().(*call) }
+// newCall tells the agent at once that a waiter is coming. The reply may wake it while the caller
+// still has the endpoint, and it would then block on that with the polling lock held.
+func (p *Pool) newCall() *call {
+	p.agent.notePoll()
+	return calls.Get().(*call)
+}
 
 // end waits for the call, whose start returned err, copies its result to dst and releases it.
 func (c *call) end(p *Pool, err error, dst []byte) error {

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/farside/farside/internal/apply"
-	"github.com/farside/farside/internal/sys"
 	"github.com/farside/farside/internal/trace"
 	"github.com/farside/farside/internal/wire"
 )
@@ -55,7 +54,7 @@ func (h *Handle) GetRuns(r *Remote, offset int64, runs []apply.Run, dst Layout) 
 		h.getRunsDirect(r, at, base, runs, dst, bytes)
 		return nil
 	}
-	packed, c := make([]byte, bytes), newCall()
+	packed, c := make([]byte, bytes), h.pool.newCall()
 	whole := Layout{Mem: packed, Runs: []apply.Run{{Len: bytes, Count: 1}}}
 	err = h.sendRuns(r, wire.Header{Op: wire.Get, Offset: offset}, runs, nil, &whole, &c.Request)
 	if err = c.end(h.pool, err, nil); err == nil {
@@ -98,8 +97,6 @@ func (h *Handle) StartAccumulateRuns(r *Remote, offset int64, runs []apply.Run, 
 	}
 	defer at.wake()
 	h.pool.record(trace.Accumulate, direct, r.Rank, int(bytes))
-	sys.RaceRelease()
-	defer sys.RaceAcquire()
 	guard, c := h.pool.GuardFor(at.owner), newCutter(runs, u.Type.Size(), operand, fetched)
 	packed := make([]byte, 2*min(bytes, wire.MaxData))
 	for c.next() {

@@ -15,7 +15,7 @@ func (h *Handle) Put(r *Remote, offset int64, src []byte) error {
 	if len(src) <= copyLimit || sys.OnStack(src) {
 		return h.putCopied(r, offset, src)
 	}
-	c := newCall()
+	c := h.pool.newCall()
 	return c.end(h.pool, h.putLent(r, offset, sys.Unescaped(src), &c.Request), nil)
 }
 
@@ -91,7 +91,7 @@ func (h *Handle) Get(r *Remote, offset int64, dst []byte) error {
 	if done, err := h.getDirect(r, offset, dst); done {
 		return err
 	}
-	c := newCall()
+	c := h.pool.newCall()
 	if len(dst) <= len(c.result) {
 		return c.end(h.pool, h.getServed(r, offset, c.result[:len(dst)], &c.Request, true), dst)
 	}
