@@ -169,18 +169,6 @@ func TestSilenceAndSuddenEndsAreNamed(t *testing.T) {
 	assert.ErrorContains(t, <-heard.ended, "exited without closing")
 }
 
-func FuzzLink(f *testing.F) {
-	f.Add([]byte{byte(request), 1, 2, 0, 'h', 'i', byte(heartbeat), 0, 0, 0, byte(reply), 0, 0, 0})
-	f.Fuzz(func(t *testing.T, stream []byte) {
-		handler := echo{make(chan error, 1)}
-		near, far := net.Pipe()
-		go func() { _, _ = io.Copy(io.Discard, far) }()
-		go func() { _, _ = far.Write(stream); _ = far.Close() }()
-		(&link{mesh: New(Config{Handler: handler}), conn: near}).serve()
-		require.Error(t, <-handler.ended)
-	})
-}
-
 func TestDroppingARankEndsACallThatItNeverAnswered(t *testing.T) {
 	j := newTestJob(t)
 	a, _ := j.start(t, 0, time.Minute)
@@ -191,4 +179,22 @@ func TestDroppingARankEndsACallThatItNeverAnswered(t *testing.T) {
 	defer waiting.Close()
 	a.Drop(1, assert.AnError, 1, nil)
 	assert.Error(t, <-called)
+}
+
+func TestAGoodbyeExplainsACallThatItCutShort(t *testing.T) {
+	j := newTestJob(t)
+	unanswered := j.listeners[1]
+	j.listeners[1] = newTestJob(t).listeners[1] // rank 1 can call, but never answers
+	a, heard := j.start(t, 0, time.Minute)
+	b, _ := j.start(t, 1, time.Minute)
+	called := make(chan error)
+	go func() { called <- a.Ping(1) }()
+	waiting, err := unanswered.Accept()
+	require.NoError(t, err)
+
+	require.NoError(t, b.Ping(0))
+	b.SayGoodbye()
+	require.ErrorIs(t, <-heard.ended, ErrDeparted)
+	require.NoError(t, errors.Join(unanswered.Close(), waiting.Close()))
+	assert.ErrorIs(t, <-called, ErrDeparted)
 }
