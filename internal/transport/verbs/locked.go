@@ -54,6 +54,9 @@ func (e *lockError) Error() string {
 		"raise it with `ulimit -l %d` or `ulimit -l unlimited`", e.bytes, e.required, e.limit, (e.required+1023)/1024)
 }
 
+// Unwrap marks the shortage as this rank's own, so that a connection which it prevents is not blamed on the peer.
+func (*lockError) Unwrap() error { return unix.ENOMEM }
+
 // explainQueue adds the likely cause to a failure to make a queue, which most devices keep in locked memory.
 func explainQueue(err error) error {
 	if limit, limited := lockLimit(); limited && errors.Is(err, unix.ENOMEM) {

@@ -42,7 +42,8 @@ func (c *conn) transfer(opcode ibv.Opcode, local []byte, at transport.RemoteAddr
 		err = errClosed
 	case len(part) == 0:
 	case l == nil:
-		return c.bounceTransfer(opcode, part[:min(len(part), bufferSize)], at), true, c.err
+		n = c.bounceTransfer(opcode, part[:min(len(part), bufferSize)], at)
+		return n, true, c.err
 	case c.room():
 		r := c.queue.add(opcode, len(part), entry{operation: true, lease: l})
 		r.Local, r.LocalKey, r.Remote, r.RemoteKey = sys.Address(part), l.key(), at.Addr, at.Key

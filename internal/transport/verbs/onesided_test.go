@@ -13,6 +13,7 @@ import (
 
 	"github.com/farside/farside/internal/testing/rig"
 	"github.com/farside/farside/internal/transport"
+	"github.com/farside/farside/memhooks"
 )
 
 // alone is until for one-sided operations: the target's driver is never polled.
@@ -117,6 +118,7 @@ func TestMemoryThatCannotBeRegisteredIsCopied(t *testing.T) {
 	_, err := p.a.Register(make([]byte, n))
 	require.ErrorContains(t, err, "registering 1048576 bytes")
 	require.ErrorContains(t, err, "ulimit -l")
+	require.ErrorIs(t, err, unix.ENOMEM)
 }
 
 func TestManySmallOperationsPushBackAndKeepTheirOrder(t *testing.T) {
@@ -188,6 +190,27 @@ func TestRevokingLetsOwnTransfersFinish(t *testing.T) {
 	require.NoError(t, r.Revoke())
 	require.NoError(t, p.finish(x))
 	require.True(t, bytes.Equal(src, mem))
+}
+
+func TestUnmappingOnePartSparesATransferFromAnother(t *testing.T) {
+	const half = 128 << 10
+	p := newPair(t)
+	x, _ := p.connect()
+	mem, at, _ := expose(t, p.b, 2*half)
+	src, err := memhooks.Map(-1, 0, 2*half, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	require.NoError(t, err)
+	defer func() { require.NoError(t, memhooks.Unmap(src[:half])) }()
+	before := lockedBytes.Load()
+	require.False(t, p.write(x, src, at)) // so that one registration covers both
+	require.NoError(t, p.finish(x))
+
+	copy(src, noise(half))
+	require.False(t, p.write(x, src[:half], at))
+	require.NoError(t, memhooks.Unmap(src[half:]))
+	require.Greater(t, lockedBytes.Load(), before, "the registration ended under its transfer")
+	require.NoError(t, p.finish(x))
+	require.True(t, bytes.Equal(noise(half), mem[:half]))
+	require.Equal(t, before, lockedBytes.Load())
 }
 
 func TestClosingLosesNoWrite(t *testing.T) {

@@ -83,6 +83,23 @@ func TestGreetingsAreChecked(t *testing.T) {
 	}
 }
 
+func FuzzHello(f *testing.F) {
+	own := hello{Version: helloVersion, MTU: 5, ReadsIn: 1, MaxMessage: 1 << 30}
+	f.Add(own.encode())
+	f.Fuzz(func(t *testing.T, b []byte) {
+		peer, err := decodeHello(b)
+		if err != nil {
+			return
+		}
+		again, err := decodeHello(peer.encode())
+		require.NoError(t, err)
+		require.Equal(t, peer, again)
+		if path, err := route(own, peer); err == nil {
+			require.True(t, path.MTU <= own.MTU && path.ReadsOut > 0)
+		}
+	})
+}
+
 func TestRetriesFitThePeerTimeout(t *testing.T) {
 	for patience, code := range map[time.Duration]uint8{0: 18, 30 * time.Second: 18, 3 * time.Second: 16, time.Millisecond: 14} {
 		assert.Equal(t, code, ackTimeout(patience), "%v", patience)
