@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"math"
 	"slices"
 	"testing"
 
@@ -12,15 +13,18 @@ import (
 	"github.com/farside/farside/internal/wire"
 )
 
-// script is a connection that delivers given bytes in pieces of one size, and keeps what is sent.
+// script is a connection that delivers given bytes in pieces of one size, and keeps what is sent,
+// of which it takes as much at a time.
 type script struct {
 	incoming, sent []byte
 	piece          int
 }
 
 func (s *script) Send(head, body []byte) (int, error) {
-	s.sent = append(append(s.sent, head...), body...)
-	return len(head) + len(body), nil
+	n := min(s.piece, len(head)+len(body))
+	first := min(n, len(head))
+	s.sent = append(append(s.sent, head[:first]...), body[:n-first]...)
+	return n, nil
 }
 func (s *script) Peek() ([]byte, error)   { return s.incoming[:min(s.piece, len(s.incoming))], nil }
 func (s *script) Consume(n int)           { s.incoming = s.incoming[n:] }
@@ -40,6 +44,7 @@ func execute(t *testing.T, stream []byte, piece int) (memory, replies []byte, fa
 	region.size.Store(fuzzSize)
 	p := &Pool{guard: apply.Guard{Table: new(apply.Stripes), Holder: 1}}
 	p.regions = map[uint64]*Region{fuzzKey: region}
+	p.services = map[uint64]Service{fuzzKey: func(_ int, request []byte) []byte { return request }}
 	conn := &script{incoming: stream, piece: piece}
 	in := &inlet{pool: p, conn: conn}
 	for more := true; more && !failed; more = len(conn.incoming) > 0 || !in.out.empty() {
@@ -70,8 +75,12 @@ func sampleRequests() (all [][]byte) {
 	add(wire.Header{Op: wire.Accumulate, Flags: fetch | wire.Strided, Code: sum, Type: float}, layout, data)
 	add(wire.Header{Op: wire.Get, Flags: fetch | wire.Strided}, layout)
 	add(wire.Header{Op: wire.CompareSwap, Flags: fetch}, data[:4])
+	add(wire.Header{Op: wire.Put, Offset: 16}, data[:8])
+	add(wire.Header{Op: wire.Put, Flags: wire.Strided}, layout, data)
+	add(wire.Header{Op: wire.Atomic, Code: uint8(apply.AtomicAdd), Type: 8}, data[:8])
+	add(wire.Header{Op: wire.Accumulate, Flags: fetch, Code: sum, Type: float}, data)
 	add(wire.Header{Op: wire.Message}, data)
-	add(wire.Header{Op: wire.Call, Flags: fetch})
+	add(wire.Header{Op: wire.Call, Flags: fetch}, data[:3])
 	add(wire.Header{Op: wire.Flush, Flags: wire.Answer})
 	return all
 }
@@ -85,7 +94,7 @@ func FuzzRequests(f *testing.F) {
 	}
 	f.Add(slices.Concat(samples...), uint8(6))
 	f.Fuzz(func(t *testing.T, stream []byte, piece uint8) {
-		memory, replies, failed := execute(t, stream, len(stream))
+		memory, replies, failed := execute(t, stream, math.MaxInt)
 		cutMemory, cutReplies, cutFailed := execute(t, stream, 1+int(piece))
 		require.Equal(t, failed, cutFailed)
 		require.Equal(t, memory, cutMemory)
@@ -96,7 +105,7 @@ func FuzzRequests(f *testing.F) {
 func TestSampleRequestsAreValid(t *testing.T) {
 	_, replies, failed := execute(t, slices.Concat(sampleRequests()...), 1)
 	require.False(t, failed)
-	require.Len(t, replies, 9*wire.ReplySize+5000+4+32+32+2)
+	require.Len(t, replies, 10*wire.ReplySize+5000+4+3*32+2+3)
 }
 
 func TestAnOversizedFrameIsDropped(t *testing.T) {

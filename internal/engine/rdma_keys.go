@@ -96,11 +96,10 @@ func (h *Handle) lookUpExtent(r *Remote, offset int64) (extent, error) {
 	if err != nil {
 		return extent{}, err
 	}
-	if len(reply)%extentBytes != 0 {
-		return extent{}, fmt.Errorf("%w: rank %d described its extents in %d bytes", wire.ErrProtocol, r.Rank, len(reply))
+	news, ok := decodeExtents(reply)
+	if !ok {
+		return extent{}, fmt.Errorf("%w: rank %d described its extents in %d malformed bytes", wire.ErrProtocol, r.Rank, len(reply))
 	}
-	news := make(remoteKeys, len(reply)/extentBytes)
-	copy(apply.Bytes(news), reply)
 	i, found := slices.BinarySearchFunc(news, offset, extent.compare)
 	if !found {
 		return extent{Lo: offset, Hi: offset + 1}, nil
@@ -111,6 +110,18 @@ func (h *Handle) lookUpExtent(r *Remote, offset int64) (extent, error) {
 			return news[i], nil
 		}
 	}
+}
+
+// decodeExtents accepts only a run of adjacent extents, which is what searching and merging rely on.
+func decodeExtents(reply []byte) (remoteKeys, bool) {
+	run := make(remoteKeys, len(reply)/extentBytes)
+	copy(apply.Bytes(run), reply)
+	for i, x := range run {
+		if x.Lo < 0 || x.Lo >= x.Hi || i > 0 && run[i-1].Hi != x.Lo {
+			return nil, false
+		}
+	}
+	return run, len(reply)%extentBytes == 0
 }
 
 // with returns what is known once a run of adjacent extents has been heard of. Replies may arrive out

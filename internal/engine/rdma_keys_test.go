@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/transport"
 )
 
@@ -55,21 +56,41 @@ func TestOriginsNeverLoseAKeyOrLearnAWrongOne(t *testing.T) {
 			lo := random.Int64N(size - 1<<20)
 			hi := lo + 1 + random.Int64N(1<<(10+random.IntN(11)))
 			require.NoError(t, heap.open(lo, hi))
-			reply := heap.extentsAround(lo)
+			reply, ok := decodeExtents(apply.Bytes(heap.extentsAround(lo)))
+			require.True(t, ok)
 			i, found := slices.BinarySearchFunc(reply, lo, extent.compare)
 			require.True(t, found)
 			require.True(t, reply[i].Key != 0 || hi-lo > 256<<10, "a small block has no key")
 
 			replies = append(replies, reply)
-			before := known
-			known = known.with(replies[random.IntN(len(replies))]) // any, however old
-			for j, x := range *known {
-				require.True(t, j == 0 || (*known)[j-1].Hi <= x.Lo, "extents overlap")
+			known = learn(t, known, replies[random.IntN(len(replies))]) // any, however old
+			for _, x := range *known {
 				require.True(t, x.Key == 0 || slices.Contains(heap.keys.extents, x))
-			}
-			for j := 0; before != nil && j < len(*before); j++ {
-				require.True(t, (*before)[j].Key == 0 || slices.Contains(*known, (*before)[j]), "a key was lost")
 			}
 		}
 	}
+}
+
+// learn merges news into what is known, which must stay in order and keep its keys.
+func learn(t *testing.T, before *remoteKeys, news remoteKeys) *remoteKeys {
+	known := before.with(news)
+	for i, x := range *known {
+		require.True(t, i == 0 || (*known)[i-1].Hi <= x.Lo, "extents overlap")
+	}
+	for i := 0; before != nil && i < len(*before); i++ {
+		require.True(t, (*before)[i].Key == 0 || slices.Contains(*known, (*before)[i]), "a key was lost")
+	}
+	return known
+}
+
+func FuzzExtents(f *testing.F) {
+	f.Add(apply.Bytes([]extent{{Hi: 9, Key: 1}, {Lo: 9, Hi: 50}}), apply.Bytes([]extent{{Hi: 20}, {Lo: 20, Hi: 30, Key: 2}}))
+	f.Fuzz(func(t *testing.T, first, second []byte) {
+		var known *remoteKeys
+		for _, reply := range [][]byte{first, second, first} {
+			if news, ok := decodeExtents(reply); ok {
+				known = learn(t, known, news)
+			}
+		}
+	})
 }
