@@ -25,13 +25,13 @@ type Allocator struct {
 	holes maxtree.Tree[struct{}] // never adjacent to each other or to top
 	sizes map[int64]int64        // of live blocks, as asked for, by offset
 
-	top, end         int64 // everything from top to end is free
-	inUse, highWater int64
+	top, end int64 // everything from top to end is free
+	inUse    int64
 }
 
 // NewAllocator manages the size bytes from offset off.
 func NewAllocator(off, size int64) *Allocator {
-	return &Allocator{sizes: map[int64]int64{}, top: roundUp(off, grain), end: off + min(size, maxOffset-off), highWater: off}
+	return &Allocator{sizes: map[int64]int64{}, top: roundUp(off, grain), end: off + min(size, maxOffset-off)}
 }
 
 // footprint is the space that a block of n bytes takes. An empty block still has an offset of its own.
@@ -76,7 +76,6 @@ func (a *Allocator) carveTop(off, length int64) bool {
 	}
 	a.addHole(a.top, off)
 	a.top = off + length
-	a.highWater = max(a.highWater, a.top)
 	return true
 }
 
@@ -126,37 +125,5 @@ func (a *Allocator) SizeOf(off int64) (int64, bool) {
 	return n, ok
 }
 
-// Resize makes the block at off n bytes long without moving it. If it cannot, it changes nothing.
-func (a *Allocator) Resize(off, n int64) bool {
-	old, ok := a.sizes[off]
-	if !ok || n < 0 || n > maxOffset {
-		return false
-	}
-	end, growth := off+footprint(old), footprint(n)-footprint(old)
-	if growth < 0 {
-		a.release(end+growth, end)
-	} else if growth > 0 && !a.extend(end, growth) {
-		return false
-	}
-	a.sizes[off] = n
-	a.inUse += growth
-	return true
-}
-
-func (a *Allocator) extend(end, growth int64) bool {
-	if end == a.top {
-		return a.carveTop(end, growth)
-	}
-	h := a.holeAt(end)
-	if h == nil || h.Weight < growth {
-		return false
-	}
-	a.carve(h, end, growth)
-	return true
-}
-
 // InUse returns the bytes that live blocks take, each rounded up to 64.
 func (a *Allocator) InUse() int64 { return a.inUse }
-
-// HighWater returns the offset from which nothing has ever been handed out.
-func (a *Allocator) HighWater() int64 { return a.highWater }

@@ -50,7 +50,6 @@ func (m *model) checkAlloc(t *testing.T, a *Allocator, n, align int64) {
 	}
 	if ok {
 		require.True(t, m.isFree(off, n) && off%max(align, grain) == 0)
-		require.GreaterOrEqual(t, a.HighWater(), off+n)
 		m.mark(off, n, true)
 	}
 }
@@ -71,17 +70,8 @@ func TestAllocatorAgainstAModel(t *testing.T) {
 		asked, _ := a.SizeOf(off)
 		require.Equal(t, old, asked)
 		m.mark(off, old, false)
-		switch fits := m.isFree(off, n); {
-		case random.IntN(2) == 0:
-			freed, ok := a.Free(off)
-			require.True(t, ok && freed == old)
-		case fits:
-			require.True(t, a.Resize(off, n))
-			m.mark(off, n, true)
-		default:
-			require.False(t, a.Resize(off, n))
-			m.mark(off, old, true)
-		}
+		freed, ok := a.Free(off)
+		require.True(t, ok && freed == old)
 	}
 	for off, n := range m.sizes {
 		before := a.InUse()
@@ -123,7 +113,6 @@ func TestAllocatorRefusesNonsense(t *testing.T) {
 		assert.False(t, ok, c)
 	}
 	off, _ := a.Alloc(128, 0)
-	assert.False(t, a.Resize(off, -1) || a.Resize(off, math.MaxInt64) || a.Resize(off+64, 1))
 	_, inside := a.Free(off + 64)
 	_, first := a.Free(off)
 	_, second := a.Free(off)

@@ -8,7 +8,7 @@ import (
 )
 
 // RunsSize is the encoded size of a layout of n runs.
-func RunsSize(n int) int { return 8 + n*RunSize }
+func RunsSize(n int) int { return 8 + n*runSize }
 
 // AppendRuns encodes a layout of at most MaxRuns runs.
 func AppendRuns(b []byte, runs []apply.Run) []byte {

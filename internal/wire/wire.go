@@ -20,7 +20,7 @@ const Version = 1
 const (
 	HeaderSize = 24
 	ReplySize  = 8
-	RunSize    = 32
+	runSize    = 32
 
 	// MaxBulk bounds a payload that is streamed to or from its place in memory.
 	MaxBulk = 1 << 30
@@ -28,7 +28,7 @@ const (
 	MaxData = 32 << 10
 	MaxRuns = 512
 
-	maxBuffered = 8 + MaxRuns*RunSize + MaxData
+	maxBuffered = 8 + MaxRuns*runSize + MaxData
 )
 
 // ErrProtocol is a frame that no rank of this version sends.
@@ -47,7 +47,6 @@ const (
 	Message                   // for the mailbox; Key is the tag
 	Call                      // for a service; Key names it
 	Flush                     // none
-	opCount
 )
 
 // Flags modify a request.
