@@ -18,7 +18,7 @@ var errEmpty = errors.New("memhooks: cannot register zero bytes")
 // could never be kept does not count. If either limit is zero, nothing is kept.
 type Limits struct {
 	Bytes   int64 // the sum of the registrations' lengths
-	Entries int
+	Entries int   // their number
 }
 
 // A Cache reuses registrations of memory, such as an RDMA device's. R is a registration.
@@ -81,7 +81,8 @@ func (c *Cache[R]) Acquire(b []byte) (*Lease[R], error) {
 }
 
 // Value returns the registration. It is valid until the lease or its memory is released, or the cache
-// or its hooks are closed: a lease holds off eviction, and nothing else.
+// or its hooks are closed: a lease holds off eviction, and nothing else. Its memory is all that
+// was registered, which may be more than was asked for.
 func (l *Lease[R]) Value() R { return l.entry.value }
 
 // Release ends the lease. Releasing again, or releasing nil, does nothing.
@@ -98,7 +99,8 @@ func (l *Lease[R]) Release() {
 	}
 }
 
-// Close ends every registration, leased or not. It returns the first error that deregister ever gave.
+// Close ends every registration, leased or not, and Acquire then returns [ErrClosed].
+// It returns the first error that deregister ever gave.
 func (c *Cache[R]) Close() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()

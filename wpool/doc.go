@@ -7,5 +7,5 @@
 // through a [Worker]. Package atomics adds atomic operations and locks.
 //
 // Every call is safe from any goroutine, and only [Open], [Pool.Allgather], [Pool.Barrier] and
-// [Pool.Close] are collective.
+// [Pool.Close] are collective. Once the job has failed, calls that wait return its cause.
 package wpool

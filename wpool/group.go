@@ -4,7 +4,9 @@ import "github.com/farside/farside/internal/bootstrap"
 
 // Group is what an MPI binding supplies. It is called only during [Open], on the caller's goroutine.
 type Group interface {
+	// Rank returns this process's number, from 0 to Size()-1.
 	Rank() int
+	// Size returns the number of ranks, the same on all.
 	Size() int
 	// Allgather is collective. It fills dst with every rank's src, which are of one length, in rank order.
 	Allgather(dst, src []byte) error

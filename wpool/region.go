@@ -9,14 +9,19 @@ import (
 
 // Alloc returns n zeroed bytes, aligned to 64, that ranks on this host can reach with plain
 // instructions once they are exposed. They are valid until Free or Close. Alloc is local.
+// It returns nil for 0 bytes, [ErrRange] for fewer, and [ErrNoMemory] for too many.
 func (p *Pool) Alloc(n int) ([]byte, error) {
+	if n < 0 {
+		return nil, fmt.Errorf("%w: allocating %d bytes", ErrRange, n)
+	}
 	if err := p.engine().Start(); err != nil || n == 0 {
 		return nil, err
 	}
 	return p.engine().Alloc(int64(n), 0)
 }
 
-// Free gives back what Alloc returned. No region may still cover it.
+// Free gives back what Alloc returned, which no region may still cover and no operation still use.
+// It is local. Freeing nil does nothing, and freeing other memory is [ErrRange].
 func (p *Pool) Free(mem []byte) error {
 	if err := p.engine().Start(); err != nil || cap(mem) == 0 {
 		return err
@@ -27,8 +32,9 @@ func (p *Pool) Free(mem []byte) error {
 // A Region is memory that this rank has opened to the others.
 type Region engine.Region
 
-// Expose opens mem, which holds no pointers, to the other ranks. It is local. Memory that did not
-// come from Alloc is pinned, and peers reach it through messages.
+// Expose opens mem, which holds no pointers, to the other ranks, until the region or the pool is
+// closed. It is local, and regions may overlap. Go's memory is pinned meanwhile; any other must stay
+// mapped. Ranks on this host reach only memory from Alloc with plain instructions.
 func (p *Pool) Expose(mem []byte) (*Region, error) {
 	if err := p.engine().Start(); err != nil {
 		return nil, err
@@ -39,7 +45,8 @@ func (p *Pool) Expose(mem []byte) (*Region, error) {
 // KeySize is the length of a [Key].
 const KeySize = 64
 
-// A Key names a region, and its owner, to the other ranks of the job.
+// A Key names a region, and its owner, to the ranks of the job. It may be copied and sent
+// by any means, and is good until the region is closed.
 type Key [KeySize]byte
 
 type keyFields struct {
@@ -55,8 +62,12 @@ func (r *Region) Key() Key {
 	return key
 }
 
-// Close ends access to the region. Its users must have flushed, and this rank must know it:
-// those on this host cannot be stopped, and over verbs a late operation breaks its connection.
+// Close ends access to the region. It is local, and closing again does nothing.
+//
+// The region's users must have flushed, and this rank must know it, as after a [Pool.Barrier].
+// A late operation is the program's error, and what comes of it depends on its path: a message is
+// refused with [ErrRange], a rank on this host may still reach the memory, and an RDMA device breaks
+// the connection, which is [ErrPeerLost].
 func (r *Region) Close() { (*engine.Region)(r).Close() }
 
 // A Remote is a region as another rank, or its owner, uses it. It needs no release.
@@ -64,7 +75,8 @@ type Remote engine.PublicRemote
 
 func (r *Remote) engine() *engine.Remote { return (*engine.PublicRemote)(r).Inner() }
 
-// Remote returns the region that a key names. It does not communicate.
+// Remote returns the region that a key names. It does not communicate, so it cannot tell whether
+// the region is still open. The zero Key is [ErrRange].
 func (p *Pool) Remote(key Key) (*Remote, error) {
 	if err := p.engine().Start(); err != nil {
 		return nil, err

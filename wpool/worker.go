@@ -12,6 +12,8 @@ import (
 //
 // Puts and gets are not ordered with each other, except by Fence or a flush. Once started, an
 // operation is delivered without further calls, and completes whatever its target is doing.
+// One that does not fit in its region fails at once with [ErrRange], and moves nothing. A failure
+// that comes after its call has returned is reported by the next flush.
 type Worker engine.Handle
 
 func (w *Worker) engine() *engine.Handle { return (*engine.Handle)(w) }
@@ -27,7 +29,7 @@ func (p *Pool) NewWorker() (*Worker, error) {
 // Close flushes the worker, and hands its queues back to the pool. It must not be used again.
 func (w *Worker) Close() error { return w.engine().Release() }
 
-// Put copies src to an offset in dst. src is reusable on return; the target has it after a flush.
+// Put copies src to an offset in dst. src is reusable on return; the target has it after [Worker.Flush].
 func (w *Worker) Put(dst *Remote, offset int, src []byte) error {
 	return w.engine().Put(dst.engine(), int64(offset), src)
 }
@@ -37,12 +39,12 @@ func (w *Worker) Get(dst []byte, src *Remote, offset int) error {
 	return w.engine().Get(src.engine(), int64(offset), dst)
 }
 
-// StartPut is Put without the wait: src must not change until FlushLocal or a flush.
+// StartPut is Put without the wait: src must not change until a flush, which may be a local one.
 func (w *Worker) StartPut(dst *Remote, offset int, src []byte) error {
 	return w.engine().StartPut(dst.engine(), int64(offset), src, nil)
 }
 
-// StartGet is Get without the wait: dst holds the data after FlushLocal or a flush.
+// StartGet is Get without the wait: dst holds the data after a flush, which may be a local one.
 func (w *Worker) StartGet(dst []byte, src *Remote, offset int) error {
 	return w.engine().StartGet(src.engine(), int64(offset), dst, nil)
 }
@@ -62,8 +64,9 @@ func (w *Worker) FlushAll() error {
 	return cmp.Or(w.engine().Flush(engine.AllRanks), w.engine().Pool().Err())
 }
 
-// FlushLocal waits only until the buffers of the worker's operations are free, or filled.
+// FlushLocal is FlushAll, but waits only until the operations' buffers are free, or filled.
 func (w *Worker) FlushLocal() error { return w.engine().FlushLocal(engine.AllRanks) }
 
 // Fence makes the worker's earlier operations take effect, at each rank, before its later ones.
+// It may return before they are complete, and frees no buffer.
 func (w *Worker) Fence() error { return w.engine().Fence(engine.AllRanks) }

@@ -107,6 +107,21 @@ func TestGoroutinesShareTheProcessPool(t *testing.T) {
 	assert.ErrorIs(t, pools[0].Barrier(), wpool.ErrClosed)
 }
 
+func TestArgumentsOutOfRangeAreRefused(t *testing.T) {
+	p := must(wpool.Open())
+	defer p.Close()
+	w, r := must(p.NewWorker()), must(p.Remote(must(p.Expose(make([]byte, 8))).Key()))
+	_, negative := p.Alloc(-1)
+	_, noKey := p.Remote(wpool.Key{})
+	for i, err := range []error{
+		negative, noKey, p.Free(make([]byte, 1)), w.Flush(-1), w.Flush(1),
+		w.Put(r, 8, []byte{1}), w.StartPut(r, -1, []byte{1}), w.Get(make([]byte, 9), r, 0), w.StartGet(nil, r, 9),
+	} {
+		assert.ErrorIs(t, err, wpool.ErrRange, i)
+	}
+	assert.NoError(t, w.FlushLocal())
+}
+
 func TestEveryThreadLevelIsProvided(t *testing.T) {
 	paths.Each(t, 2, func(t testing.TB, g launchtest.Group) {
 		for level := wpool.ThreadSingle; level <= wpool.ThreadMultiple; level++ {
