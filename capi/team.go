@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/farside/farside/shmem"
+	"github.com/farside/farside/wpool"
 )
 
 // teams holds what C's handles stand for.
@@ -117,9 +118,9 @@ func (s activeSet) pes(world *shmem.Team) []int {
 	return pes
 }
 
-// split reports whether a split succeeded. Only a bad shape is the program's to handle.
+// split reports whether a split succeeded. A bad shape and a lack of memory are the program's to handle.
 func split(err error) bool {
-	if errors.Is(err, shmem.ErrArgument) {
+	if errors.Is(err, shmem.ErrArgument) || errors.Is(err, wpool.ErrNoMemory) {
 		return false
 	}
 	must(err)

@@ -111,9 +111,3 @@ func (pe PE) update(word []byte, how mode, a engine.Atomic) (prev uint64) {
 	pe.must(err)
 	return prev
 }
-
-func (pe PE) locateWord(word []byte) (*engine.Remote, int64) {
-	rank := pe.rank()
-	space, offset := pe.ctx.team.job.locateWords(rank, word, len(word))
-	return &space.Remotes()[rank], offset
-}

@@ -66,3 +66,32 @@ func TestCloseStraightAfterPingPong200Times(t *testing.T) {
 	// would leave no gap in the address space for another.
 	paths.Each(t, 14, closeAfterPingPong(200), launchtest.Set("heap.max", "64M"))
 }
+
+// Close zeroes the heap, which must not pass for what a forgotten goroutine waits for.
+func TestCloseEndsWaits(t *testing.T) {
+	paths.Each(t, 2, func(t testing.TB, g launchtest.Group) {
+		pool, err := wpool.Open(wpool.WithGroup(g))
+		require.NoError(t, err)
+		world := initWorld(t, wpool.WithPool(pool))
+		flags, ended := alloc[int](t, world, 1), make(chan any)
+		flags[0] = 1
+		waits := map[string]func(){
+			"WaitUntil":    func() { shmem.WaitUntil(world, &flags[0], shmem.EQ, 0) },
+			"WaitUntilAny": func() { shmem.WaitUntilAny(world, flags, nil, shmem.EQ, 2) },
+			"WaitFunc":     func() { panic(world.WaitFunc(t.Context(), func() bool { return false })) },
+		}
+		for name, wait := range waits {
+			go func() {
+				defer func() { ended <- recover() }()
+				wait()
+			}()
+			awaitBlocked(world, name)
+		}
+		require.NoError(t, world.Close())
+		for range waits {
+			err, _ := (<-ended).(error)
+			require.ErrorIs(t, err, wpool.ErrClosed)
+		}
+		require.NoError(t, pool.Close())
+	})
+}

@@ -23,6 +23,7 @@ func Broadcast[T any](t *Team, dst, src []T, root int) {
 }
 
 // FCollect puts every PE's src into dst, in the order of their numbers. Each src has the same length.
+// It is a collective like [Broadcast].
 func FCollect[T any](t *Team, dst, src []T) {
 	g := groupFor[T](t)
 	t.job.must(g.Allgather(leading(t, dst, len(src)*g.Size()), apply.Bytes(src)))
@@ -36,7 +37,7 @@ func Collect[T any](t *Team, dst, src []T) int {
 }
 
 // AllToAll cuts src into one equal block for each PE. Block j lands as block MyPE of dst on PE j.
-// dst must not overlap src.
+// It is a collective like [Broadcast], and dst must not overlap src.
 func AllToAll[T any](t *Team, dst, src []T) {
 	g := groupFor[T](t)
 	t.blockOf(len(src))

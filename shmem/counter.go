@@ -12,7 +12,8 @@ import (
 // dst, and then raises its symmetric *counter by one. It is one-sided: only the source calls it.
 //
 // It returns at once for any size. src is reusable when the request or a quiet completes, or when
-// this call has raised the caller's own counter. One PE's calls reach each target in order.
+// this call has raised the caller's own counter. Every target has the data after a quiet, and any
+// that sees its counter rise has it then. One PE's calls reach each target in order.
 func BroadcastCounter[T any](t *Team, dst, src []T, counter *int64) *Request {
 	return t.deliver(leading(t, dst, len(src)), apply.Bytes(src), 0, counter)
 }
@@ -79,7 +80,7 @@ func (t *Team) deliver(dst, src []byte, step int, counter *int64) *Request {
 		j.must(d.run(nil))
 		return &t.finished
 	}
-	j.must(j.failure())
+	j.must(j.loss())
 	return &Request{t, c.post(j.pool, d)}
 }
 

@@ -52,10 +52,9 @@ func (c *courier) take() []delivery {
 func (c *courier) work(pool *engine.Pool) {
 	for batch := c.take(); len(batch) > 0; batch = c.take() {
 		for i := range batch {
-			if err := c.run(pool, &batch[i]); err != nil {
-				// There is no caller to panic in. The waits for this delivery end with the job.
-				j := batch[i].team.job
-				j.end(j.wrap("BroadcastCounter or AllToAllCounter", err))
+			if err := c.run(&batch[i]); err != nil {
+				// There is no caller to panic in. Every wait for a delivery ends with the job, or the loss.
+				batch[i].team.job.giveUp("BroadcastCounter or AllToAllCounter", err)
 				return
 			}
 			c.delivered.Add(1)
@@ -64,10 +63,11 @@ func (c *courier) work(pool *engine.Pool) {
 	}
 }
 
-func (c *courier) run(pool *engine.Pool, d *delivery) error {
+// run refuses after whatever ends await early, since its caller may then reuse the source.
+func (c *courier) run(d *delivery) error {
 	c.busy.Lock()
 	defer c.busy.Unlock()
-	if err := pool.Err(); err != nil {
+	if err := d.team.job.loss(); err != nil {
 		return err
 	}
 	return d.run(new(engine.Request))

@@ -1,7 +1,6 @@
 package shmem
 
 import (
-	"sync"
 	"sync/atomic"
 
 	"github.com/farside/farside/internal/apply"
@@ -10,7 +9,7 @@ import (
 )
 
 // A Ctx is a communication context: a stream of operations that is ordered and completed apart
-// from the others. Any goroutine may use it.
+// from the others. Any goroutine may use it, and none of its methods is collective.
 type Ctx struct {
 	// reach is len(peers) while the context is open and 0 after, so that the direct path
 	// checks a PE number and the context with one comparison.
@@ -21,15 +20,6 @@ type Ctx struct {
 	pool   *engine.Pool
 	stream *stream
 	team   *Team
-}
-
-// A stream is what the teams' views of the default context share. Other contexts have their own.
-type stream struct {
-	handle  *engine.Handle
-	courier courier
-
-	mu        sync.Mutex
-	inSession bool
 }
 
 // A CtxOption is a promise about how a context will be used. A context is safe and complete
@@ -87,7 +77,7 @@ func (c *Ctx) Team() *Team {
 }
 
 // Close completes the context's operations and destroys it. It does nothing to a nil context,
-// and refuses the default one.
+// and refuses the default one. No other call on the context may overlap it.
 func (c *Ctx) Close() error {
 	switch {
 	case c == nil:
@@ -161,27 +151,4 @@ func (c *Ctx) StartSession() {
 func (c *Ctx) StopSession() {
 	c.mustBeOpen()
 	c.stream.setSession(false)
-}
-
-func (s *stream) setSession(on bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.inSession != on {
-		s.inSession = on
-		s.handle.Batch(on)
-	}
-}
-
-func (s *stream) flush(rank int) error {
-	if err := s.courier.drain(s.handle.Pool()); err != nil {
-		return err
-	}
-	return s.handle.Flush(rank)
-}
-
-func (s *stream) fence(rank int) error {
-	if err := s.courier.drain(s.handle.Pool()); err != nil {
-		return err
-	}
-	return s.handle.Fence(rank)
 }

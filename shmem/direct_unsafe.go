@@ -74,7 +74,7 @@ func PutValue[T any](pe PE, dst *T, v T) {
 	put(pe, pointee(pe.ctx, dst), one(&src))
 }
 
-// GetValue returns pe's copy of the symmetric *src.
+// GetValue returns pe's copy of the symmetric *src. It is not atomic: see [AtomicFetch].
 //
 //go:noinline
 func GetValue[T any](pe PE, src *T) T {

@@ -8,6 +8,9 @@
 //
 // # Completion
 //
+// A call involves no other PE's program unless it says that it is collective. All PEs of a team
+// call its collectives in the same order.
+//
 // A put or a non-fetching atomic returns once its source is reusable. The target has it after
 // [Team.Quiet] or [Team.Barrier], and [Team.Fence] orders it before later ones to the same PE.
 // A get or a fetching atomic returns with its result. A call that ends in NBI returns at once,
@@ -17,6 +20,8 @@
 //
 // Set-up, allocation and creation return errors. Elsewhere, misuse or a lost peer panics with an
 // [*Error], as a bad slice index would, and [Run] turns that into an error that ends the job.
+// That holds under the setting peer_failure=report too, but there a program that recovers from
+// a loss can close the world without ending the job for the other survivors.
 //
 // # Goroutines
 //

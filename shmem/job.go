@@ -1,12 +1,9 @@
 package shmem
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
-	"maps"
 	"os"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -113,54 +110,11 @@ func newJob(pool *engine.Pool, l *library) (*job, error) {
 	return j, nil
 }
 
-// finalize is Close on the world.
-func (j *job) finalize() error {
-	last, err := j.library.leave(j)
-	if err != nil {
-		return err
-	}
-	if last {
-		err = j.shutDown()
-	} else {
-		err = j.world.barrier(coll.Close)
-	}
-	if err != nil {
-		j.end(j.wrap("Close", err)) // the peers are not closing, or cannot
-	}
-	return cmp.Or(err, j.pool.Close())
-}
-
-// shutDown completes every context, meets the other PEs, and only then releases what they could reach.
-func (j *job) shutDown() error {
-	defer j.pool.RemoveReporter(&j.locks)
-	err := j.tasks.await(j.pool)
-	j.mu.Lock()
-	teams := append(slices.Collect(maps.Keys(j.teams)), j.world)
-	j.mu.Unlock()
-	for _, t := range teams {
-		err = cmp.Or(err, t.closeContexts())
-	}
-	if err == nil {
-		err = j.world.barrier(coll.Close)
-	}
-	if err == nil {
-		err = j.freeAll()
-	}
-	for _, t := range teams {
-		t.ctx.shut()
-	}
-	if err = cmp.Or(err, j.failure()); err != nil {
-		return err // other goroutines may be in the middle of anything, so nothing is released
-	}
-	j.stream.setSession(false)
-	for _, t := range teams {
-		t.group.Close()
-	}
-	return nil
-}
-
 // failure returns why the job has failed, or nil.
 func (j *job) failure() error { return j.pool.Err() }
+
+// loss is failure, or else the loss of any PE, which under peer_failure=report is not the same.
+func (j *job) loss() error { return j.pool.FirstLoss(j.pool.Ranks()) }
 
 // Pool returns the engine under the team, to share with wpool.WithPool. It is open until the world closes.
 func (t *Team) Pool() *wpool.Pool { return (*wpool.Pool)(t.job.pool) }
@@ -168,5 +122,5 @@ func (t *Team) Pool() *wpool.Pool { return (*wpool.Pool)(t.job.pool) }
 // ThreadLevel returns the thread level in force, which wpool.WithThreadLevel asks for.
 func (t *Team) ThreadLevel() wpool.ThreadLevel { return wpool.ThreadLevel(t.job.pool.Threads()) }
 
-// Context is cancelled, with the cause, when the job fails or its engine closes.
+// Context returns a context that is cancelled, with the cause, when the job fails or its engine closes.
 func (t *Team) Context() context.Context { return t.job.pool.Context() }

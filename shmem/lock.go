@@ -13,7 +13,7 @@ import (
 // It is not reentrant. It belongs to the whole job, whichever team it is taken through.
 type Lock struct{ word lock.MutexWord }
 
-// Lock waits until the caller holds l.
+// Lock waits until the caller holds l. It then sees what earlier holders wrote through the default context.
 func (t *Team) Lock(l *Lock) {
 	m := t.mutex(l)
 	t.job.must(t.job.locks.Lock(context.Background(), &m))
@@ -26,7 +26,7 @@ func (t *Team) LockContext(ctx context.Context, l *Lock) error {
 	return t.job.wrap("LockContext", cancellation(ctx, t.job.locks.Lock(ctx, &m)))
 }
 
-// TryLock takes l if it is free, and reports whether it did.
+// TryLock takes l if it is free, and reports whether it did. It may be polled.
 func (t *Team) TryLock(l *Lock) bool {
 	m := t.mutex(l)
 	acquired, err := t.job.locks.TryLock(&m)
@@ -39,7 +39,7 @@ func (t *Team) TryLock(l *Lock) bool {
 }
 
 // Unlock completes the operations of the default context, and releases l.
-// Any goroutine of the PE that holds l may call it.
+// Any goroutine of the PE that holds l may call it. On any other PE it panics with [ErrNotHeld].
 func (t *Team) Unlock(l *Lock) {
 	j, m := t.job, t.mutex(l)
 	j.must(j.stream.courier.drain(j.pool))

@@ -1,8 +1,6 @@
 package shmem
 
 import (
-	"fmt"
-
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/internal/sys"
@@ -91,43 +89,3 @@ func (pe PE) must(err error) {
 }
 
 func (pe PE) handle() *engine.Handle { return pe.ctx.stream.handle }
-
-// find returns the symmetric memory that holds the n bytes at a local address, or nil.
-func (j *job) find(address uint64, n int) (space *engine.Symmetric, offset int64) {
-	if offset, ok := offsetIn(j.pool.Heap(), address, n); ok {
-		return j.pool.Heap(), offset
-	}
-	if globals := j.pool.Adopted(); globals != nil {
-		if offset, ok := offsetIn(globals, address, n); ok {
-			return globals, offset
-		}
-	}
-	return nil, 0
-}
-
-func offsetIn(space *engine.Symmetric, address uint64, n int) (int64, bool) {
-	offset, size := address-space.Base(), uint64(space.Size())
-	return int64(offset), offset < size && uint64(n) <= size-offset
-}
-
-// locate is find for a call that panics.
-func (j *job) locate(target int, mem []byte) (*engine.Symmetric, int64) {
-	space, offset := j.find(sys.Address(mem), len(mem))
-	if space == nil {
-		j.fail(target, notSymmetric(mem))
-	}
-	return space, offset
-}
-
-// locateWords is locate for words of that width, which must be aligned.
-func (j *job) locateWords(target int, mem []byte, width int) (*engine.Symmetric, int64) {
-	space, offset := j.locate(target, mem)
-	if address := sys.Address(mem); address&uint64(width-1) != 0 {
-		j.fail(target, fmt.Errorf("%w: a word of %d bytes at %#x", engine.ErrAlign, width, address))
-	}
-	return space, offset
-}
-
-func notSymmetric(mem []byte) error {
-	return fmt.Errorf("%w: %d bytes at %#x are not symmetric, as memory from Alloc or New is", ErrNotSymmetric, len(mem), sys.Address(mem))
-}

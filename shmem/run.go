@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
-	"sync/atomic"
 
 	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/wpool"
@@ -53,6 +52,15 @@ func (j *job) end(err error) {
 	if j.failure() == nil {
 		j.print(err)
 		j.pool.Abort(1, err)
+	}
+}
+
+// giveUp ends the job for an error that would leave other PEs waiting for this one.
+// A loss that the job survives ends their waits by itself.
+func (j *job) giveUp(op string, err error) {
+	survived := j.pool.Survives() && errors.Is(err, engine.ErrPeerLost)
+	if err != nil && !survived {
+		j.end(j.wrap(op, err))
 	}
 }
 
@@ -139,8 +147,8 @@ func (j *job) abort(err error) error {
 	}
 }
 
-// Abort ends the job with status 1, and returns. From then on, calls that wait or communicate
-// fail on every PE with wpool.ErrAborted and the text of err.
+// Abort ends the job with status 1, and returns. Only one PE need call it. From then on, calls
+// that wait or communicate fail on every PE with wpool.ErrAborted and the text of err.
 func (t *Team) Abort(err error) {
 	if err == nil {
 		err = errors.New("shmem: Abort was called")
@@ -154,41 +162,4 @@ func (t *Team) Abort(err error) {
 func (t *Team) GlobalExit(status int) {
 	t.job.pool.Abort(status, errGlobalExit)
 	t.job.fail(noPE, t.job.failure())
-}
-
-// Go runs f on a new goroutine. If f returns an error or panics, the job is aborted.
-// Closing the world waits for f.
-func (t *Team) Go(f func() error) {
-	j := t.job
-	j.must(t.check())
-	t.tasks.running.Add(1)
-	j.tasks.running.Add(1)
-	go func() {
-		defer func() {
-			t.tasks.running.Add(-1)
-			j.tasks.running.Add(-1)
-			j.pool.Rouse()
-		}()
-		_ = j.guard(f) // the job's failure carries it
-	}()
-}
-
-// Wait waits for the goroutines that [Team.Go] started on this team.
-// If the job fails, it returns why without waiting for the rest.
-func (t *Team) Wait() error {
-	err := t.check()
-	if err == nil {
-		err = t.tasks.await(t.job.pool)
-	}
-	return t.job.wrap("Wait", err)
-}
-
-type taskCount struct{ running atomic.Int64 }
-
-func (c *taskCount) await(pool *engine.Pool) error {
-	w := engine.Wait{Detail: "for the goroutines that Go started"}
-	if err := pool.Wait(&w, func() bool { return c.running.Load() == 0 }); err != nil {
-		return err
-	}
-	return pool.Err()
 }

@@ -14,7 +14,8 @@ func SignalSet(v uint64) SignalOp { return SignalOp{swap | signalling, v} }
 // SignalAdd adds v to the signal.
 func SignalAdd(v uint64) SignalOp { return SignalOp{add | signalling, v} }
 
-// Signal updates pe's copy of the symmetric *sig, and sends that at once. Wait for it with [WaitUntil].
+// Signal updates pe's copy of the symmetric *sig, and sends that at once. The update is complete
+// after a quiet. The target waits for it with [WaitUntil].
 func Signal(pe PE, sig *uint64, op SignalOp) {
 	if op.how == 0 {
 		pe.checkSignal(sig, op)
@@ -22,7 +23,7 @@ func Signal(pe PE, sig *uint64, op SignalOp) {
 	update(pe, sig, op.how, op.value, 0)
 }
 
-// PutSignal is [Put] and then [Signal]. A PE that sees the signal sees the data.
+// PutSignal is [Put] and then [Signal]. src is reusable on return. A PE that sees the signal sees the data.
 func PutSignal[T any](pe PE, dst, src []T, sig *uint64, op SignalOp) {
 	pe.checkSignal(sig, op)
 	Put(pe, dst, src)

@@ -1,6 +1,7 @@
 package shmem
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,14 +12,18 @@ import (
 
 // SplitStrided makes a team of the n PEs start, start+stride and so on, in that order. The stride
 // may be negative, or zero if n is 1. It is collective over t, and a PE that is not in the new team
-// gets nil and no error. A triplet that leaves t, or on which PEs disagree, is an error on all.
+// gets nil and no error. A triplet that leaves t, or on which PEs disagree, is an error on all,
+// as is any other failure.
 func (t *Team) SplitStrided(start, stride, n int) (*Team, error) {
 	id, err := t.agreeOnSplit(checkTriplet(start, stride, n, t.NPEs()), start, stride, n)
-	var team *Team
-	if err == nil {
-		team, err = t.join(id, strided(start, stride, n))
+	if err != nil {
+		return nil, t.job.wrap("SplitStrided", err)
 	}
-	return team, t.job.wrap("SplitStrided", err)
+	team, err := t.join(id, strided(start, stride, n))
+	if err = t.confirmSplit(id, err, team); err != nil {
+		return nil, t.job.wrap("SplitStrided", err)
+	}
+	return team, nil
 }
 
 func checkTriplet(start, stride, n, size int) error {
@@ -38,7 +43,8 @@ func strided(start, stride, n int) []int {
 }
 
 // Split2D lays t out in rows of nx PEs, of which the last may be short, and returns the caller's
-// row as x and its column as y. An nx beyond the team's size gives one row. It is collective over t.
+// row as x and its column as y. An nx beyond the team's size gives one row. It is collective over t,
+// and fails on all PEs if on any.
 func (t *Team) Split2D(nx int) (x, y *Team, err error) {
 	if nx < 1 {
 		err = invalid("rows of %d PEs", nx)
@@ -50,11 +56,9 @@ func (t *Team) Split2D(nx int) (x, y *Team, err error) {
 	size := t.NPEs()
 	nx = min(nx, size)
 	row, column := t.MyPE()/nx, t.MyPE()%nx
-	if x, err = t.join(digest(id, 0, row), strided(row*nx, 1, min(nx, size-row*nx))); err == nil {
-		y, err = t.join(digest(id, 1, column), strided(column, nx, (size-column+nx-1)/nx))
-	}
-	if err != nil {
-		_ = x.Close()
+	x, xErr := t.join(digest(id, 0, row), strided(row*nx, 1, min(nx, size-row*nx)))
+	y, yErr := t.join(digest(id, 1, column), strided(column, nx, (size-column+nx-1)/nx))
+	if err = t.confirmSplit(id, cmp.Or(xErr, yErr), x, y); err != nil {
 		return nil, nil, t.job.wrap("Split2D", err)
 	}
 	return x, y, nil
@@ -74,8 +78,20 @@ func (t *Team) agreeOnSplit(mine error, args ...int) (id uint64, err error) {
 	return t.group.ChildID(), nil
 }
 
+// confirmSplit undoes a split on every PE if it failed on one, which the others would wait for in the new team.
+func (t *Team) confirmSplit(id uint64, mine error, made ...*Team) error {
+	err := t.group.Agree(coll.Split, id, mine)
+	if err != nil {
+		for _, team := range made {
+			_ = team.Close() // it has no context that could fail
+		}
+	}
+	return err
+}
+
 // Sub makes a team of the listed PEs of t, in that order. Unlike a split, it is called by those PEs
-// only, each with the same list, and is no barrier.
+// only, each with the same list, and is no barrier. So a PE that lacks the memory for it cannot
+// tell the others, and aborts the job.
 func (t *Team) Sub(pes []int) (*Team, error) {
 	if err := t.checkMembers(pes); err != nil {
 		return nil, t.job.wrap("Sub", err)
@@ -89,6 +105,7 @@ func (t *Team) Sub(pes []int) (*Team, error) {
 	id := engine.DeriveID(list, t.subs[list])
 	t.mu.Unlock()
 	team, err := t.join(id, pes)
+	t.job.giveUp("Sub", err)
 	return team, t.job.wrap("Sub", err)
 }
 

@@ -1,8 +1,6 @@
 package shmem
 
 import (
-	"cmp"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -110,7 +108,7 @@ func (t *Team) SetConfig(c TeamConfig) error {
 	return nil
 }
 
-// Quiet is [Ctx.Quiet] on the default context.
+// Quiet is [Ctx.Quiet] on the default context, whichever teams its operations went through.
 func (t *Team) Quiet() { t.ctx.Quiet() }
 
 // Fence is [Ctx.Fence] on the default context.
@@ -120,7 +118,7 @@ func (t *Team) Fence() { t.ctx.Fence() }
 // has done so. It is collective.
 func (t *Team) Barrier() { t.job.must(t.barrier(coll.Barrier)) }
 
-// Sync is [Team.Barrier] without the quiet: only the PEs' own stores are visible after it.
+// Sync is [Team.Barrier] without the quiet: only the PEs' own stores are visible after it. It is collective.
 func (t *Team) Sync() { t.job.must(t.open().Barrier(coll.Barrier)) }
 
 // open returns the team's group for a collective that panics.
@@ -139,45 +137,4 @@ func (t *Team) barrier(k coll.Kind) error {
 		}
 	}
 	return t.group.Barrier(k)
-}
-
-// Close destroys a team and its contexts. Every member calls it. It does nothing to a nil team or
-// to the one from [Team.Shared].
-//
-// On the world, Close undoes one [Init] and is a barrier. The last also waits for the goroutines
-// from [Team.Go], completes every context, and then releases all teams and symmetric memory.
-// If the job has failed, it returns why.
-func (t *Team) Close() error {
-	switch {
-	case t == nil || t.predefined:
-		return nil
-	case t == t.job.world:
-		return t.job.wrap("Close", t.job.finalize())
-	default:
-		return t.job.wrap("Close", t.destroy())
-	}
-}
-
-func (t *Team) destroy() error {
-	if !t.ctx.shut() {
-		return errTeamClosed
-	}
-	j := t.job
-	j.mu.Lock()
-	delete(j.teams, t)
-	j.mu.Unlock()
-	defer t.group.Close()
-	return t.closeContexts()
-}
-
-func (t *Team) closeContexts() (err error) {
-	t.mu.Lock()
-	contexts := slices.Collect(maps.Keys(t.contexts))
-	t.mu.Unlock()
-	for _, c := range contexts {
-		if c.shut() {
-			err = cmp.Or(err, c.release())
-		}
-	}
-	return err
 }

@@ -3,9 +3,11 @@ package shmem_test
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/farside/farside/launcher/launchtest"
 	"github.com/farside/farside/shmem"
 	"github.com/farside/farside/wpool"
 )
@@ -158,4 +160,36 @@ func closedTeams(t testing.TB, world *shmem.Team) {
 		[]int{invalid.MyPE(), invalid.NPEs(), invalid.Translate(0, world), world.Translate(0, invalid), world.Translate(-1, world)})
 	require.False(t, invalid.Valid())
 	require.NoError(t, invalid.Close())
+}
+
+// A team's board takes memory on one of its PEs alone, and the world's PE 2 is never a member.
+func TestASplitThatFailsOnOnePEFailsOnAll(t *testing.T) {
+	for name, makeTeam := range map[string]func(*shmem.Team) error{
+		"strided": func(world *shmem.Team) error { _, err := world.SplitStrided(0, 1, 2); return err },
+		"2D":      func(world *shmem.Team) error { _, _, err := world.Split2D(2); return err },
+	} {
+		t.Run(name, func(t *testing.T) {
+			launchtest.InProcess(t, 3, asPE(func(t testing.TB, world *shmem.Team) {
+				var err error
+				for failures := 0; failures == 0; {
+					err = makeTeam(world)
+					failures = shmem.ReduceValue(world, choose(err != nil, 1, 0), shmem.Sum)
+				}
+				require.ErrorIs(t, err, wpool.ErrNoMemory)
+			}), launchtest.Set("heap.max", "4M"))
+		})
+	}
+}
+
+func TestASubThatFailsEndsTheJob(t *testing.T) {
+	launchtest.InProcess(t, 4, func(t testing.TB, g launchtest.Group) {
+		world := initWorld(t, wpool.WithGroup(g))
+		world.Sync()
+		var err error
+		for err == nil && world.MyPE() == 0 {
+			_, err = world.Sub([]int{0, 1, 2, 3})
+		}
+		require.ErrorIs(t, world.WaitFunc(t.Context(), func() bool { return false }), wpool.ErrAborted)
+		require.ErrorContains(t, world.Close(), "heap.max")
+	}, launchtest.Set("heap.max", "4M"), launchtest.Timeout(10*time.Second))
 }

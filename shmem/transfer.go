@@ -1,14 +1,8 @@
 package shmem
 
-import (
-	"cmp"
+import "github.com/farside/farside/internal/apply"
 
-	"github.com/farside/farside/internal/apply"
-	"github.com/farside/farside/internal/engine"
-	"github.com/farside/farside/internal/sys"
-)
-
-// PutNBI is [Put] without the wait: src is in use until a quiet.
+// PutNBI is [Put] without the wait: src is in use until a quiet, after which the target has the data.
 func PutNBI[T any](pe PE, dst, src []T) {
 	to, from := equalParts(pe, dst, src)
 	if r, offset := locateElements[T](pe, to); r != nil {
@@ -16,7 +10,7 @@ func PutNBI[T any](pe PE, dst, src []T) {
 	}
 }
 
-// GetNBI is [Get] without the wait: dst has the data after a quiet.
+// GetNBI is [Get] without the wait: dst is in use until a quiet, after which it has the data.
 func GetNBI[T any](pe PE, dst, src []T) {
 	to, from := equalParts(pe, dst, src)
 	if r, offset := locateElements[T](pe, from); r != nil {
@@ -45,18 +39,4 @@ func get[T any](pe PE, dst, src []T) {
 	if r, offset := locateElements[T](pe, from); r != nil {
 		pe.must(pe.handle().Get(r, offset, to))
 	}
-}
-
-// locateElements returns where the symmetric mem is on the PE, or nil if it is empty.
-// If mem is not symmetric, it panics with the likeliest reason.
-func locateElements[T any](pe PE, mem []byte) (*engine.Remote, int64) {
-	rank := pe.rank()
-	if len(mem) == 0 {
-		return nil, 0
-	}
-	space, offset := pe.ctx.team.job.find(sys.Address(mem), len(mem))
-	if space == nil {
-		pe.must(cmp.Or(apply.PointerFree[T](), notSymmetric(mem)))
-	}
-	return &space.Remotes()[rank], offset
 }

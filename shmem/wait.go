@@ -10,38 +10,8 @@ import (
 	"github.com/farside/farside/internal/sys"
 )
 
-// A Cmp compares a word, on the left, with a value.
-type Cmp struct{ accepts uint8 }
-
-const (
-	less = 1 << iota
-	equal
-	greater
-)
-
-// The comparisons.
-var (
-	EQ = Cmp{equal}
-	NE = Cmp{less | greater}
-	GT = Cmp{greater}
-	GE = Cmp{greater | equal}
-	LT = Cmp{less}
-	LE = Cmp{less | equal}
-)
-
-func holds[T AtomicInt](word T, c Cmp, v T) bool {
-	switch {
-	case word < v:
-		return c.accepts&less != 0
-	case word > v:
-		return c.accepts&greater != 0
-	default:
-		return c.accepts&equal != 0
-	}
-}
-
 // WaitUntil waits until the caller's own copy of the symmetric *p compares with v as c says,
-// and returns the value that did. An atomic, a signal or a put wakes it.
+// and returns the value that did. An atomic, a signal or a put wakes it. It is local, and no quiet.
 func WaitUntil[T AtomicInt](t *Team, p *T, c Cmp, v T) T {
 	seen, err := waitUntil(context.Background(), t, p, c, v)
 	t.job.must(err)
@@ -57,9 +27,9 @@ func WaitUntilContext[T AtomicInt](ctx context.Context, t *Team, p *T, c Cmp, v 
 func waitUntil[T AtomicInt](ctx context.Context, t *Team, p *T, c Cmp, v T) (seen T, err error) {
 	t.checkCmp(c)
 	checkWords(t, pointee(&t.ctx, p))
-	err = t.await(ctx, apply.BytesOf(p), func() bool {
+	err = t.await(ctx, apply.BytesOf(p), forMemory, func() bool {
 		seen = loadWord(p)
-		return holds(seen, c, v)
+		return holds(seen, c, v) || !t.ctx.isOpen()
 	})
 	return seen, err
 }
@@ -78,18 +48,21 @@ func Test[T AtomicInt](t *Team, p *T, c Cmp, v T) bool {
 func (t *Team) WaitFunc(ctx context.Context, done func() bool) error {
 	err := t.check()
 	if err == nil {
-		w := engine.Wait{Ctx: cancellable(ctx), Unannounced: true, Detail: "for a condition"}
-		w.Watch(t.ctx.heap.Bytes())
-		err = t.job.pool.Wait(&w, done)
+		err = t.await(ctx, t.ctx.heap.Bytes(), "for a condition", func() bool { return !t.ctx.isOpen() || done() })
 	}
 	return t.job.wrap("WaitFunc", cancellation(ctx, err))
 }
 
-// await waits for a condition on the symmetric mem.
-func (t *Team) await(ctx context.Context, mem []byte, done func() bool) error {
-	w := engine.Wait{Ctx: cancellable(ctx), Unannounced: true, Detail: "for local memory to change"}
+const forMemory = "for local memory to change"
+
+// await waits for a condition on the symmetric mem. done is also true once the team has closed.
+func (t *Team) await(ctx context.Context, mem []byte, detail string, done func() bool) error {
+	w := engine.Wait{Ctx: cancellable(ctx), Unannounced: true, Detail: detail}
 	w.Watch(mem)
-	return t.job.pool.Wait(&w, done)
+	if err := t.job.pool.Wait(&w, done); err != nil {
+		return err
+	}
+	return t.check()
 }
 
 // cancellable spares a sleeper from subscribing to a context that cannot end.
@@ -122,7 +95,7 @@ func (t *Team) test(done func() bool) bool {
 func (t *Team) poll() (progressed bool) {
 	pool := t.job.pool
 	if !pool.Healthy() {
-		t.job.must(pool.FirstLoss(pool.Ranks()))
+		t.job.must(t.job.loss())
 	}
 	return pool.Poll()
 }
@@ -132,12 +105,6 @@ func (t *Team) giveWay() {
 	if t.job.pool.Crowded() {
 		runtime.Gosched()
 		sys.Yield()
-	}
-}
-
-func (t *Team) checkCmp(c Cmp) {
-	if c.accepts == 0 {
-		t.job.fail(noPE, invalid("a Cmp is EQ, NE, GT, GE, LT or LE"))
 	}
 }
 

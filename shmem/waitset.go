@@ -131,7 +131,8 @@ func (s wordSet[T]) try(p patience, done func() bool) bool {
 	case p == once:
 		return s.team.test(done)
 	default:
-		s.team.job.must(s.team.await(context.Background(), apply.Bytes(s.words), done))
+		t := s.team
+		t.job.must(t.await(context.Background(), apply.Bytes(s.words), forMemory, func() bool { return done() || !t.ctx.isOpen() }))
 	}
 	return true
 }

@@ -2,7 +2,6 @@ package convey
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/farside/farside/internal/engine"
@@ -14,7 +13,7 @@ type At struct{ PE, Index int }
 
 // An Array aggregates updates and reads of scattered elements of a distributed array.
 // The owner of an element applies them, so they need no atomics, and an update may be any function.
-// Its methods are collective, and fail as [Conveyor.Exchange] does.
+// Its methods are collective, and fail as [Conveyor.Exchange] does. A place outside the array is wpool.ErrRange.
 type Array[T any] struct {
 	local    []T
 	conveyor *Conveyor[element[T]]
@@ -31,7 +30,7 @@ const reply = -1
 // request turns an index into that of a request, and back.
 func request(index int) int { return -2 - index }
 
-var errMixedCalls = errors.New("some PEs called Update and others Gather")
+var errMixedCalls = &textError{"some PEs called Update and others Gather", shmem.ErrMismatch}
 
 // NewArray makes an array whose part on this PE is local: usually a slice from [shmem.Alloc],
 // though any memory and any length will do. It is collective.
@@ -46,6 +45,7 @@ func NewArray[T any](t *shmem.Team, local []T, opts ...Option) (*Array[T], error
 // Update replaces the element at[i] with combine(element, values[i]), for every i. One PE's updates
 // of an element are applied in order. The owner's combine is used, and nil means to store the value.
 // An index outside its part is an error, after which some updates may have been applied.
+// values must not overlap the array. Every PE's updates have been applied when it returns nil.
 func (a *Array[T]) Update(ctx context.Context, at []At, values []T, combine func(old, value T) T) error {
 	if combine == nil {
 		combine = func(_, value T) T { return value }
@@ -105,7 +105,7 @@ func (a *Array[T]) Gather(ctx context.Context, dst []T, at []At) error {
 // check refuses what the origin can see to be wrong.
 func (a *Array[T]) check(at []At, values int) error {
 	if len(at) != values {
-		return fmt.Errorf("%d places for %d values", len(at), values)
+		return invalid("%d places for %d values", len(at), values)
 	}
 	pes := a.conveyor.station.pes
 	for i, place := range at {
@@ -123,5 +123,5 @@ func (a *Array[T]) refusal(from, index int) error {
 	return fmt.Errorf("%w: PE %d named index %d, of %d elements", engine.ErrRange, from, index, len(a.local))
 }
 
-// Close frees the array's conveyor, and leaves its elements alone.
+// Close frees the array's conveyor, and leaves its elements alone. It is collective.
 func (a *Array[T]) Close() error { return a.conveyor.Close() }

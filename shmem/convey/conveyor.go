@@ -22,7 +22,7 @@ func New[T any](t *shmem.Team, opts ...Option) (*Conveyor[T], error) {
 	case err != nil:
 		err = fmt.Errorf("%w (NewBytes carries messages of any length)", err)
 	case size == 0 || size > maxBuffer:
-		err = fmt.Errorf("a %v has %d bytes, and a message must have from 1 to %d", message, size, maxBuffer)
+		err = invalid("a %v has %d bytes, and a message must have from 1 to %d", message, size, maxBuffer)
 	}
 	return newConveyor[T](t, int(message.Size()), opts, err)
 }
@@ -53,6 +53,8 @@ var errNoHandler = errors.New("a message arrived, and there is no handler")
 //
 // If a producer or handler fails, or ctx ends, on any PE, then all PEs drop what is left and return
 // an [*Error], without waiting for PEs that are late. The conveyor can then be used again.
+//
+// A call that overlaps another on the conveyor returns [shmem.ErrBusy], and one after Close wpool.ErrClosed.
 func (c *Conveyor[T]) Exchange(ctx context.Context,
 	produce func(s *Sender[T]) error,
 	handle func(s *Sender[T], from int, batch []T) error,
@@ -67,10 +69,7 @@ func (c *Conveyor[T]) Exchange(ctx context.Context,
 		if handle == nil {
 			return errNoHandler
 		}
-		s.handling = true
-		err := handle(s, from, batch)
-		s.handling = false
-		return err
+		return handle(s, from, batch)
 	})
 	return x.run(func() {
 		if produce != nil {
@@ -87,7 +86,8 @@ func decoder[T any](handle func(from int, batch []T) error) func(from int, paylo
 	return func(from int, payload []byte) error { return handle(from, apply.Slice[T](payload)) }
 }
 
-// Close frees the conveyor's buffers. It is collective. Closing the world frees them too.
+// Close frees the conveyor's buffers. It is collective, and comes before the team's Close.
+// It may be left out if the engine is about to close, as it does with the world unless it is shared.
 func (c *Conveyor[T]) Close() error {
 	if err := c.station.close(); err != nil {
 		return fmt.Errorf("convey: Close on PE %d: %w", c.station.me, err)

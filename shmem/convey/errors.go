@@ -8,21 +8,24 @@ import (
 	"slices"
 
 	"github.com/farside/farside/internal/engine"
+	"github.com/farside/farside/shmem"
 )
 
 var (
-	// ErrClosed reports the use of a conveyor after Close.
-	ErrClosed = errors.New("the conveyor is closed")
-	// ErrBusy reports a call on a conveyor that is in an exchange.
-	ErrBusy = errors.New("the conveyor is in an exchange")
+	errClosed = &textError{"the conveyor is closed", engine.ErrClosed}
+	errBusy   = &textError{"the conveyor is in an exchange", shmem.ErrBusy}
 )
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", shmem.ErrArgument, fmt.Sprintf(format, args...))
+}
 
 // Error says why an exchange failed.
 type Error struct {
 	// PE is where it failed, in the team's numbering.
 	PE int
 	// Err is the cause. On other PEs it is up to 4 KiB of the cause's text. It still matches
-	// the errors of packages context and wpool.
+	// the errors of packages context, shmem and wpool.
 	Err error
 }
 
@@ -30,12 +33,14 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("convey: exchange failed on PE %d: %v", e.PE, e.Err)
 }
 
+// Unwrap returns the cause.
 func (e *Error) Unwrap() error { return e.Err }
 
 // sentinels are the errors that keep their identity on the way to another PE.
 var sentinels = []error{
 	context.Canceled, context.DeadlineExceeded,
 	engine.ErrRange, engine.ErrAlign, engine.ErrNoMemory, engine.ErrPeerLost, engine.ErrAborted, engine.ErrClosed,
+	shmem.ErrArgument, shmem.ErrPointers, shmem.ErrMismatch, shmem.ErrBusy, shmem.ErrNotHeld,
 }
 
 const (
@@ -51,17 +56,18 @@ func (e *Error) append(b []byte) []byte {
 }
 
 func parseError(b []byte) *Error {
-	cause := &relayedError{text: string(b[errorHeaderSize:])}
+	cause := &textError{text: string(b[errorHeaderSize:])}
 	if i := int(b[errorHeaderSize-1]); i < len(sentinels) {
 		cause.sentinel = sentinels[i]
 	}
 	return &Error{PE: int(binary.LittleEndian.Uint32(b)), Err: cause}
 }
 
-type relayedError struct {
+// A textError has its own words for a sentinel, which may be nil.
+type textError struct {
 	text     string
 	sentinel error
 }
 
-func (e *relayedError) Error() string { return e.text }
-func (e *relayedError) Unwrap() error { return e.sentinel }
+func (e *textError) Error() string { return e.text }
+func (e *textError) Unwrap() error { return e.sentinel }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"go.uber.org/atomic"
 
@@ -53,6 +54,9 @@ func (x *exchange) run(produce func()) error {
 	defer x.end()
 	defer context.AfterFunc(x.caller, x.checkCaller)()
 	defer context.AfterFunc(x.pool.Context(), func() { x.check(x.pool.Err()) })()
+	if x.pool.Survives() {
+		x.pool.Go(x.watchForLoss)
+	}
 	x.checkCaller()
 	produce()
 	x.serve()
@@ -67,6 +71,23 @@ func (x *exchange) run(produce func()) error {
 		return x.own
 	}
 	return x.failure.Load()
+}
+
+// lossPeriod is how soon a producer that is blocked outside the conveyor hears of a lost PE.
+const lossPeriod = 100 * time.Millisecond
+
+// watchForLoss is for a job that survives one, and so does not cancel the pool's context.
+func (x *exchange) watchForLoss() {
+	ticker := time.NewTicker(lossPeriod)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			x.check(x.pool.FirstLoss(x.ranks))
+		case <-x.ctx.Done():
+			return
+		}
+	}
 }
 
 func (x *exchange) serve() {

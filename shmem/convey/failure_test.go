@@ -112,10 +112,28 @@ func (r trial) sendsToNobody() {
 	}
 	defer func() {
 		err, _ := recover().(error)
-		require.ErrorIs(r, err, wpool.ErrRange)
+		require.ErrorIs(r, err, shmem.ErrArgument)
 		require.ErrorContains(r, err, "no PE -1")
 	}()
 	_ = r.c.Exchange(context.Background(), func(s *sender) error { s.Send(-1, 0); return nil }, ignore)
+}
+
+// A handler's panic passes through the producer, which could hide it and get the batch again.
+func (r trial) producerRecoversFromHandler() {
+	panicked := false
+	require.ErrorContains(r, r.c.Exchange(context.Background(), func(s *sender) error {
+		defer func() { _ = recover() }()
+		for r.guilty() {
+			s.Send(r.culprit, -1)
+		}
+		return nil
+	}, func(*sender, int, []int) error {
+		if !panicked {
+			panicked = true
+			panic(errBoom)
+		}
+		return nil
+	}), "panicked")
 }
 
 // The others come only after the culprit's deadline has let it leave.
@@ -158,6 +176,7 @@ func TestFailureEndsTheExchangeEverywhere(t *testing.T) {
 			for _, fail := range []func(trial){
 				trial.handlerFails, trial.producerFailsWhileOthersBlock, trial.extraProducerPanics,
 				trial.extraProducerExits, trial.sendsToNobody, trial.timesOutAlone, trial.cancelsAtTheEnd,
+				trial.producerRecoversFromHandler,
 			} {
 				culprit++
 				r := trial{t, world, c, culprit % world.NPEs()}
@@ -174,12 +193,15 @@ func TestMisuse(t *testing.T) {
 		ctx, me := context.Background(), world.MyPE()
 		_, err := convey.New[struct{ Name string }](world)
 		require.ErrorContains(t, err, "Name")
+		require.ErrorIs(t, err, shmem.ErrPointers)
 		_, err = convey.New[struct{}](world)
 		require.ErrorContains(t, err, "has 0 bytes")
 		_, err = convey.New[int](world, convey.BufferSize(64-me))
-		require.ErrorContains(t, err, "PE 1: a buffer size of 63")
+		require.ErrorContains(t, err, "PE 1: invalid argument: a buffer size of 63")
+		require.ErrorIs(t, err, shmem.ErrArgument)
 		_, err = convey.NewBytes(world, convey.RouteAbove(2-me))
 		require.ErrorContains(t, err, "one hop, but PE 1 for messages of any length, 65536-byte buffers and two hops")
+		require.ErrorIs(t, err, shmem.ErrMismatch)
 		_, err = convey.New[int](world, convey.BufferSize(64<<20))
 		require.ErrorIs(t, err, wpool.ErrNoMemory)
 
@@ -189,35 +211,51 @@ func TestMisuse(t *testing.T) {
 		require.NoError(t, c.Exchange(ctx, func(s *sender) error {
 			kept = s
 			s.Send(0, 1)
-			assert.ErrorIs(t, c.Exchange(ctx, nil, nil), convey.ErrBusy)
-			assert.ErrorIs(t, c.Close(), convey.ErrBusy)
+			assert.ErrorIs(t, c.Exchange(ctx, nil, nil), shmem.ErrBusy)
+			assert.ErrorIs(t, c.Close(), shmem.ErrBusy)
 			return nil
 		}, ignore))
 		require.Panics(t, func() { kept.Send(0, 1) })
 		require.Panics(t, func() { kept.Go(nil) })
 		require.ErrorContains(t, c.Exchange(ctx, func(s *sender) error { s.Send(0, 1); return nil }, nil), "no handler")
+		shmem.ReduceValue(world, 0, func(_, _ []int) { assert.ErrorIs(t, c.Close(), shmem.ErrBusy, "the team is in a collective") })
 		require.NoError(t, c.Close())
-		require.ErrorIs(t, c.Exchange(ctx, nil, nil), convey.ErrClosed)
-		require.ErrorIs(t, c.Close(), convey.ErrClosed)
+		require.ErrorIs(t, c.Exchange(ctx, nil, nil), wpool.ErrClosed)
+		require.ErrorIs(t, c.Close(), wpool.ErrClosed)
 	}, launchtest.Set("heap.max", "16M"))
 }
 
 func TestLostPE(t *testing.T) {
-	launchtest.Run(t, 4, func(t testing.TB, g launchtest.Group) {
-		world, err := shmem.Init(wpool.WithGroup(g))
-		require.NoError(t, err)
-		defer func() { _ = world.Close() }()
-		c, err := convey.New[int](world, convey.RouteAbove(0))
-		require.NoError(t, err)
-		r := trial{t, world, c, 0}
-		r.recovers()
-		err = c.Exchange(context.Background(), r.flood, func(*sender, int, []int) error {
-			if r.guilty() {
-				self, _ := os.FindProcess(os.Getpid())
-				_ = self.Kill()
+	for name, produce := range map[string]func(trial, *sender) error{
+		"while sending": trial.flood,
+		"while blocked": func(r trial, s *sender) error {
+			for r.guilty() {
+				s.Send(r.culprit, 1)
 			}
+			<-s.Context().Done()
 			return nil
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			launchtest.Run(t, 4, func(t testing.TB, g launchtest.Group) {
+				world, err := shmem.Init(wpool.WithGroup(g))
+				require.NoError(t, err)
+				c, err := convey.New[int](world, convey.RouteAbove(0))
+				require.NoError(t, err)
+				r := trial{t, world, c, 0}
+				r.recovers()
+				err = c.Exchange(context.Background(), func(s *sender) error { return produce(r, s) }, func(*sender, int, []int) error {
+					if r.guilty() {
+						self, _ := os.FindProcess(os.Getpid())
+						_ = self.Kill()
+					}
+					return nil
+				})
+				require.ErrorIs(t, err, wpool.ErrPeerLost)
+				require.Regexp(t, `rank 0 .*lost`, err)
+				require.ErrorIs(t, c.Close(), wpool.ErrPeerLost)
+				require.ErrorIs(t, world.Close(), wpool.ErrPeerLost)
+			}, launchtest.Set("peer_failure", "report"), launchtest.Timeout(10*time.Second))
 		})
-		require.Regexp(t, `rank 0 .*lost`, err)
-	}, launchtest.Set("peer_failure", "report"), launchtest.Timeout(time.Minute))
+	}
 }

@@ -27,7 +27,7 @@ type options struct {
 func BufferSize(bytes int) Option {
 	return Option{func(o *options) error {
 		if bytes < minBuffer || bytes > maxBuffer {
-			return fmt.Errorf("a buffer size of %d is not from %d to %d bytes", bytes, minBuffer, maxBuffer)
+			return invalid("a buffer size of %d is not from %d to %d bytes", bytes, minBuffer, maxBuffer)
 		}
 		o.bufferSize = bytes
 		return nil
@@ -39,7 +39,7 @@ func BufferSize(bytes int) Option {
 func RouteAbove(pes int) Option {
 	return Option{func(o *options) error {
 		if pes < 0 {
-			return fmt.Errorf("cannot route above %d PEs", pes)
+			return invalid("cannot route above %d PEs", pes)
 		}
 		o.routeAbove = pes
 		return nil

@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 
-	"github.com/farside/farside/internal/engine"
+	"github.com/farside/farside/shmem"
 )
 
 // A packer is one goroutine's buffers: a Sender, apart from its messages' type.
@@ -45,7 +45,7 @@ func (p *packer) misuse(pe int) error {
 	if p.lanes == nil {
 		return fmt.Errorf("convey: Send on PE %d: the sender's producer or exchange has ended", p.x.me)
 	}
-	return fmt.Errorf("convey: Send on PE %d: %w: no PE %d in a team of %d", p.x.me, engine.ErrRange, pe, p.x.pes)
+	return fmt.Errorf("convey: Send on PE %d: %w: no PE %d in a team of %d", p.x.me, shmem.ErrArgument, pe, p.x.pes)
 }
 
 // sendItem sends one message of the conveyor's fixed size.

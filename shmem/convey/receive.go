@@ -41,7 +41,7 @@ func (x *exchange) consume(in *inlet) bool {
 	case firstHop && x.columnBackedUp():
 		return false
 	default:
-		x.check(x.unpack(in, records, firstHop))
+		x.unpackGuarded(in, records, firstHop)
 	}
 	return true
 }
@@ -55,6 +55,18 @@ func (x *exchange) columnBackedUp() bool {
 		}
 	}
 	return false
+}
+
+// unpackGuarded fails the exchange if the handler panics, since a producer that recovered
+// would otherwise have the frame handled a second time.
+func (x *exchange) unpackGuarded(in *inlet, records []byte, firstHop bool) {
+	err := errInterrupted
+	x.main.handling = true
+	defer func() {
+		x.main.handling = false
+		x.check(err)
+	}()
+	err = x.unpack(in, records, firstHop)
 }
 
 func (x *exchange) unpack(in *inlet, records []byte, firstHop bool) error {

@@ -33,8 +33,9 @@ func newSender[T any](p *packer) *Sender[T] {
 	return s
 }
 
-// Send copies v into a buffer for a PE of the team, which may be this one. It panics if there is
-// no such PE. The buffer leaves when it is full, or once the producer has returned.
+// Send copies v into a buffer for a PE of the team, which may be this one. It panics with
+// shmem.ErrArgument if there is no such PE. The buffer leaves when it is full, or once the
+// producer has returned.
 //
 // In a producer, Send waits while the destination is behind. In the first producer it may also run
 // the handler. In the handler it never waits, and queues all that cannot leave yet.
@@ -109,6 +110,6 @@ func panicError(recovered any, otherwise error) error {
 	}
 }
 
-// Context is the exchange's context, for a producer that blocks elsewhere than in Send.
+// Context returns the exchange's context, for a producer that blocks elsewhere than in Send.
 // It is also cancelled, with the cause, when the exchange fails on any PE.
 func (s *Sender[T]) Context() context.Context { return s.x.ctx }

@@ -1,6 +1,7 @@
 package convey
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -91,7 +92,7 @@ func agree(t *shmem.Team, mine card, unfit error) ([]card, error) {
 		return nil, fmt.Errorf("PE %d: %w", pe, unfit)
 	}
 	if pe := slices.IndexFunc(cards, func(c card) bool { return c.shape != cards[0].shape }); pe >= 0 {
-		return nil, fmt.Errorf("PE 0 asks for %v, but PE %d for %v", cards[0].shape, pe, cards[pe].shape)
+		return nil, fmt.Errorf("%w: PE 0 asks for %v, but PE %d for %v", shmem.ErrMismatch, cards[0].shape, pe, cards[pe].shape)
 	}
 	return cards, nil
 }
@@ -111,11 +112,11 @@ func catch(err *error) {
 func (st *station) enter() error {
 	switch err := st.pool.Err(); {
 	case st.state.Load() == stationClosed:
-		return ErrClosed
+		return errClosed
 	case err != nil: // its memory may be gone
 		return err
 	case !st.state.CompareAndSwap(stationIdle, stationBusy):
-		return ErrBusy
+		return errBusy
 	}
 	return nil
 }
@@ -124,7 +125,13 @@ func (st *station) close() (err error) {
 	if err := st.enter(); err != nil {
 		return err
 	}
-	defer st.state.Store(stationClosed)
+	defer func() {
+		if errors.Is(err, shmem.ErrBusy) { // the other PEs still wait for this one's Close
+			st.state.Store(stationIdle)
+		} else {
+			st.state.Store(stationClosed)
+		}
+	}()
 	defer catch(&err)
 	st.alarm.calls.Wait()
 	if err := st.handle.Flush(engine.AllRanks); err != nil {

@@ -1,0 +1,101 @@
+package shmem
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/farside/farside/internal/coll"
+	"github.com/farside/farside/internal/engine"
+)
+
+// Close destroys a team, after completing and closing the contexts made from it. Every member calls it,
+// but none waits for another. It does nothing to a nil team or to the one from [Team.Shared].
+//
+// On the world, Close undoes one [Init] and is a barrier. The last also waits for the goroutines
+// from [Team.Go], completes every context, and then releases all teams and symmetric memory.
+// If the job has failed or a PE is lost, it returns why.
+//
+// No other call on the team may overlap Close. A goroutine that was left asleep in [WaitUntil],
+// its kin or [Team.WaitFunc] fails with wpool.ErrClosed.
+func (t *Team) Close() error {
+	switch {
+	case t == nil || t.predefined:
+		return nil
+	case t == t.job.world:
+		return t.job.wrap("Close", t.job.finalize())
+	default:
+		return t.job.wrap("Close", t.destroy())
+	}
+}
+
+func (t *Team) destroy() error {
+	if !t.ctx.shut() {
+		return errTeamClosed
+	}
+	j := t.job
+	j.pool.Rouse()
+	j.mu.Lock()
+	delete(j.teams, t)
+	j.mu.Unlock()
+	defer t.group.Close()
+	return t.closeContexts()
+}
+
+func (t *Team) closeContexts() (err error) {
+	t.mu.Lock()
+	contexts := slices.Collect(maps.Keys(t.contexts))
+	t.mu.Unlock()
+	for _, c := range contexts {
+		if c.shut() {
+			err = cmp.Or(err, c.release())
+		}
+	}
+	return err
+}
+
+// finalize is Close on the world.
+func (j *job) finalize() error {
+	last, err := j.library.leave(j)
+	if err != nil {
+		return err
+	}
+	if last {
+		err = j.shutDown()
+	} else {
+		err = j.world.barrier(coll.Close)
+	}
+	j.giveUp("Close", err) // the peers are not closing, or cannot
+	return cmp.Or(err, j.pool.Close())
+}
+
+// shutDown completes every context, meets the other PEs, and only then releases what they could reach.
+func (j *job) shutDown() error {
+	defer j.pool.RemoveReporter(&j.locks)
+	err := j.tasks.await(j.pool)
+	j.mu.Lock()
+	teams := append(slices.Collect(maps.Keys(j.teams)), j.world)
+	j.mu.Unlock()
+	for _, t := range teams {
+		err = cmp.Or(err, t.closeContexts())
+	}
+	j.stream.setSession(false)
+	if err = cmp.Or(err, j.stream.flush(engine.AllRanks)); err == nil {
+		err = j.world.barrier(coll.Close)
+	}
+	// Before the heap is zeroed, which a wait could take for its condition.
+	for _, t := range teams {
+		t.ctx.shut()
+	}
+	j.pool.Rouse()
+	if err == nil {
+		err = j.freeAll()
+	}
+	if err = cmp.Or(err, j.failure()); err != nil {
+		return err // other PEs and goroutines may be in the middle of anything, so nothing is released
+	}
+	for _, t := range teams {
+		t.group.Close()
+	}
+	return nil
+}

@@ -1,0 +1,41 @@
+package shmem
+
+import (
+	"sync"
+
+	"github.com/farside/farside/internal/engine"
+)
+
+// A stream is what the teams' views of the default context share. Other contexts have their own.
+type stream struct {
+	handle  *engine.Handle
+	courier courier
+
+	mu        sync.Mutex
+	inSession bool
+}
+
+func (s *stream) setSession(on bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.inSession != on {
+		s.inSession = on
+		s.handle.Batch(on)
+	}
+}
+
+// flush leaves no buffer in use, even if it fails.
+func (s *stream) flush(rank int) error {
+	drained := s.courier.drain(s.handle.Pool())
+	if err := s.handle.Flush(rank); drained == nil {
+		return err
+	}
+	return drained
+}
+
+func (s *stream) fence(rank int) error {
+	if err := s.courier.drain(s.handle.Pool()); err != nil {
+		return err
+	}
+	return s.handle.Fence(rank)
+}
