@@ -4,6 +4,8 @@
 // An operation acts on an aligned word of 32 or 64 bits. It is atomic against all others of this
 // package on that word, from any rank and by any transport. Those that one worker sends to one rank
 // take effect in order. Those that return a value wait for it; the rest complete at a flush.
+// None is collective or needs the target to make a call, and any goroutine may make any.
+// A word outside its region is a [wpool.ErrRange], and a misaligned one a [wpool.ErrAlign].
 package atomics
 
 import (
@@ -30,6 +32,7 @@ var (
 )
 
 // Update starts to apply op, with the operand v, to the word at an offset in r.
+// The target has the result after [wpool.Worker.Flush].
 func Update[T Word](w *wpool.Worker, r *wpool.Remote, offset int, op Op, v T) error {
 	return handle(w).Atomic(remote(r), int64(offset), describe(op.op, v, 0))
 }
@@ -40,17 +43,17 @@ func Signal[T Word](w *wpool.Worker, r *wpool.Remote, offset int, op Op, v T) er
 	return handle(w).Signal(remote(r), int64(offset), describe(op.op, v, 0))
 }
 
-// FetchUpdate is Update, and returns what the word held.
+// FetchUpdate is Update, but waits, and returns what the word held.
 func FetchUpdate[T Word](w *wpool.Worker, r *wpool.Remote, offset int, op Op, v T) (prev T, err error) {
 	return fetch[T](w, r, offset, describe(op.op, v, 0))
 }
 
-// Load returns the word.
+// Load waits for the word's value.
 func Load[T Word](w *wpool.Worker, r *wpool.Remote, offset int) (T, error) {
 	return fetch[T](w, r, offset, describe[T](apply.AtomicLoad, 0, 0))
 }
 
-// CompareSwap stores replacement if the word holds old, and returns what it held.
+// CompareSwap stores replacement if the word holds old, and waits for what it held.
 func CompareSwap[T Word](w *wpool.Worker, r *wpool.Remote, offset int, old, replacement T) (prev T, err error) {
 	return fetch[T](w, r, offset, describe(apply.AtomicCompareSwap, replacement, old))
 }

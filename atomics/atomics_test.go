@@ -4,8 +4,11 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"os"
 	"sync"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -82,6 +85,47 @@ func TestAMutexExcludesRanksAndGoroutines(t *testing.T) {
 		_, err := atomics.NewMutex(w, remotes, 60)
 		assert.ErrorIs(t, err, wpool.ErrRange)
 	})
+}
+
+func TestAMutexMustFitEveryMember(t *testing.T) {
+	launchtest.InProcess(t, 1, func(t testing.TB, g launchtest.Group) {
+		p, w, remotes := share(t, g)
+		mem := must(p.Alloc(64))
+		for cause, part := range map[error][]byte{wpool.ErrRange: mem[:12], wpool.ErrAlign: mem[4:]} {
+			_, err := atomics.NewMutex(w, append(remotes, must(p.Remote(must(p.Expose(part)).Key()))), 8)
+			assert.ErrorIs(t, err, cause)
+		}
+	})
+}
+
+func TestAMutexOutlivesARankThatIsNoMember(t *testing.T) {
+	launchtest.Run(t, 3, func(t testing.TB, g launchtest.Group) {
+		p, w, remotes := share(t, g)
+		// The last rank dies once the others have left the barrier, which they say in its word 0.
+		require.NoError(t, p.Barrier())
+		if p.Rank() == 2 {
+			for must(atomics.Load[int64](w, remotes[2], 0)) < 2 {
+				time.Sleep(time.Millisecond)
+			}
+			require.NoError(t, syscall.Kill(os.Getpid(), syscall.SIGKILL))
+			select {}
+		}
+		require.NoError(t, atomics.Signal(w, remotes[2], 0, atomics.Add, int64(1)))
+		require.ErrorIs(t, p.Wait(t.Context(), nil, func() bool { return false }), wpool.ErrPeerLost)
+
+		// Whoever has the mutex keeps it for long enough that the others sleep.
+		mutex := must(atomics.NewMutex(w, remotes[:2], 8))
+		var all sync.WaitGroup
+		for range 2 {
+			all.Go(func() {
+				for i := 0; i < 5 && assert.NoError(t, mutex.Lock(t.Context())); i++ {
+					time.Sleep(2 * time.Millisecond)
+					assert.NoError(t, mutex.Unlock())
+				}
+			})
+		}
+		all.Wait()
+	}, launchtest.Set("peer_failure", "report"), launchtest.Timeout(time.Minute))
 }
 
 func Example() {

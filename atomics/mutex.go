@@ -9,7 +9,6 @@ import (
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/internal/lock"
-	"github.com/farside/farside/internal/sys"
 	"github.com/farside/farside/wpool"
 )
 
@@ -44,8 +43,8 @@ func NewMutex(w *wpool.Worker, members []*wpool.Remote, offset int) (*Mutex, err
 		return nil, fmt.Errorf("new mutex: %w: no member is rank %d's", wpool.ErrRange, pool.Rank())
 	}
 	word, err := remote(members[self]).Bytes(int64(offset), MutexSize)
-	if err == nil && sys.Address(word)%MutexSize != 0 {
-		err = wpool.ErrAlign
+	for i := 0; i < len(members) && err == nil; i++ {
+		err = checkPlace(remote(members[i]), int64(offset))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("new mutex at offset %d: %w", offset, err)
@@ -62,10 +61,25 @@ func NewMutex(w *wpool.Worker, members []*wpool.Remote, offset int) (*Mutex, err
 	return m, nil
 }
 
-// Lock waits for the mutex. If ctx ends first, it returns the cause, and the mutex is not held.
+// checkPlace is the only check of a member's word, which the mutex then reaches with bare instructions.
+func checkPlace(r *engine.Remote, offset int64) error {
+	switch {
+	case offset > r.Size-MutexSize:
+		return fmt.Errorf("%w: the region of rank %d has %d bytes", wpool.ErrRange, r.Rank, r.Size)
+	case (r.Addr+uint64(offset))%MutexSize != 0:
+		return fmt.Errorf("%w: in the region of rank %d", wpool.ErrAlign, r.Rank)
+	}
+	return nil
+}
+
+// Lock waits for the mutex. The caller then sees what earlier holders did through its worker.
+//
+// If ctx ends first, Lock returns the cause and the mutex is not held. The rank keeps its place in the
+// queue until its turn comes, so lock and unlock once more before the memory is closed or reused.
+// Once a member is lost, every Lock that has to wait fails.
 func (m *Mutex) Lock(ctx context.Context) error { return m.all.Lock(ctx, &m.mutex) }
 
-// TryLock takes the mutex if nobody holds it or waits for it.
+// TryLock takes the mutex if nobody holds it or waits for it. It waits only for the first member's answer.
 func (m *Mutex) TryLock() (acquired bool, err error) {
 	if acquired, err = m.all.TryLock(&m.mutex); !acquired {
 		m.mutex.Handle.Pool().Poll()

@@ -125,7 +125,7 @@ func (w *Window) beginExposure(ranks []int) error {
 }
 
 // Start opens an access epoch to those ranks, and returns once each has made the matching Post.
-// It takes NoCheck.
+// It takes NoCheck, and then does not wait.
 func (w *Window) Start(ranks []int, a ...Assert) error {
 	return w.failed("Start", ProcNull, w.start(ranks, a))
 }
@@ -158,22 +158,28 @@ func (w *Window) start(ranks []int, a []Assert) error {
 		}
 		t.epoch.Store(accessed)
 	}
-	w.epoch.CompareAndSwap(switching, started)
+	if !w.epoch.CompareAndSwap(switching, started) { // Close has overtaken the call
+		return cmp.Or(w.completeAccess(), errFreed)
+	}
 	return nil
 }
 
 // Complete ends the epoch of Start. Its operations are then complete at the origin, and at each
 // target once that target's Wait returns.
-func (w *Window) Complete() (err error) {
+func (w *Window) Complete() error {
 	if !w.epoch.CompareAndSwap(started, switching) {
 		return w.failed("Complete", ProcNull, w.outOfTurn("no epoch of Start is open"))
 	}
 	defer w.epoch.CompareAndSwap(switching, noEpoch)
+	return w.failed("Complete", ProcNull, w.completeAccess())
+}
+
+func (w *Window) completeAccess() (err error) {
 	for _, rank := range w.access.ranks {
 		err = cmp.Or(err, w.completeElsewhere(rank), w.signal(completes, rank))
 		w.targets[rank].epoch.Store(noEpoch)
 	}
-	return w.failed("Complete", ProcNull, cmp.Or(err, w.handle.FlushLocal(engine.AllRanks)))
+	return cmp.Or(err, w.handle.FlushLocal(engine.AllRanks))
 }
 
 // Wait ends the epoch of Post. It returns once each of its ranks has called Complete, and their

@@ -63,7 +63,7 @@ func (w *Window) Name() string { return w.name.Load() }
 // SetName names the window in this rank's errors. It is local.
 func (w *Window) SetName(name string) { w.name.Store(name) }
 
-// Info returns every info key that the window knows, with its value on this rank.
+// Info returns every info key that the window knows, with its value on this rank. It is local.
 func (w *Window) Info() map[string]string {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -11,7 +11,8 @@ import (
 )
 
 // A Buffer is local memory that an operation reads or fills: some elements of a datatype.
-// What is wrong with it is reported by the operation. The zero Buffer is empty.
+// It refers to that memory, and is no copy. What is wrong with it is reported by the operation.
+// The zero Buffer is empty.
 type Buffer struct {
 	base    unsafe.Pointer
 	room    int64 // the bytes from base that may be used, or unbounded

@@ -18,16 +18,16 @@ type Comm struct {
 	session *session
 	pool    *engine.Pool
 	id      uint64
-	ranks   []int // in the pool; nil for all of them, until the first collective
+	ranks   []int // in the pool; nil for all of them
 	rank    int
 	size    int
 
-	// busy is held through a collective, and guards made.
-	busy atomic.Bool
-	made int // windows, so far
+	// busy is held through a collective, and guards made and group.
+	busy  atomic.Bool
+	made  int         // windows, so far
+	group *coll.Group // joined by the first collective; with no users, mu guards it
 
-	mu     sync.Mutex
-	group  *coll.Group // joined by the first collective
+	mu     sync.Mutex // never held across a wait
 	subs   map[uint64]uint64
 	users  int // windows and collectives, which keep the group
 	closed bool
@@ -120,32 +120,43 @@ func (c *Comm) usable() error {
 }
 
 // enter starts a collective, which leave ends. It starts the engine.
-func (c *Comm) enter() (g *coll.Group, err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if err := c.usable(); err != nil {
+func (c *Comm) enter() (*coll.Group, error) {
+	if err := c.claim(); err != nil {
 		return nil, err
 	}
-	if c.group == nil {
-		if err := c.join(); err != nil {
-			return nil, err
-		}
+	if err := c.join(); err != nil {
+		c.leave()
+		return nil, err
 	}
-	if !c.busy.CompareAndSwap(false, true) {
-		return nil, coll.ErrBusy
-	}
-	c.users++
 	return c.group, nil
 }
 
+func (c *Comm) claim() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.usable(); err != nil {
+		return err
+	}
+	if !c.busy.CompareAndSwap(false, true) {
+		return coll.ErrBusy
+	}
+	c.users++
+	return nil
+}
+
+// join makes the group, if there is none yet. That waits for another rank to start.
 func (c *Comm) join() (err error) {
+	if c.group != nil {
+		return nil
+	}
 	if err := c.pool.Start(); err != nil {
 		return err
 	}
-	if c.ranks == nil {
-		c.ranks = c.pool.Ranks()
+	ranks := c.ranks
+	if ranks == nil {
+		ranks = c.pool.Ranks()
 	}
-	if c.group, err = coll.Join(c.pool, c.id, c.ranks); err == nil {
+	if c.group, err = coll.Join(c.pool, c.id, ranks); err == nil {
 		c.session.joined(c)
 	}
 	return err
@@ -177,32 +188,8 @@ func (c *Comm) shut() bool {
 	return first
 }
 
-// Close on a communicator from Sub is local, and its windows live on.
-//
-// On the one from Init it is collective, and ends everything made from it. It completes every pending
-// operation first, and windows need not be freed. If one is still locked, started or posted, Close ends
-// that epoch so that no peer waits for it, closes all the same, and returns an ErrRMASync that names the
-// window. So do ranks that wait in that window's Free or Fence.
-func (c *Comm) Close() error {
-	if c != c.session.world {
-		if !c.shut() && !c.session.closed.Load() {
-			return failed("Close", c.rank, errCommClosed)
-		}
-		return nil
-	}
-	if c.session.closed.Swap(true) {
-		return failed("Close", c.rank, errCommClosed)
-	}
-	unfinished := c.session.end()
-	err := failed("Close", c.rank, c.pool.Close())
-	if unfinished == nil {
-		return err
-	}
-	return errors.Join(unfinished, err)
-}
-
-// Abort ends the whole job with status 1. Every call that waits, on any rank, returns an error
-// with err's text. Abort itself returns.
+// Abort ends the whole job with status 1, and is not collective. Every call that waits, on any rank,
+// returns an error with err's text. Abort itself returns.
 func (c *Comm) Abort(err error) {
 	if err == nil {
 		err = errors.New("no cause was given")

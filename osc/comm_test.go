@@ -120,6 +120,24 @@ func TestASecondCollectiveIsAnError(t *testing.T) {
 	})
 }
 
+func TestAFirstCollectiveBlocksNoLocalCall(t *testing.T) {
+	refused := make(chan struct{})
+	launchtest.InProcess(t, 2, asRank(func(r *rank) {
+		if r.me == 0 { // until then its engine has not started, and answers nobody
+			<-refused
+			r.meet()
+			return
+		}
+		results := make(chan error, 2)
+		go func() { results <- r.Barrier() }()
+		go func() { results <- r.Barrier() }()
+		require.ErrorIs(r, <-results, coll.ErrBusy)
+		must(r.Sub([]int{1}))
+		close(refused)
+		r.ok(<-results)
+	}), soon)
+}
+
 func TestGoroutinesShareAnEpoch(t *testing.T) {
 	const goroutines, n = 8, 50
 	each(t, 3, func(r *rank) {

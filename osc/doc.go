@@ -7,7 +7,8 @@
 // of one Go type. [Window] has MPI's own model of buffers, datatypes and displacement units, for bindings.
 //
 // Every call may be made from any goroutine. An epoch belongs to the process, and a flush covers all
-// of its goroutines. A communicator or window runs one collective at a time.
+// of its goroutines. A call is collective only where it says so, and a communicator or window runs one
+// collective at a time.
 //
 // Arguments, bounds and epochs are always checked. A call that fails a check changes nothing, and
 // returns an [*Error] with MPI's class: see [ClassOf].

@@ -1,13 +1,6 @@
 package osc
 
-import (
-	"cmp"
-	"slices"
-	"strings"
-
-	"github.com/farside/farside/internal/coll"
-	"github.com/farside/farside/internal/engine"
-)
+import "slices"
 
 // The access epoch is kept in two words, the window's and the target's, so that one OR of them
 // answers the question that every operation asks.
@@ -43,41 +36,6 @@ const (
 )
 
 var errFreed = faultf(ErrWin, "the window is freed or closed")
-
-// An Assert is a promise about a program that lets a synchronisation call do less.
-// Several may be given, or combined with |.
-type Assert uint8
-
-// The assertions.
-const (
-	// NoCheck on a lock says that no other rank holds or will ask for one that conflicts.
-	// On Post and the matching Start, both of which must have it, it says that the Post came first.
-	NoCheck   Assert = 1 << iota
-	NoStore          // the caller has not stored to its part since the last synchronisation
-	NoPut            // nobody will update the caller's part until the next one
-	NoPrecede        // the fence completes no operations; all ranks must say so
-	NoSucceed        // the fence opens no epoch; all ranks must say so
-)
-
-func (a Assert) String() string {
-	var names []string
-	for i, name := range []string{"NoCheck", "NoStore", "NoPut", "NoPrecede", "NoSucceed", "0x20", "0x40", "0x80"} {
-		if a&(1<<i) != 0 {
-			names = append(names, name)
-		}
-	}
-	return cmp.Or(strings.Join(names, "|"), "0")
-}
-
-func combine(asserts []Assert, allowed Assert) (all Assert, err error) {
-	for _, a := range asserts {
-		all |= a
-	}
-	if all&^allowed != 0 {
-		return 0, faultf(ErrAssert, "the call takes %v, and not %v", allowed, all&^allowed)
-	}
-	return all, nil
-}
 
 // disarm makes every Lock take w.mu again, and fails if some target is locked. The caller holds w.mu.
 func (w *Window) disarm() error {
@@ -131,6 +89,14 @@ func (w *Window) open(state uint32, collective bool) error {
 	return err
 }
 
+// outOfTurn is the error of a call that would end an epoch which is not open.
+func (w *Window) outOfTurn(why string) error {
+	if w.epoch.Load() == freed {
+		return errFreed
+	}
+	return faultf(ErrRMASync, "%s", why)
+}
+
 // reach checks that an operation may go to a rank, given what it needs of the epoch. It returns nil for ProcNull.
 // The operation calls begin once its other arguments have passed too.
 func (w *Window) reach(rank int, need uint32) (*target, error) {
@@ -161,33 +127,4 @@ func (w *Window) begin() {
 	if w.epoch.Load() == fenced {
 		w.epoch.CompareAndSwap(fenced, fenceUsed)
 	}
-}
-
-// Fence is collective. It completes every rank's operations since the last Fence, at origin and target,
-// and unless NoSucceed lets any rank reach any other until the next. A Fence that no operation follows
-// opens no epoch. It takes NoStore, NoPut, NoPrecede and NoSucceed.
-func (w *Window) Fence(a ...Assert) error { return w.failed("Fence", ProcNull, w.fence(a)) }
-
-func (w *Window) fence(a []Assert) error {
-	asserted, err := combine(a, NoStore|NoPut|NoPrecede|NoSucceed)
-	if err != nil {
-		return err
-	}
-	if err := w.enterCollective(); err != nil {
-		return err
-	}
-	defer w.busy.Store(false)
-	if asserted&NoPrecede != 0 && w.epoch.Load() == fenceUsed {
-		return faultf(ErrRMASync, "NoPrecede is asserted, but operations precede the fence")
-	}
-	if err := w.open(switching, true); err != nil {
-		return err
-	}
-	err = cmp.Or(w.handle.Flush(engine.AllRanks), w.group.Barrier(coll.Fence))
-	if err != nil || asserted&NoSucceed != 0 {
-		w.epoch.CompareAndSwap(switching, noEpoch)
-	} else {
-		w.epoch.CompareAndSwap(switching, fenced)
-	}
-	return err
 }

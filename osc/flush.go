@@ -2,6 +2,7 @@ package osc
 
 import (
 	"cmp"
+	"runtime"
 
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/engine"
@@ -31,6 +32,7 @@ func (w *Window) Flush(rank int) error {
 // results are there. For puts and accumulates it does not wait for the target.
 func (w *Window) FlushLocal(rank int) error {
 	if w.settled(rank) && w.handle.Idle() {
+		completeLoads()
 		return nil
 	}
 	return w.flush("FlushLocal", rank, false)
@@ -70,7 +72,16 @@ func (w *Window) drain(poolRank int, remotely bool) error {
 	if remotely {
 		return w.handle.Flush(poolRank)
 	}
+	completeLoads()
 	return w.handle.FlushLocal(poolRank)
+}
+
+// completeLoads keeps the loads of a get on the direct path ahead of whatever follows its completion,
+// such as a put which tells the target to overwrite that data. amd64 does so by itself.
+func completeLoads() {
+	if runtime.GOARCH != "amd64" {
+		apply.Fence()
+	}
 }
 
 // Sync orders the caller's loads and stores of window memory: those before it come before those after it.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/internal/lock"
 )
 
@@ -52,7 +51,8 @@ func (w *Window) Lock(k LockType, rank int, a ...Assert) error {
 	return w.failed("Lock", rank, w.lock(context.Background(), k, rank, a))
 }
 
-// LockContext is Lock, but gives up with the context's cause if that ends first. No epoch is then open.
+// LockContext is Lock, but gives up with the context's cause if that ends first. No epoch is then open,
+// but the request keeps its place in the queue until its turn comes, and Free waits for that.
 func (w *Window) LockContext(ctx context.Context, k LockType, rank int, a ...Assert) error {
 	return w.failed("LockContext", rank, w.lock(ctx, k, rank, a))
 }
@@ -169,64 +169,6 @@ func (w *Window) completeElsewhere(rank int) error {
 		return w.complete(t, true)
 	}
 	return nil
-}
-
-// outOfTurn is the error of a call that would end an epoch which is not open.
-func (w *Window) outOfTurn(why string) error {
-	if w.epoch.Load() == freed {
-		return errFreed
-	}
-	return faultf(ErrRMASync, "%s", why)
-}
-
-// LockAll opens an access epoch to every rank, as shared locks taken in rank order would. It is not
-// collective, and takes NoCheck. Its cost does not depend on the number of ranks, but it visits those
-// that were locked exclusively since anyone's last LockAll. Under peer_failure=report it visits all.
-func (w *Window) LockAll(a ...Assert) error {
-	return w.failed("LockAll", ProcNull, w.lockAll(context.Background(), a))
-}
-
-// LockAllContext is LockAll, but gives up with the context's cause if that ends first.
-func (w *Window) LockAllContext(ctx context.Context, a ...Assert) error {
-	return w.failed("LockAllContext", ProcNull, w.lockAll(ctx, a))
-}
-
-func (w *Window) lockAll(ctx context.Context, a []Assert) error {
-	asserted, err := combine(a, NoCheck)
-	if err != nil {
-		return err
-	}
-	w.mu.Lock()
-	if err = cmp.Or(w.mayLock(true), w.disarm()); err == nil {
-		w.epoch.Store(switching)
-	}
-	w.mu.Unlock()
-	if err != nil {
-		return err
-	}
-	state := uint32(allUnchecked)
-	if asserted&NoCheck == 0 {
-		if state, err = allLocked, w.locks.LockAll(ctx); err != nil {
-			state = noEpoch
-		}
-	}
-	w.epoch.CompareAndSwap(switching, state)
-	return err
-}
-
-// UnlockAll completes the process's operations, at origin and target, and ends the epoch of LockAll.
-// The epoch ends even if a rank is lost.
-func (w *Window) UnlockAll() error {
-	state := w.epoch.Load()
-	if state&mayFlush == 0 || !w.epoch.CompareAndSwap(state, switching) {
-		return w.failed("UnlockAll", ProcNull, w.outOfTurn("LockAll has not locked the window"))
-	}
-	defer w.epoch.CompareAndSwap(switching, noEpoch)
-	err := w.handle.Flush(engine.AllRanks)
-	if state == allLocked {
-		err = cmp.Or(err, w.locks.UnlockAll())
-	}
-	return w.failed("UnlockAll", ProcNull, cmp.Or(err, w.pool.Err()))
 }
 
 // anyLocked reports whether some epoch of Lock is open.

@@ -39,7 +39,7 @@ func (s *session) alloc(size, alignment int64) ([]byte, error) {
 	if err == nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.blocks[sys.Address(mem)] = true
+		s.blocks[sys.Address(mem)] = mem
 	}
 	return mem, err
 }
@@ -49,11 +49,22 @@ func (s *session) free(mem []byte) error {
 		return errCommClosed
 	}
 	s.mu.Lock()
-	live := s.blocks[sys.Address(mem)]
+	_, live := s.blocks[sys.Address(mem)]
 	delete(s.blocks, sys.Address(mem))
 	s.mu.Unlock()
 	if !live {
 		return faultf(ErrBase, "the slice does not start a live allocation of AllocMem")
 	}
 	return s.world.pool.Free(mem)
+}
+
+// freeAll gives back what is left, once no window covers it.
+func (s *session) freeAll() (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, mem := range s.blocks {
+		err = cmp.Or(err, s.world.pool.Free(mem))
+	}
+	clear(s.blocks)
+	return err
 }

@@ -45,6 +45,7 @@ func (r *Request) Wait() error {
 		return nil
 	}
 	err := r.window.pool.Await(&r.inner)
+	completeLoads()
 	sys.RaceAcquire()
 	return r.window.failed(r.call, r.target, err)
 }

@@ -1,8 +1,6 @@
 package osc
 
 import (
-	"cmp"
-	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -20,11 +18,11 @@ type session struct {
 	mu      sync.Mutex
 	comms   map[*Comm]struct{} // those with a group
 	windows map[*Window]struct{}
-	blocks  map[uint64]bool // from AllocMem, by address
+	blocks  map[uint64][]byte // from AllocMem, by address
 }
 
 func newSession(world *Comm) *session {
-	s := &session{world: world, comms: map[*Comm]struct{}{}, windows: map[*Window]struct{}{}, blocks: map[uint64]bool{}}
+	s := &session{world: world, comms: map[*Comm]struct{}{}, windows: map[*Window]struct{}{}, blocks: map[uint64][]byte{}}
 	world.pool.AddReporter(s)
 	return s
 }
@@ -65,20 +63,4 @@ func (s *session) Report(r *status.Report) {
 	for _, w := range windows {
 		r.Holds = append(r.Holds, w.holds()...)
 	}
-}
-
-// end gives up every window and communicator. Their memory stays open until the pool closes,
-// since slower peers may still be using it.
-func (s *session) end() error {
-	windows, comms := s.live()
-	slices.SortFunc(windows, func(a, b *Window) int { return cmp.Compare(a.label.number, b.label.number) })
-	var unfinished []error
-	for _, w := range windows {
-		unfinished = append(unfinished, w.abandon())
-	}
-	for _, c := range comms {
-		c.shut()
-	}
-	s.world.pool.RemoveReporter(s)
-	return errors.Join(unfinished...)
 }

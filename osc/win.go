@@ -87,7 +87,7 @@ func (w *Win[T]) GetAccumulate(dst, src []T, at At, op Op) error {
 	return w.Window.GetAccumulate(Buf(dst), Buf(src), at.target(), op)
 }
 
-// RPut is Put with a request, which is done when src is reusable. Requests need a lock.
+// RPut is Put with a request, which is done when src is reusable. See [Window.RPut].
 func (w *Win[T]) RPut(src []T, at At) (*Request, error) {
 	r := w.newRequest("RPut", at.Rank)
 	return r.started(w.copyElements(r.follow(operation{verb: put}), w.elementType(), nil, apply.Bytes(src), at))

@@ -83,6 +83,7 @@ func copyMapped(mem *engine.Remote, offset int64, dst, src []byte) bool {
 }
 
 // FetchAndOp combines v with one element, atomically, and waits for what that held.
+// It needs an access epoch, and no flush.
 func (w *Win[T]) FetchAndOp(v T, at At, op Op) (T, error) {
 	// A counter is by far the commonest use.
 	if _, native := w.typed.(*T); native && unsafe.Sizeof(v) == 8 && op == Sum && w.counts {
@@ -124,6 +125,7 @@ func (w *Window) mapped(at At, n int, op Op) (mem *engine.Remote, m *engine.Mapp
 }
 
 // CompareAndSwap replaces one integer or bool with new if it equals old, atomically, and waits for what it held.
+// It needs an access epoch, and no flush.
 func (w *Win[T]) CompareAndSwap(old, new T, at At) (prev T, err error) { //nolint:revive,gocritic // the names of sync/atomic
 	if _, native := w.typed.(*T); native && swappable(w.element.scalar) {
 		n := int(unsafe.Sizeof(old))

@@ -1,8 +1,6 @@
 package osc
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"sync"
 
@@ -40,8 +38,10 @@ type Window struct {
 	owned   resources
 	dynamic *attachments // nil unless the flavor is
 
-	// busy is held through a collective.
-	busy atomic.Bool
+	// busy is held through a collective, and guards the two flags.
+	busy    atomic.Bool
+	retired bool // it has left its group
+	unsound bool // a rank closed in mid-epoch and may still be writing, so the memory is never reused
 
 	mu        sync.Mutex // never held across a wait
 	armed     []int      // the targets whose epoch is a lock's, or may become one without mu
@@ -93,116 +93,9 @@ func (w *Window) title() string {
 	return w.label.String()
 }
 
-// resources are what a window has to give back.
-type resources struct {
-	regions []*engine.Region
-	blocks  [][]byte
-}
-
-func (r *resources) alloc(p *engine.Pool, n, align int64) ([]byte, error) {
-	if n == 0 {
-		return nil, nil
-	}
-	block, err := p.Alloc(n, align)
-	if err == nil {
-		r.blocks = append(r.blocks, block)
-	}
-	return block, err
-}
-
-func (r *resources) keep(region *engine.Region) engine.Descriptor {
-	r.regions = append(r.regions, region)
-	return region.Descriptor()
-}
-
-// release closes the regions. Memory is reused only if no peer can still be writing to its mapping.
-func (r *resources) release(p *engine.Pool, reuse bool) (err error) {
-	for _, region := range r.regions {
-		region.Close()
-	}
-	for _, block := range r.blocks {
-		if reuse {
-			err = cmp.Or(err, p.Free(block))
-		}
-	}
-	*r = resources{}
-	return err
-}
-
-// Free ends the window. It is collective, and returns once every rank's operations on it are complete.
-// Allocated memory is then gone, and any other is the caller's again.
-//
-// While the caller has a lock, or an epoch of Start or Post, Free fails at once with ErrRMASync and
-// changes nothing. If a rank is lost it fails too, but the window is freed.
-func (w *Window) Free() error {
-	if err := w.enterCollective(); err != nil {
-		return w.failed("Free", ProcNull, err)
-	}
-	defer w.busy.Store(false)
-	if err := w.open(freed, true); err != nil {
-		return w.failed("Free", ProcNull, err)
-	}
-	settled := w.locks.Settle(w.group.Ranks())
-	flushed := w.handle.Flush(engine.AllRanks)
-	met := w.group.Barrier(coll.FreeWindow)
-	released := w.release(met == nil && settled == nil)
-	w.retire()
-	return w.failed("Free", ProcNull, cmp.Or(settled, flushed, met, released))
-}
-
 func (w *Window) enterCollective() error {
 	if !w.busy.CompareAndSwap(false, true) {
 		return coll.ErrBusy
 	}
 	return nil
-}
-
-func (w *Window) release(reuse bool) error {
-	if w.dynamic != nil {
-		w.dynamic.close()
-	}
-	return w.owned.release(w.pool, reuse)
-}
-
-func (w *Window) retire() {
-	w.group.Close()
-	w.comm.session.remove(w)
-	w.comm.use(-1)
-}
-
-// abandon is a window's part in Close. It completes the operations, ends the epochs that peers could
-// be waiting on, and reports those.
-func (w *Window) abandon() error {
-	w.mu.Lock()
-	unfinished := w.conflict(true)
-	w.mu.Unlock()
-	if w.epoch.Load() == freed {
-		return nil // a Free is under way
-	}
-	if unfinished != nil {
-		// Each of these fails, and does nothing, unless it applies.
-		_ = w.UnlockAll()
-		_ = w.Complete()
-		for _, rank := range w.lockedRanks() {
-			_ = w.Unlock(rank)
-		}
-	}
-	w.mu.Lock()
-	_ = w.disarm()
-	w.epoch.Store(freed)
-	w.mu.Unlock()
-	flushed := w.handle.Flush(engine.AllRanks)
-	if w.pool.Survives() && errors.Is(flushed, engine.ErrPeerLost) {
-		flushed = nil // survivors close in good order
-	}
-	err := w.failed("Close", ProcNull, cmp.Or(unfinished, flushed))
-	// The others may be in the Free that this rank was refused, or else closing too, which ends this wait.
-	told := unfinished != nil && w.pool.Go(func() {
-		_ = w.group.Agree(coll.FreeWindow, 0, fault{ErrRMASync, err})
-		w.retire()
-	})
-	if !told {
-		w.retire()
-	}
-	return err
 }

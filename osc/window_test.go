@@ -1,10 +1,8 @@
 package osc_test
 
 import (
-	"fmt"
 	"math"
 	"testing"
-	"time"
 	"unsafe"
 
 	"github.com/stretchr/testify/require"
@@ -201,61 +199,4 @@ func TestFreeAndCloseCompleteLargePuts(t *testing.T) {
 			r.equal(int64(7), got[n-1], end)
 		}
 	})
-}
-
-func TestClosingWhileLockedNamesTheWindow(t *testing.T) {
-	paths.Each(t, 2, func(t testing.TB, g launchtest.Group) {
-		r := join(t, g)
-		named, unnamed := must(osc.Allocate[int64](r.Comm, 1, osc.Name("ledger"))), must(osc.Allocate[int64](r.Comm, 1))
-		if r.me == 0 {
-			r.ok(named.Lock(osc.Exclusive, 1))
-			r.ok(named.Put([]int64{5}, osc.At{Rank: 1}))
-			r.ok(unnamed.LockAll())
-			require.ErrorContains(r, named.Free(), `window "ledger": rank 1 is still locked`)
-			r.meet()
-			err := r.Close()
-			r.fails(osc.ErrRMASync, err)
-			require.ErrorContains(r, err, `window "ledger"`)
-			require.ErrorContains(r, err, "window 2")
-		} else {
-			r.meet()
-			r.ok(named.Lock(osc.Exclusive, 1))
-			r.ok(unnamed.Lock(osc.Exclusive, 1))
-			r.equal([]int64{5}, named.Local())
-			r.ok(named.Unlock(1))
-			r.ok(unnamed.Unlock(1))
-			r.ok(r.Close())
-		}
-		r.fails(osc.ErrWin, named.Lock(osc.Exclusive, 1))
-		r.fails(osc.ErrComm, r.Barrier())
-		r.fails(osc.ErrComm, r.Close())
-	})
-}
-
-func TestRanksInFreeHearThatOneHasClosedWhileLocked(t *testing.T) {
-	paths.Each(t, 3, func(t testing.TB, g launchtest.Group) {
-		r := join(t, g)
-		w := must(osc.Allocate[int64](r.Comm, 1, osc.Name("ledger")))
-		if r.me == 1 {
-			r.ok(w.Lock(osc.Shared, 0))
-		}
-		err := w.Free()
-		r.fails(osc.ErrRMASync, err)
-		require.ErrorContains(r, err, `window "ledger": rank 0 is still locked`)
-		r.equal(r.me == 1, r.Close() != nil)
-	}, launchtest.Timeout(20*time.Second))
-}
-
-func TestClosingStraightAfterAPingPong(t *testing.T) {
-	for round := range rounds(8) {
-		launchtest.InProcess(t, 14, asRank(func(r *rank) {
-			w, peer := must(osc.Create(r.Comm, make([]int64, 1))), []int{r.me ^ 1}
-			r.ok(w.Post(peer))
-			r.ok(w.Start(peer))
-			r.ok(w.Put([]int64{int64(r.me)}, osc.At{Rank: peer[0]}))
-			r.ok(w.Complete())
-			r.ok(w.Wait())
-			r.equal([]int64{int64(peer[0])}, w.Local(), fmt.Sprint("round ", round))
-		}), launchtest.Hosts(1+round%3))
-	}
 }

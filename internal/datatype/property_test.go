@@ -27,7 +27,7 @@ func TestBoundsFollowTheTypeMap(t *testing.T) {
 		lo, hi := span(bytesOf(m.entries))
 		require.Equal(t,
 			[]int64{int64(len(bytesOf(m.entries))), lb, ub, ub - lb, lo, hi - lo},
-			[]int64{typ.Size(), typ.LB(), typ.UB(), typ.Extent(), typ.TrueLB(), typ.TrueExtent()})
+			[]int64{typ.Size(), typ.LB(), typ.bounds.hi, typ.Extent(), typ.TrueLB(), typ.TrueExtent()})
 	})
 }
 
@@ -113,7 +113,7 @@ func TestSignaturesFollowTheTypeMap(t *testing.T) {
 		for i := range 16 {
 			aAll, bAll := aModel.times(i/4), bModel.times(i%4)
 			x, y := aAll.signature(), bAll.signature()
-			require.Equal(t, slices.Equal(x, y), Match(i/4, a, i%4, b))
+			require.Equal(t, slices.Equal(x, y), match(i/4, a, i%4, b))
 			require.Equal(t, len(x) <= len(y) && slices.Equal(x, y[:len(x)]), Fits(i/4, a, i%4, b))
 		}
 	})

@@ -6,19 +6,13 @@ import (
 	"github.com/farside/farside/internal/apply"
 )
 
-// Match reports whether two buffers hold the same sequence of basic types.
-// A pair is its two fields, and Byte is Uint8, as it is in Go. Counts that
-// [Type.Span] refuses match nothing.
-//
-// Sequences of several basic types are compared by a 61-bit hash, so a
-// mismatch could pass unnoticed. One of size never does.
-func Match(aCount int, a *Type, bCount int, b *Type) bool {
-	return Fits(aCount, a, bCount, b) && int64(aCount)*a.size == int64(bCount)*b.size
-}
-
 // Fits reports whether the source's sequence of basic types starts the
 // destination's, which is all that MPI asks of a message and its buffer.
-// It compares as [Match] does.
+// A pair is its two fields, and Byte is Uint8, as it is in Go. Counts that
+// [Type.Span] refuses fit nothing.
+//
+// Sequences of several basic types are compared by a 61-bit hash, so a
+// mismatch could pass unnoticed. A source that is too long never does.
 func Fits(srcCount int, src *Type, dstCount int, dst *Type) bool {
 	var c checked
 	srcBytes, dstBytes := c.mul(int64(srcCount), src.size), c.mul(int64(dstCount), dst.size)

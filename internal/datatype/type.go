@@ -45,9 +45,6 @@ func (t *Type) Size() int64 { return t.size }
 // LB returns the lower bound.
 func (t *Type) LB() int64 { return t.bounds.lo }
 
-// UB returns the upper bound.
-func (t *Type) UB() int64 { return t.bounds.hi }
-
 // Extent returns the distance from one element to the next, which [Resized] can make negative.
 func (t *Type) Extent() int64 { return t.bounds.length() }
 

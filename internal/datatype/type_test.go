@@ -45,7 +45,7 @@ func TestKnownLayouts(t *testing.T) {
 		"Fortran order":   {must(Subarray([]int{4, 6}, []int{2, 3}, []int{1, 2}, OrderFortran, char)), 0, 24, []apply.Run{strided(9, 2, 4, 3)}},
 		"regular indices": {must(IndexedBlock(1, []int{0, 1, 4, 5, 8, 9}, single)), 0, 40, []apply.Run{strided(0, 8, 16, 3)}},
 	} {
-		require.Equal(t, []int64{c.lb, c.ub}, []int64{c.typ.LB(), c.typ.UB()}, name)
+		require.Equal(t, []int64{c.lb, c.ub}, []int64{c.typ.LB(), c.typ.bounds.hi}, name)
 		require.Equal(t, c.runs, must(c.typ.AppendRuns(nil, 1)), name)
 	}
 }
@@ -77,10 +77,10 @@ func TestHugeSignatures(t *testing.T) {
 	floatInt, integer := Predefined(apply.FloatInt), Predefined(apply.Int32)
 	intFloat := must(Struct([]int{1, 1}, []int64{0, 4}, []*Type{integer, single}))
 	rotated := must(Struct([]int{1, n - 1, 1}, []int64{0, 4, 8*n - 4}, []*Type{single, intFloat, integer}))
-	require.True(t, Match(3*n, floatInt, 3, rotated))
-	require.False(t, Match(3*n, intFloat, 3, rotated))
+	require.True(t, match(3*n, floatInt, 3, rotated))
+	require.False(t, match(3*n, intFloat, 3, rotated))
 	require.True(t, Fits(2*n+5, floatInt, 3, rotated))
-	require.False(t, Match(-1, double, -1, double) || Match(math.MaxInt, double, math.MaxInt, double))
+	require.False(t, match(-1, double, -1, double) || match(math.MaxInt, double, math.MaxInt, double))
 }
 
 func TestEmptyTypesKeepTheirBasicType(t *testing.T) {
@@ -133,8 +133,13 @@ func TestQueriesDoNotAllocate(t *testing.T) {
 	require.Zero(t, testing.AllocsPerRun(10, func() {
 		var room [10]apply.Run
 		runs = len(must(column.AppendRuns(room[:0], 10)))
-		wrong = must(column.Overlaps(10)) || !Match(10, column, 1000, double) || Match(2, pair, 3, double) || must(Of[[2]int]()).Size() != 16
+		wrong = must(column.Overlaps(10)) || !match(10, column, 1000, double) || match(2, pair, 3, double) || must(Of[[2]int]()).Size() != 16
 	}))
 	require.Equal(t, 10, runs)
 	require.False(t, wrong)
+}
+
+// match reports whether two buffers hold the same sequence of basic types.
+func match(aCount int, a *Type, bCount int, b *Type) bool {
+	return Fits(aCount, a, bCount, b) && Fits(bCount, b, aCount, a)
 }

@@ -87,9 +87,19 @@ func (m *Mutex) enterIfEmpty() (acquired bool, err error) {
 	return err == nil && prev == 0, err
 }
 
+// ranks returns those whose loss ends a wait for the mutex. Nil means any.
+func (m *Mutex) ranks() (ranks []int) {
+	if pool := m.Handle.Pool(); len(m.Members) < pool.Size() && pool.Survives() {
+		for i := range m.Members {
+			ranks = append(ranks, m.Members[i].Rank)
+		}
+	}
+	return ranks
+}
+
 // await waits until the node has any of the bits in mask.
 func (m *Mutex) await(ctx context.Context, mask uint32) error {
-	w := engine.Wait{Ctx: ctx, Class: trace.WaitLock, Lock: m}
+	w := engine.Wait{Ctx: ctx, Class: trace.WaitLock, Lock: m, Ranks: m.ranks()}
 	w.Watch(apply.BytesOf(&m.Word.node))
 	return m.Handle.Pool().Wait(&w, func() bool { return atomic.LoadUint32(&m.Word.node)&mask != 0 })
 }

@@ -69,7 +69,7 @@ func (t *turn) await(ctx context.Context, m Mutex) error {
 	pool := m.Handle.Pool()
 	select {
 	case <-t.first:
-		return pool.Wait(&engine.Wait{Ctx: ctx, Class: trace.WaitLock, Lock: &m}, t.mine.Load)
+		return pool.Wait(&engine.Wait{Ctx: ctx, Class: trace.WaitLock, Lock: &m, Ranks: m.ranks()}, t.mine.Load)
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	case <-pool.Context().Done():

@@ -1,0 +1,105 @@
+package osc
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/farside/farside/internal/coll"
+	"github.com/farside/farside/internal/engine"
+)
+
+// resources are what a window has to give back.
+type resources struct {
+	regions []*engine.Region
+	blocks  [][]byte
+}
+
+func (r *resources) alloc(p *engine.Pool, n, align int64) ([]byte, error) {
+	if n == 0 {
+		return nil, nil
+	}
+	block, err := p.Alloc(n, align)
+	if err == nil {
+		r.blocks = append(r.blocks, block)
+	}
+	return block, err
+}
+
+func (r *resources) keep(region *engine.Region) engine.Descriptor {
+	r.regions = append(r.regions, region)
+	return region.Descriptor()
+}
+
+// release closes the regions. Memory is reused only if no peer can still be writing to its mapping.
+func (r *resources) release(p *engine.Pool, reuse bool) (err error) {
+	for _, region := range r.regions {
+		region.Close()
+	}
+	for _, block := range r.blocks {
+		if reuse {
+			err = cmp.Or(err, p.Free(block))
+		}
+	}
+	*r = resources{}
+	return err
+}
+
+// Free ends the window. It is collective, and returns once every rank's operations on it are complete.
+// Allocated memory is then gone, and any other is the caller's again. A rank may call [Comm.Close] instead.
+//
+// While the caller has a lock, or an epoch of Start or Post, Free fails at once with ErrRMASync and
+// changes nothing. The window also stays if another rank closes in that state, or is in another
+// collective on it. If a rank is lost Free fails too, but the window is freed.
+func (w *Window) Free() error { return w.failed("Free", ProcNull, w.free()) }
+
+func (w *Window) free() error {
+	if err := w.enterCollective(); err != nil {
+		return err
+	}
+	defer w.busy.Store(false)
+	if err := w.open(freed, true); err != nil {
+		return err
+	}
+	quiet, met := w.meetToFree(nil)
+	if disagreed(met) {
+		w.epoch.Store(noEpoch)
+		return met
+	}
+	released := w.release(met == nil)
+	w.retire()
+	return cmp.Or(quiet, met, released)
+}
+
+// meetToFree completes all that the caller has under way, and meets the other ranks, who learn of objection.
+func (w *Window) meetToFree(objection error) (quiet, met error) {
+	settled := w.locks.Settle(w.group.Ranks())
+	flushed := w.handle.Flush(engine.AllRanks)
+	met = w.group.Agree(coll.FreeWindow, 0, objection)
+	if settled != nil || met != nil && ClassOf(met) == ErrRMASync {
+		w.unsound = true
+	}
+	return cmp.Or(settled, flushed), met
+}
+
+// disagreed reports whether a collective has failed on all ranks alike, so that they can meet again.
+func disagreed(err error) bool {
+	if err == nil {
+		return false
+	}
+	_, objected := errors.AsType[*coll.RankError](err)
+	return objected || errors.Is(err, coll.ErrMismatch)
+}
+
+func (w *Window) release(reuse bool) error {
+	if w.dynamic != nil {
+		w.dynamic.close()
+	}
+	return w.owned.release(w.pool, reuse && !w.unsound)
+}
+
+func (w *Window) retire() {
+	w.retired = true
+	w.group.Close()
+	w.comm.session.remove(w)
+	w.comm.use(-1)
+}
