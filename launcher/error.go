@@ -19,5 +19,8 @@ type Error struct {
 	cause error
 }
 
+// Error names the rank, the host and the cause. After a timeout, further lines say what each rank was waiting for.
 func (e *Error) Error() string { return e.text }
+
+// Unwrap returns the error behind a failure that was not a rank's, or nil.
 func (e *Error) Unwrap() error { return e.cause }

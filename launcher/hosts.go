@@ -10,7 +10,8 @@ import (
 type Host struct {
 	// Name is kept as written, and may start with "USER@".
 	// Outside Slurm, "localhost" and this host's own name are reached without a remote shell.
-	Name  string
+	Name string
+	// Slots is at least 1.
 	Slots int
 	// MaxSlots, if not zero, is the most ranks that the host may get when the job has more ranks than slots.
 	MaxSlots int

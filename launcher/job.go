@@ -23,11 +23,12 @@ type Job struct {
 	// Programs take their ranks in order.
 	Programs []Program
 	// Hosts is where the ranks run. If it is empty, they all run on this host.
-	Hosts  []Host
+	Hosts []Host
+	// MapBy deals the ranks to Hosts, and BindTo confines each to some of its host's CPUs.
 	MapBy  Mapping
 	BindTo Binding
 
-	// Settings are "key=value", as --set takes them.
+	// Settings are "key=value", for every rank. The command farside info lists the keys.
 	Settings []string
 	// Env is "NAME=value" entries for every rank. Ranks on this host also inherit this process's environment.
 	// Ranks on others inherit its FARSIDE_* and SHMEM_* variables.
@@ -37,7 +38,8 @@ type Job struct {
 
 	// Stdin goes to rank 0, and the other ranks read nothing. A read may still be pending when Run returns.
 	Stdin io.Reader
-	// Stdout and Stderr receive whole lines, one Write at a time. Nil discards.
+	// Stdout and Stderr receive whole lines, one Write at a time. An unfinished line, such as a prompt, follows
+	// after 0.1 s. A slow writer slows the ranks, and one that fails ends the job. Nil discards.
 	Stdout, Stderr io.Writer
 	// TagOutput starts each line with "[RANK] ".
 	TagOutput bool
@@ -64,6 +66,7 @@ type Program struct {
 	Ranks int
 	// Path is looked for in each host's PATH unless it holds a slash. [Resolve] builds Go source.
 	Path string
+	// Args do not include the program's name, and pass through no shell.
 	Args []string
 	// Env is "NAME=value" entries for these ranks, and overrides the job's.
 	Env []string
@@ -71,7 +74,11 @@ type Program struct {
 
 // Run starts the job and waits until every rank has ended and its output has been written.
 // It returns nil if all ranks succeeded, or if one ended the job with status 0. If the job failed the error is
-// an [*Error]; any other means that nothing was started. Cancelling ctx ends the job.
+// an [*Error]; any other means that nothing was started.
+//
+// Cancelling ctx ends the job. After that, or after Timeout, Run waits no more than 3 s for a blocked Stdout
+// or Stderr, and a Write may then still be pending. Run does not change j, and any number of jobs may run at once
+// if none is Foreground.
 func (j *Job) Run(ctx context.Context) error {
 	plan, local, err := j.plan()
 	if err != nil {
@@ -91,7 +98,8 @@ func (j *Job) Run(ctx context.Context) error {
 	return &Error{Rank: f.Rank, Host: f.Host, Status: f.Status, Signal: f.Signal, text: f.String(), cause: f.Err}
 }
 
-// ExitStatus is the status with which a command should exit when [Job.Run] has returned err.
+// ExitStatus is the status with which a command should exit when [Job.Run] has returned err:
+// 0 for nil, the Status of an [*Error], and otherwise 1.
 func ExitStatus(err error) int {
 	if failure, ok := errors.AsType[*Error](err); ok {
 		return failure.Status

@@ -6,9 +6,11 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -43,6 +45,43 @@ func TestTimeout(t *testing.T) {
 	err := job.Run(t.Context())
 	require.ErrorIs(t, err, context.DeadlineExceeded)
 	require.Equal(t, 124, launcher.ExitStatus(err))
+}
+
+func TestABlockedWriterDoesNotOutlastCancellingOrATimeout(t *testing.T) {
+	for _, want := range []error{context.Canceled, context.DeadlineExceeded} {
+		t.Run(want.Error(), func(t *testing.T) {
+			t.Parallel()
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			job := shell(2, "yes")
+			if errors.Is(want, context.DeadlineExceeded) {
+				job.Timeout, cancel = 200*time.Millisecond, func() {}
+			}
+			var writes atomic.Int64
+			job.Stdout = writerFunc(func([]byte) { writes.Add(1); cancel(); <-t.Context().Done() })
+			t.Cleanup(func() {
+				time.Sleep(50 * time.Millisecond) // time for a wrong write to show
+				require.LessOrEqual(t, writes.Load(), int64(1), "no write may begin after Run has returned")
+			})
+			require.ErrorIs(t, job.Run(ctx), want)
+		})
+	}
+}
+
+// Programs that farside cc has linked load the library from the same cache.
+func TestBuildingSparesTheRestOfTheCache(t *testing.T) {
+	cache := t.TempDir()
+	t.Setenv("XDG_CACHE_HOME", cache)
+	t.Setenv("PATH", "") // the cache is tidied before the go command is looked for
+	library, stale := filepath.Join(cache, "farside", "c"), filepath.Join(cache, "farside", "go", "stale")
+	for _, dir := range []string{library, stale} {
+		require.NoError(t, os.MkdirAll(dir, 0o700))
+		require.NoError(t, os.Chtimes(dir, time.Time{}, time.Now().AddDate(0, -1, 0)))
+	}
+	_, err := launcher.Resolve(t.Context(), ".")
+	require.ErrorIs(t, err, exec.ErrNotFound)
+	require.DirExists(t, library)
+	require.NoDirExists(t, stale)
 }
 
 // The parent-death signal follows the thread that forked, and a goroutine that exits while locked ends its thread.

@@ -29,7 +29,7 @@ const (
 	BindSocket = Binding(node.Socket)
 )
 
-// Place returns the host of each rank. It starts nothing and looks up no name.
+// Place returns the host of each rank, which is "localhost" if the job has no Hosts. It starts nothing and looks up no name.
 func (j *Job) Place() ([]string, error) {
 	_, hosts, err := j.place()
 	return hosts, err

@@ -17,7 +17,7 @@ import (
 
 // Resolve returns a [Program] path for name. A Go file, a package's directory or an import path is built with the
 // go command, into the user's cache directory, where an unchanged program is not linked again.
-// Any other name is returned as it is.
+// A file in the working directory that is not also in PATH gets a leading "./". Any other name is returned as it is.
 func Resolve(ctx context.Context, name string) (string, error) {
 	info, err := os.Stat(name)
 	exists := err == nil
@@ -81,7 +81,7 @@ func cacheSlot(dir, target string) (*os.File, error) {
 			return nil, err
 		}
 	}
-	root = filepath.Join(root, "farside")
+	root = filepath.Join(root, "farside", "go") // all that prune may touch
 	key := sha256.Sum256(fmt.Appendf(nil, "%q", []string{dir, target, os.Getenv("GOFLAGS"), os.Getenv("CGO_ENABLED"), os.Getenv("GOARCH")}))
 	name := filepath.Join(root, fmt.Sprintf("%x", key[:8]))
 	if err := os.MkdirAll(name, 0o700); err != nil {

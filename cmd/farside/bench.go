@@ -41,6 +41,9 @@ Rows:
 			case ranks < 2:
 				return usageError{errors.New("the benchmark needs at least 2 ranks")}
 			}
+			if _, err := loadSettings(given); err != nil {
+				return usageError{err}
+			}
 			self, err := os.Executable()
 			if err != nil {
 				return err
@@ -57,12 +60,12 @@ Rows:
 		},
 	}
 	flags := cmd.Flags()
-	flags.IntVarP(&ranks, "np", "n", 2, "number of ranks")
+	flags.IntVarP(&ranks, "ranks", "n", 2, "`N` ranks")
 	flags.StringSliceVar(&names, "rows", nil, "the rows to time, by `name`, or by a prefix that ends in a slash (default all)")
 	flags.StringArrayVar(&given, "set", nil, "give a setting as `key=value`")
 	flags.BoolVar(&plain, "plain", false, `print "ROW NANOSECONDS" lines`)
 	flags.BoolVar(&oneRank, "rank", false, "be one rank of a job that is already started")
-	cmd.MarkFlagsMutuallyExclusive("rank", "np")
+	cmd.MarkFlagsMutuallyExclusive("rank", "ranks")
 	cmd.MarkFlagsMutuallyExclusive("rank", "set")
 	return cmd
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/farside/farside/internal/launch/guard"
 	"github.com/farside/farside/internal/launch/remote"
 )
 
@@ -15,5 +16,15 @@ func newHelperCommand() *cobra.Command {
 		Hidden: true,
 		Args:   cobra.NoArgs,
 		RunE:   func(*cobra.Command, []string) error { return remote.Serve(os.Stdin, os.Stdout) },
+	}
+}
+
+func newGuardCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:    guard.Command + " MARK",
+		Short:  "End a job's daemons if its farside run is killed",
+		Hidden: true,
+		Args:   cobra.ExactArgs(1),
+		Run:    func(_ *cobra.Command, args []string) { guard.Stand(os.Stdin, args[0]) },
 	}
 }

@@ -22,6 +22,7 @@ func commands() []*cobra.Command {
 		newInstallCommand(),
 		newVersionCommand(),
 		newHelperCommand(),
+		newGuardCommand(),
 	}
 }
 
@@ -38,7 +39,6 @@ func newRootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
 	root.AddCommand(commands()...)
 	return root
 }
@@ -51,12 +51,18 @@ func main() {
 		args = append(args[:1:1], respell(run, args[1:])...)
 	}
 	root.SetArgs(args)
+	accepted := false // any error before that is cobra's, about the command line
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		err := cmd.ValidateFlagGroups()
+		accepted = err == nil
+		return err
+	}
 	cmd, err := root.ExecuteC()
 	if err == nil {
 		return
 	}
 	fmt.Fprintln(os.Stderr, "farside:", err)
-	if errors.As(err, new(usageError)) {
+	if !accepted || errors.As(err, new(usageError)) {
 		fmt.Fprintf(os.Stderr, "See '%s --help'.\n", cmd.CommandPath())
 		os.Exit(2)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/farside/farside/internal/config"
+	"github.com/farside/farside/internal/launch/guard"
 	"github.com/farside/farside/launcher"
 )
 
@@ -77,6 +78,9 @@ func (o *runOptions) run(cmd *cobra.Command, args []string) (err error) {
 	}
 	job.Shell = strings.Fields(o.shell)
 	job.Stdin, job.Stdout, job.Stderr, job.Foreground = os.Stdin, os.Stdout, os.Stderr, true
+	mark, dismiss := guard.Post()
+	defer dismiss()
+	job.Env = append(job.Env, mark)
 	return job.Run(cmd.Context())
 }
 
@@ -85,7 +89,9 @@ func (o *runOptions) chooseHosts(cmd *cobra.Command) (err error) {
 	case listed && filed:
 		return usageError{errors.New("give --hosts or --hostfile, not both")}
 	case listed:
-		o.job.Hosts, err = launcher.ParseHosts(strings.Join(o.hosts, ","))
+		if o.job.Hosts, err = launcher.ParseHosts(strings.Join(o.hosts, ",")); err != nil {
+			return usageError{err}
+		}
 	case filed:
 		o.job.Hosts, err = launcher.ReadHostFile(o.hostFile)
 	default:
@@ -111,7 +117,7 @@ func (o *runOptions) addSettings() error {
 	}
 	for _, setting := range o.job.Settings {
 		if _, err := config.Parse(setting); err != nil {
-			return err
+			return usageError{err}
 		}
 	}
 	return nil

@@ -17,7 +17,7 @@ func newStatusCommand() *cobra.Command {
 		Use:   "status [PID...]",
 		Short: "Show what each rank of a running job is waiting for",
 		Long: `Status asks running jobs what each rank is waiting for, and where in the program.
-A job is named by the process id of its farside run or, under another launcher, of its rank 0.
+A job is named by the process id of its farside run or, under another launcher, of one of its ranks.
 With no PID it asks all your jobs on this host. Only a job's own user can ask.`,
 		Example: `  farside status
   farside status 4711`,

@@ -19,7 +19,7 @@ func newTraceCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "trace [flags] PID",
 		Short: "Show live histograms of a running rank's waits",
-		Long: `Attach to a rank that is already running, and show histograms of its flush, lock and barrier
+		Long: `Trace attaches to a rank that is already running, and shows histograms of its flush, lock and barrier
 waits, and of the memory that it registers and releases. The rank needs no flag, and goes on
 running afterwards. This uses eBPF, so it needs root.`,
 		Example: `  sudo farside trace 4242

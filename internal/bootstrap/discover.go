@@ -95,7 +95,8 @@ func (env environment) connect() (*Session, error) {
 		return newSession(rank, size, native{pmi.NewLink(conn, size)}), nil
 	}
 	oneHost := env("MPI_LOCALNRANKS") == env(pmi.EnvSize) || env("MPI_LOCALNRANKS") == "" && env("SLURM_STEP_NUM_NODES") == "1"
-	return newSession(rank, size, &foreign{conn: conn, again: meeting{plan: env.plan(rank, size, "", oneHost)}}), nil
+	slurm := env("MPI_LOCALNRANKS") == "" && env.inSlurmStep() // Hydra sets the first, also inside a step
+	return newSession(rank, size, &foreign{conn: conn, slurm: slurm, again: meeting{plan: env.plan(rank, size, "", oneHost)}}), nil
 }
 
 // inherited tells a descriptor that came through exec from one that this process has since opened under that number.

@@ -11,6 +11,8 @@ import (
 
 	"github.com/farside/farside/internal/config"
 	"github.com/farside/farside/internal/pmi"
+	"github.com/farside/farside/internal/status"
+	"github.com/farside/farside/internal/status/desk"
 )
 
 // foreign is a job under another launcher that serves PMI-1.
@@ -19,7 +21,11 @@ type foreign struct {
 	conn      *os.File
 	client    *pmi.Client
 	finalized atomic.Bool
+	gathering atomic.Bool
 	again     meeting
+	closeDesk func()
+	// slurm says that the launcher takes any abort for a failure.
+	slurm bool
 }
 
 func (f *foreign) join(s *Session, settings *config.Settings) error {
@@ -32,9 +38,18 @@ func (f *foreign) join(s *Session, settings *config.Settings) error {
 	return f.within(config.StartTimeout.Get(settings), "the launcher did not answer", func() (err error) {
 		if f.client, err = pmi.Dial(f.conn, s.rank, s.size); err == nil {
 			f.again.plan.Name = f.client.JobName()
+			f.closeDesk = desk.OpenRank(f.client.JobName(), s.rank, s.size, func() []byte { return f.report(s) })
 		}
 		return err
 	})
+}
+
+// report also covers start-up, of which farside run would know without asking.
+func (f *foreign) report(s *Session) []byte {
+	if f.gathering.Load() {
+		return encode(status.Report{Waits: []status.Wait{status.StartUp(nil)}})
+	}
+	return listener{s}.Report()
 }
 
 // within calls talk with a deadline, unless patience is zero.
@@ -54,6 +69,8 @@ func (f *foreign) allgather(dst, src []byte, patience time.Duration) error {
 	if f.finalized.Load() {
 		return f.again.allgather(dst, src, patience)
 	}
+	f.gathering.Store(true)
+	defer f.gathering.Store(false)
 	err := f.within(patience, "not every rank started the library", func() error { return f.client.Allgather(dst, src) })
 	if err != nil {
 		f.abort(1, err.Error()) // the launcher may still owe an answer, so the connection is of no more use
@@ -65,6 +82,7 @@ func (f *foreign) leave() error {
 	if f.finalized.Swap(true) {
 		return f.again.leave()
 	}
+	f.closeDesk()
 	return errors.Join(f.client.Finalize(), f.conn.Close())
 }
 
@@ -74,12 +92,15 @@ func (f *foreign) abort(status int, cause string) {
 		f.again.abort(status, cause)
 		return
 	}
-	complain(f.again.plan.Rank, status, cause)
+	f.again.complain(status, cause)
 	f.kill(pmi.ExitStatus(status))
 }
 
 // kill has the launcher end the job. Hydra then drops any output that it has not read yet, so that goes first.
 func (f *foreign) kill(status int) {
+	if status == 0 && f.slurm {
+		return // a global exit reaches every rank through the engine, and each then exits by itself
+	}
 	unread := func(fd int) bool {
 		var stat unix.Stat_t
 		n, err := unix.IoctlGetInt(fd, unix.TIOCINQ)
@@ -99,6 +120,7 @@ func (f *foreign) lost(rank int, cause string) {
 }
 
 func (f *foreign) heard(status int, cause string) {
+	f.again.named.Store(true)
 	if f.rejoined() {
 		f.again.heard(status, cause)
 	}
@@ -107,7 +129,7 @@ func (f *foreign) heard(status int, cause string) {
 func (f *foreign) rejoined() bool { return f.again.current.Load() != nil }
 
 func (f *foreign) die(status int, cause error) {
-	complain(f.again.plan.Rank, status, cause.Error())
+	f.again.complain(status, cause.Error())
 	if !f.finalized.Load() {
 		f.kill(status)
 	}

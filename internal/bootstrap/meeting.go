@@ -18,6 +18,7 @@ type meeting struct {
 	plan    rendezvous.Meeting
 	joins   int
 	current atomic.Pointer[attendance] // abort and lost may be called at any time
+	named   atomic.Bool                // this rank or another has said why the job ends
 }
 
 type attendance struct {
@@ -84,6 +85,7 @@ func (m *meeting) leave() error {
 }
 
 func (m *meeting) abort(status int, cause string) {
+	m.complain(status, cause)
 	a := m.current.Load()
 	a.abort(status, cause)
 	a.awaitHub()
@@ -95,7 +97,10 @@ func (m *meeting) lost(rank int, cause string) {
 	a.awaitHub()
 }
 
-func (m *meeting) heard(int, string) { m.current.Load().awaitHub() }
+func (m *meeting) heard(int, string) {
+	m.named.Store(true)
+	m.current.Load().awaitHub()
+}
 
 // awaitHub keeps rank 0 from exiting before its hub has passed the news of a failure on.
 func (a *attendance) awaitHub() {
@@ -105,13 +110,13 @@ func (a *attendance) awaitHub() {
 }
 
 func (m *meeting) die(status int, cause error) {
-	complain(m.plan.Rank, status, cause.Error())
+	m.complain(status, cause.Error())
 	os.Exit(status)
 }
 
-// complain names a failure where no launcher will.
-func complain(rank, status int, cause string) {
-	if status != 0 {
-		fmt.Fprintf(os.Stderr, "farside: rank %d: %s\n", rank, cause)
+// complain names a failure, once, where no launcher will.
+func (m *meeting) complain(status int, cause string) {
+	if !m.named.Swap(true) && status != 0 {
+		fmt.Fprintf(os.Stderr, "farside: rank %d: %s\n", m.plan.Rank, cause)
 	}
 }

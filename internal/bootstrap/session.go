@@ -148,6 +148,9 @@ func (s *Session) Abort(status int, cause string) {
 	}
 }
 
+// NamesAborts reports whether the cause given to Abort reaches standard error, so that the caller need not print it.
+func (s *Session) NamesAborts() bool { return s.via != (alone{}) }
+
 // Interrupt is Abort for a caller that cannot end the engine's waits itself, so it closes Failed.
 func (s *Session) Interrupt(status int, cause string) {
 	s.fail(status, &EndedError{Status: status, Cause: cause}, func() { s.via.abort(status, cause) }, s.failed)
@@ -209,6 +212,10 @@ func (l listener) Report() []byte {
 	if report := l.report.Load(); report != nil && *report != nil {
 		r = (*report)()
 	}
+	return encode(r)
+}
+
+func encode(r status.Report) []byte {
 	encoded, _ := json.Marshal(r) // a Report always encodes
 	return encoded
 }

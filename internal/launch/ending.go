@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/farside/farside/internal/launch/node"
-	"github.com/farside/farside/internal/pmi"
 	"github.com/farside/farside/internal/status"
 )
 
@@ -102,19 +101,23 @@ func (s *supervisor) giveUp() { s.after(abandonDelay, func() { s.ending.abandone
 
 func (s *supervisor) cancel(cause error) {
 	s.fail(&Failure{Rank: node.NoRank, Status: 1, Cause: "the job was cancelled: " + cause.Error(), Err: cause})
+	s.after(killDelay, s.giveUp)
+}
+
+func outputFailure(err error) *Failure {
+	return &Failure{Rank: node.NoRank, Status: 1, Cause: "cannot write the job's output: " + err.Error(), Err: err}
 }
 
 func (s *supervisor) outputFailed(err error) {
 	if s.ending.outputErr.CompareAndSwap(nil, &err) {
-		go s.post(func() {
-			s.fail(&Failure{Rank: node.NoRank, Status: 1, Cause: "cannot write the job's output: " + err.Error(), Err: err})
-		})
+		go s.post(func() { s.fail(outputFailure(err)) })
 	}
 }
 
 // timeOut asks the ranks what they are doing, and then ends them.
 func (s *supervisor) timeOut() {
 	if s.ending.begun {
+		s.after(killDelay, s.giveUp)
 		return
 	}
 	at := time.Now()
@@ -123,6 +126,7 @@ func (s *supervisor) timeOut() {
 		f := &Failure{Rank: node.NoRank, Status: timeoutStatus, Cause: cause, Err: context.DeadlineExceeded, at: at}
 		s.fail(f)
 		f.Cause += "\n" + status.Explain(snapshot) // the ranks were told the short form
+		s.after(killDelay, s.giveUp)
 	})
 }
 
@@ -152,5 +156,3 @@ func (s *supervisor) watchStopped() {
 		s.watchStopped()
 	})
 }
-
-var _ pmi.Owner = (*supervisor)(nil)

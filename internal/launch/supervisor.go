@@ -107,11 +107,13 @@ func (s *supervisor) start() {
 
 // conclude delivers the last output and names the failure.
 func (s *supervisor) conclude() *Failure {
-	if !s.ending.abandoned {
+	if s.ending.abandoned {
+		s.output.Abandon()
+	} else {
 		s.output.Close(s.verdict.blame() != nil)
 	}
 	if err := s.ending.outputErr.Load(); err != nil {
-		s.record(&Failure{Rank: node.NoRank, Status: 1, Cause: "cannot write the job's output: " + (*err).Error(), Err: *err})
+		s.record(outputFailure(*err))
 	}
 	return s.verdict.blame()
 }

@@ -97,7 +97,7 @@ func (s *Server) refuse(cause string) {
 }
 
 func (s *Server) late(rank int, waited time.Duration) {
-	if _, waits := s.exchange.entered[rank]; !waits {
+	if _, waits := s.exchange.entered[rank]; !waits || s.failure != nil {
 		return
 	}
 	_, missing := s.absentees()

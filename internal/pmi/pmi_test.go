@@ -116,6 +116,14 @@ func TestConversationWithMPICH(t *testing.T) {
 	require.ErrorContains(t, s.Handle(0, []byte("cmd=farside_join version=99 timeout=0\n")), "build both from one release")
 }
 
+func TestNobodyIsLateForAJobThatHasFailed(t *testing.T) {
+	s, told := newTestServer(1, func(int, []byte) {})
+	s.Fail(1, "cancelled")
+	require.NoError(t, s.Handle(0, []byte("cmd=farside_allgather value=\n")))
+	require.NoError(t, s.Handle(0, []byte("cmd=farside_late waited=1\n")))
+	require.Empty(t, *told)
+}
+
 func TestProcessMapping(t *testing.T) {
 	require.Equal(t, "(vector,(0,2,2),(2,1,1))", processMapping([]int{0, 0, 1, 1, 2}))
 	require.Equal(t, "(vector,(0,2,1),(0,1,1))", processMapping([]int{0, 1, 0}))

@@ -34,12 +34,13 @@ type phrase struct{ one, many string }
 var (
 	running  = phrase{"is running outside the library", "are running outside the library"}
 	absences = map[Absence]phrase{
-		Silent:   {"is not answering", "are not answering"},
-		Stopped:  {"is stopped by a signal", "are stopped by a signal"},
-		Exited:   {"has exited", "have exited"},
-		Unjoined: {"is running and has not started the library", "are running and have not started the library"},
-		Closed:   {"is running and has closed the library", "are running and have closed the library"},
-		Foreign:  {"is an MPI program, which cannot be asked", "are MPI programs, which cannot be asked"},
+		Silent:    {"is not answering", "are not answering"},
+		Stopped:   {"is stopped by a signal", "are stopped by a signal"},
+		Exited:    {"has exited", "have exited"},
+		Unjoined:  {"is running and has not started the library", "are running and have not started the library"},
+		Closed:    {"is running and has closed the library", "are running and have closed the library"},
+		Foreign:   {"is an MPI program, which cannot be asked", "are MPI programs, which cannot be asked"},
+		Elsewhere: {"is on another host, or does not have the library open", "are on other hosts, or do not have the library open"},
 	}
 )
 

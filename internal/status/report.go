@@ -34,12 +34,13 @@ type Absence uint8
 
 // The reasons for a missing report.
 const (
-	Silent   Absence = iota // asked, but did not answer in time
-	Stopped                 // by a signal
-	Exited                  // no longer runs
-	Unjoined                // has not started the library
-	Closed                  // has closed the library
-	Foreign                 // runs another library, such as MPICH
+	Silent    Absence = iota // asked, but did not answer in time
+	Stopped                  // by a signal
+	Exited                   // no longer runs
+	Unjoined                 // has not started the library
+	Closed                   // has closed the library
+	Foreign                  // runs another library, such as MPICH
+	Elsewhere                // on another host, or not in the library: its launcher does not say
 )
 
 // Snapshot is what is known of a job at one moment.

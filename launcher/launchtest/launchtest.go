@@ -15,9 +15,10 @@ import (
 )
 
 // Group is a rank's place in the test's job. Pass it to wpool.WithGroup, as often as needed.
+// It has the methods of wpool.Group: Rank, Size and Allgather.
 type Group = bootstrap.Group
 
-// Option adjusts a job.
+// Option adjusts a job. Where two conflict, the later one holds.
 type Option struct{ apply func(*options) }
 
 type options struct {

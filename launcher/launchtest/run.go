@@ -97,7 +97,7 @@ func (o *options) job(test, call string, log io.Writer) (*launcher.Job, error) {
 			args = append(args, "-"+f.Name+"="+f.Value.String())
 		}
 	})
-	job := &launcher.Job{
+	return &launcher.Job{
 		Programs: []launcher.Program{{Ranks: o.size, Path: args[0], Args: args[1:]}},
 		Dir:      startDir,
 		Env: []string{
@@ -107,8 +107,7 @@ func (o *options) job(test, call string, log io.Writer) (*launcher.Job, error) {
 		},
 		Stdout: log, Stderr: log, TagOutput: true,
 		Timeout: o.timeout,
-	}
-	return job, nil
+	}, nil
 }
 
 // judge weighs what the ranks said of themselves against how the job ended.

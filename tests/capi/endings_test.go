@@ -73,6 +73,11 @@ func TestEndings(t *testing.T) {
 			})
 		}
 	}
+	t.Run("a reported loss ends a polling loop", func(t *testing.T) {
+		r := execute(t, placement{hosts: []int{3}, settings: []string{"peer_failure=report"}}.command(t, program, "polled")...)
+		require.NotContains(t, []int{0, 124}, r.status, r.stderr)
+		require.Regexp(t, "shmem_long_test on PE 0: rank 1 .*lost", r.stderr)
+	})
 	t.Run("no launcher", func(t *testing.T) {
 		r := execute(t, program, "stack")
 		require.Equal(t, 1, r.status)

@@ -15,39 +15,26 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/farside/farside/internal/testing/rig"
+	"github.com/farside/farside/internal/testing/scratch"
 )
 
-// scratch is outside the checkout, and holds the farside command, its cache and the programs.
-var scratch string
+func TestMain(m *testing.M) { scratch.Main(m) }
 
-func TestMain(m *testing.M) {
-	var err error
-	if scratch, err = os.MkdirTemp("", "farside-capi-test"); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	defer func() { _ = os.RemoveAll(scratch) }()
-	m.Run()
-}
-
-// setUp builds the command, and moves every cache but Go's own to scratch.
-var setUp = sync.OnceValue(func() error {
+// moveCaches moves every cache but Go's own to the scratch directory.
+var moveCaches = sync.OnceValue(func() error {
 	goCache, err := exec.Command("go", "env", "GOCACHE").Output()
 	if err != nil {
 		return err
 	}
-	if out, err := exec.Command("go", "build", "-o", scratch, "../../cmd/farside").CombinedOutput(); err != nil {
-		return fmt.Errorf("%w: %s", err, out)
-	}
-	return errors.Join(os.Setenv("GOCACHE", strings.TrimSpace(string(goCache))), os.Setenv("XDG_CACHE_HOME", filepath.Join(scratch, "cache")))
+	return errors.Join(os.Setenv("GOCACHE", strings.TrimSpace(string(goCache))), os.Setenv("XDG_CACHE_HOME", filepath.Join(scratch.Dir(), "cache")))
 })
 
 // farside returns the command. Building the library takes too long for an ordinary test run.
 func farside(t *testing.T) string {
 	t.Helper()
 	rig.OnRequest(t, "capi")
-	require.NoError(t, setUp())
-	return filepath.Join(scratch, "farside")
+	require.NoError(t, moveCaches())
+	return scratch.Build(t, "cmd/farside")
 }
 
 type result struct {
@@ -55,7 +42,7 @@ type result struct {
 	status         int
 }
 
-// execute runs a command in scratch. Leading words of the form NAME=value go into its environment.
+// execute runs a command in the scratch directory. Leading words of the form NAME=value go into its environment.
 func execute(t *testing.T, words ...string) result {
 	t.Helper()
 	env := os.Environ()
@@ -66,7 +53,7 @@ func execute(t *testing.T, words ...string) result {
 	defer cancel()
 	var stdout, stderr strings.Builder
 	cmd := exec.CommandContext(ctx, words[0], words[1:]...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = scratch, env, &stdout, &stderr, time.Second
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = scratch.Dir(), env, &stdout, &stderr, time.Second
 	if err := cmd.Run(); !errors.As(err, new(*exec.ExitError)) {
 		require.NoError(t, err)
 	}

@@ -4,34 +4,18 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/farside/farside/internal/testing/scratch"
 	"github.com/farside/farside/launcher"
 )
 
-// binaries is the directory of the built examples.
-var binaries string
-
-func TestMain(m *testing.M) {
-	var err error
-	if binaries, err = os.MkdirTemp("", "farside-examples-test"); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	defer func() { _ = os.RemoveAll(binaries) }()
-	m.Run()
-}
-
-var build = sync.OnceValues(func() ([]byte, error) {
-	return exec.Command("go", "build", "-ldflags=-s", "-o", binaries, "../../examples/...").CombinedOutput()
-})
+func TestMain(m *testing.M) { scratch.Main(m) }
 
 // A placement says how the ranks reach each other.
 type placement struct {
@@ -65,15 +49,14 @@ func example(ranks int, name string, args ...string) command {
 
 func (c command) run(t *testing.T) (stdout, stderr string, err error) {
 	t.Helper()
-	out, err := build()
-	require.NoError(t, err, "building the examples: %s", out)
+	path := scratch.Build(t, "examples/"+c.example)
 	var output, complaints strings.Builder
 	job := launcher.Job{
 		Settings: c.placement.settings, Timeout: 2 * time.Minute,
 		Stdin: strings.NewReader(c.stdin), Stdout: &output, Stderr: &complaints,
 	}
 	for rank := range c.ranks {
-		program := launcher.Program{Ranks: 1, Path: filepath.Join(binaries, c.example), Args: c.args}
+		program := launcher.Program{Ranks: 1, Path: path, Args: c.args}
 		if c.placement.hosts > 0 {
 			program.Env = []string{fmt.Sprint("FARSIDE_HOST=host", rank%c.placement.hosts)}
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/farside/farside/internal/testing/scratch"
 	"github.com/farside/farside/osc"
 )
 
@@ -41,7 +42,7 @@ func init() {
 
 func TestInAContainer(t *testing.T) {
 	c := newCluster(t, "ssh")
-	self := binaries + "/launch.test" // where nobody can reach it
+	self := scratch.Dir() + "/launch.test" // where nobody can reach it
 	command(t, "cp", role("")[0], self).expect(0)
 	c.on(t, "a", "mount", "-t", "tmpfs", "-o", "size=64m", "none", "/dev/shm").expect(0)
 	p := c.on(t, "a", "env", "-C", "/", role("contain", farside(t)), "run", "-n", "2", self, "role", "bulk").expect(0)

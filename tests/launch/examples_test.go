@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/farside/farside/internal/testing/scratch"
 	"github.com/farside/farside/shmem"
 )
 
@@ -34,7 +35,7 @@ func checkWordcount(t *testing.T, n int, start starter) {
 	for _, word := range slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) }) {
 		fmt.Fprintln(&want, counts[word], word)
 	}
-	require.Equal(t, want.String(), start(t, n, words(built(t, "examples/wordcount"), "-top", "0", files)).expect(0).stdout.String())
+	require.Equal(t, want.String(), start(t, n, words(scratch.Build(t, "examples/wordcount"), "-top", "0", files)).expect(0).stdout.String())
 }
 
 func TestWordcount(t *testing.T) {
@@ -44,7 +45,7 @@ func TestWordcount(t *testing.T) {
 
 func TestASettingForAnUnusedTransportIsReportedOnce(t *testing.T) {
 	t.Parallel()
-	p := job(t, "-n", "3", "--set", "verbs.port=2", built(t, "examples/hello")).expect(0)
+	p := job(t, "-n", "3", "--set", "verbs.port=2", scratch.Build(t, "examples/hello")).expect(0)
 	require.Len(t, p.lines(), 3)
 	require.Equal(t, 1, strings.Count(p.stderr.String(), "verbs.port"), p.transcript())
 }

@@ -1,6 +1,9 @@
 package launch
 
 import (
+	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -108,6 +111,25 @@ func TestNoDescendantOutlivesTheJob(t *testing.T) {
 	p := job(t, "-n", "2", sh(`sleep 1000 & (setsid sh -c 'sleep 1000 & echo hidden; wait' &) | head -1`)).start()
 	require.Zero(t, p.wait())
 	require.Empty(t, p.survivors())
+}
+
+func TestADaemonDoesNotOutliveAKilledLauncher(t *testing.T) {
+	t.Parallel()
+	p := job(t, "-n", "2", sh(`env | grep ^FARSIDE_JOB_; setsid sh -c '`+sayReady+`sleep 1000 & wait' & sleep 1000`))
+	p.ready(2)
+	mark := regexp.MustCompile(`FARSIDE_JOB_\w{26}=1`).FindString(p.stdout.String())
+	p.await("the guard", func() bool {
+		processes, _ := filepath.Glob("/proc/[0-9]*")
+		return slices.ContainsFunc(processes, func(dir string) bool {
+			line, _ := os.ReadFile(dir + "/cmdline")
+			return strings.HasSuffix(string(line), "\x00guard\x00"+mark+"\x00")
+		})
+	})
+	bystander := job(t, "-n", "1", role("idle"))
+	spared := bystander.ready(1)[0]
+	p.signal(syscall.SIGKILL)
+	p.expect(137)
+	require.True(t, bystander.started(spared))
 }
 
 func TestOrphansAreReapedWhileTheJobRuns(t *testing.T) {

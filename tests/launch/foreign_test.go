@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -23,16 +24,23 @@ func checkLauncher(t *testing.T, name string, joins int, start starter) {
 	t.Run(name, func(t *testing.T) {
 		require.Equal(t, gathered(5), start(t, 5, role("gather", strconv.Itoa(joins))).expect(0).lines())
 		checkWordcount(t, 5, start)
-		exited := start(t, 3, role("global exit")).start()
-		if status := exited.wait(); !strings.HasPrefix(name, "pmi2") { // Slurm reports the step as killed
-			require.Zero(t, status, exited.transcript())
-		}
-		exited.expectNoSurvivors()
+		start(t, 3, role("global exit")).expect(0)
 
 		aborted := start(t, 3, role("fault", "2", "abort", "5")).start()
 		require.NotZero(t, aborted.wait(), aborted.transcript())
-		aborted.expectComplaints("out of luck")
+		require.Equal(t, 1, strings.Count(aborted.stderr.String(), "farside: rank 2: out of luck"), aborted.transcript())
 		aborted.expectNoSurvivors()
+	})
+}
+
+// checkStatus asks a deadlocked job on host a, and finds the job as a user would.
+func (c *cluster) checkStatus(t *testing.T, start starter) {
+	t.Run("status", func(t *testing.T) {
+		p := start(t, 4, role("lock"))
+		p.ready(4)
+		p.awaitExplanation("lock", func() string { return c.on(t, "a", farside(t), "status").expect(0).stdout.String() })
+		p.signal(syscall.SIGTERM) // srun must live to give its allocation back
+		p.wait()
 	})
 }
 
@@ -43,6 +51,12 @@ func TestHydra(t *testing.T) {
 	here := c.starter("mpiexec.hydra")
 	checkLauncher(t, "one host", 3, here)
 	checkLauncher(t, "two hosts", 1, c.starter("mpiexec.hydra", "-launcher-exec", c.dir+"/ssh", "-hosts", "a:2,b:3"))
+	t.Run("status on the second host", func(t *testing.T) {
+		c.starter("mpiexec.hydra", "-launcher-exec", c.dir+"/ssh", "-hosts", "a:2,b:3")(t, 5, role("idle")).ready(5)
+		require.Contains(t, c.on(t, "b", farside(t), "status").expect(0).stdout.String(),
+			"ranks 0-1 are on other hosts, or do not have the library open\nranks 2-4 are running outside the library\n")
+	})
+	c.checkStatus(t, here)
 	c.starter("mpiexec.hydra", "-pmi-port")(t, 1, role("idle")).expect(1, "leave out mpiexec's -pmi-port")
 }
 
@@ -58,11 +72,7 @@ func TestMpirun(t *testing.T) {
 	checkLauncher(t, "a directory", 2, c.mpirun("-H", "a:2,b:3", "-x", "FARSIDE_RENDEZVOUS="+shared))
 	checkLauncher(t, "an address", 2, c.mpirun("-H", "a:2,b:3", "-x", "FARSIDE_RENDEZVOUS=a:7000"))
 	requireEmptyDir(t, shared)
-	t.Run("status", func(t *testing.T) {
-		p := c.mpirun()(t, 4, role("lock"))
-		hub := strconv.Itoa(p.ready(4)[0])
-		p.awaitExplanation("lock", func() string { return c.on(t, "a", farside(t), "status", hub).expect(0).stdout.String() })
-	})
+	c.checkStatus(t, c.mpirun())
 	require.Empty(t, c.mpirun("-H", "a,b")(t, 2, role("gather", "1")).expect(1, needsRendezvous).lines())
 }
 
@@ -82,6 +92,7 @@ func TestSlurm(t *testing.T) {
 	srun := func(flags ...string) starter { return c.starter(words("srun", "--overcommit", flags)...) }
 	checkLauncher(t, "pmi2 on one host", 3, srun("--mpi=pmi2", "-N1"))
 	checkLauncher(t, "pmi2 on two hosts", 1, srun("--mpi=pmi2", "-N2"))
+	c.checkStatus(t, srun("--mpi=pmi2", "-N1"))
 	checkLauncher(t, "plain on one host", 3, srun("-N1"))
 	checkLauncher(t, "plain on two hosts", 2, srun("-N2", "--export=ALL,FARSIDE_RENDEZVOUS="+t.TempDir()))
 	t.Run("plain, with nowhere to meet", func(t *testing.T) {

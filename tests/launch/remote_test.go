@@ -93,3 +93,36 @@ func TestASlowReaderDoesNotLookLikeASilentHost(t *testing.T) {
 	require.Equal(t, []string{"2000000"}, p.expect(0).lines())
 	require.Empty(t, p.stderr.String())
 }
+
+func TestASlowReaderGetsTheLastWordsOfAFailedHost(t *testing.T) {
+	t.Parallel()
+	p := command(t, sh(`"$@" | { sleep 4; tail -1; }`), "sh", farside(t), "run", pretendHosts(t, "a:2"), "--set", "peer_timeout=0",
+		sh(`[ $FARSIDE_RANK = 1 ] && exec sleep 1000; seq 15000; for i in $(seq 30); do echo line $i; sleep 0.01; done; exit 3`))
+	require.Equal(t, []string{"line 30"}, p.expect(0, "rank 0 on a exited with status 3").lines())
+}
+
+func TestAHelperPassesOnARequestToEnd(t *testing.T) {
+	t.Parallel()
+	p := job(t, pretendHosts(t, "a"), sh(`trap "echo saved; exit 0" TERM; `+sayReady+`sleep 1000 & wait`))
+	require.NoError(t, syscall.Kill(parentOf(t, p.ready(1)[0]), syscall.SIGTERM))
+	require.Contains(t, p.expect(0).lines(), "saved")
+}
+
+func TestAHelperEndsDaemonsWhenItsLauncherIsKilled(t *testing.T) {
+	t.Parallel()
+	p := job(t, pretendHosts(t, "a:4"), sh(`setsid sh -c 'echo ready $FARSIDE_RANK $$; exec sleep 1000' & yes >&2`))
+	p.Stderr = nil
+	p.ready(4)
+	p.signal(syscall.SIGKILL)
+	p.expect(137)
+}
+
+func TestTooManyHostsForTheDescriptorLimit(t *testing.T) {
+	t.Parallel()
+	hosts := "localhost"
+	for i := range 30 {
+		hosts += ",h" + strconv.Itoa(i)
+	}
+	p := command(t, sh(`ulimit -n 40; exec "$@"`), "sh", farside(t), "run", pretendHosts(t, hosts), "sleep", "1000")
+	p.expect(1, "ulimit -n")
+}

@@ -92,12 +92,12 @@ func TestMistakesAreNamedBeforeAnythingStarts(t *testing.T) {
 		{words("--map-by", "luck", started), 2, "block, round-robin"},
 		{words("--timeout", "-3", started), 2, "want seconds"},
 		{words("-x", "NO_SUCH_VARIABLE", started), 2, "no such variable"},
-		{words("--set", "tranports=tcp", started), 1, "transports"},
+		{words("--set", "tranports=tcp", started), 2, "transports"},
 		{words("-x", "FARSIDE_PEER_TIMOUT=1s", started), 1, "FARSIDE_PEER_TIMEOUT"},
 		{words("--wdir", plain, started), 1, "cannot enter the working directory"},
 		{words("--output-dir", plain, started), 1, "output directory"},
 		{words("--hosts", "a", "--hostfile", plain, started), 2, "not both"},
-		{words("--hosts", "-oProxyCommand=x", started), 1, "is not a host name"},
+		{words("--hosts", "-oProxyCommand=x", started), 2, "is not a host name"},
 		{words("-n", "3", "no-such-program"), 127, "cannot start no-such-program"},
 		{words("-n", "3", plain), 126, "permission denied"},
 	} {
@@ -177,4 +177,11 @@ func TestHelpVersionAndCompletion(t *testing.T) {
 	require.Contains(t, out("completion", "bash"), "__start_farside")
 	require.Contains(t, out("__complete", "run", "--map-by", ""), "round-robin")
 	require.Contains(t, out("__complete", "run", "--set", ""), "peer_failure=")
+}
+
+func TestAnyMistakeOnTheCommandLineHasStatusTwo(t *testing.T) {
+	t.Parallel()
+	for _, line := range []string{"rnu", "version 2", "info all", "bench --rank -n 3", "bench --set nothing", "status me", "trace", "install"} {
+		command(t, farside(t), strings.Fields(line)).expect(2, "--help")
+	}
 }

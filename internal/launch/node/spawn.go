@@ -19,8 +19,6 @@ import (
 )
 
 const (
-	// descriptorsPerRank is what a rank costs this process: two pipes and a socket.
-	descriptorsPerRank = 3
 	// controlFD is where a rank finds its socket.
 	controlFD = 3
 	// maxSpawners bounds the threads that start ranks side by side.
@@ -48,13 +46,15 @@ func (n *Node) startAll(over <-chan struct{}) {
 	defer unix.Close(s.null)
 
 	var started sync.WaitGroup
+	spawners := max(1, min(len(n.spec.Ranks)-1, runtime.NumCPU(), maxSpawners))
+	started.Go(func() { growDescriptorTable(s.null, len(n.spec.Ranks), spawners) })
 	var thread func(first bool)
 	thread = func(first bool) {
 		// The parent-death signal fires when the thread that forked ends, so no other goroutine may get to end this one.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		if first && s.startNext() { // the others join its process group
-			for range min(len(n.spec.Ranks)-1, runtime.NumCPU(), maxSpawners) - 1 {
+			for range spawners - 1 {
 				started.Add(1)
 				go thread(false)
 			}
@@ -71,7 +71,7 @@ func (n *Node) startAll(over <-chan struct{}) {
 
 // prepare does what all ranks share. With an error it returns the rank at fault, if one is.
 func (s *spawner) prepare() (rank int, err error) {
-	if err := reserveDescriptors(len(s.spec.Ranks)); err != nil {
+	if err := checkDescriptors(len(s.spec.Ranks)); err != nil {
 		return NoRank, err
 	}
 	if s.spec.Dir != "" {
@@ -95,7 +95,7 @@ func (s *spawner) prepare() (rank int, err error) {
 		s.environs[r.Program] = s.spec.environ(os.Environ(), program)
 	}
 	s.null, err = unix.Open(os.DevNull, unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	return NoRank, err
+	return NoRank, WithLimit(err)
 }
 
 // lookPath leaves a name with a slash alone: it is relative to the ranks' directory, not to ours.
@@ -196,14 +196,18 @@ func (s *spawner) fork(i int, r Rank, w *wiring) (pid int, err error) {
 }
 
 func cannotStart(path string, err error) error {
-	hint := ""
+	return fmt.Errorf("cannot start %s: %w", path, WithLimit(err))
+}
+
+// WithLimit adds, to an error in starting a process, the limit that was reached, if one was.
+func WithLimit(err error) error {
 	switch {
 	case errors.Is(err, unix.EMFILE):
-		hint = " (raise ulimit -n)"
+		return fmt.Errorf("%w (raise ulimit -n)", err)
 	case errors.Is(err, unix.EAGAIN):
-		hint = " (too many processes: raise ulimit -u, or the cgroup's pids.max)"
+		return fmt.Errorf("%w (too many processes: raise ulimit -u, or the cgroup's pids.max)", err)
 	}
-	return fmt.Errorf("cannot start %s: %w%s", path, err, hint)
+	return err
 }
 
 // startStatus is the status that a shell would give.
@@ -215,15 +219,4 @@ func startStatus(err error) int {
 		return 126
 	}
 	return 1
-}
-
-// reserveDescriptors refuses a job that cannot fit under the limit on open files.
-func reserveDescriptors(ranks int) error {
-	const own = 16
-	var limit unix.Rlimit
-	need := uint64(ranks*descriptorsPerRank + own)
-	if unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) == nil && need > limit.Cur {
-		return fmt.Errorf("%d ranks on one host need %d open files, and the limit is %d: raise ulimit -n", ranks, need, limit.Cur)
-	}
-	return nil
 }

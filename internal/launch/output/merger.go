@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -26,8 +27,9 @@ type Merger struct {
 	w      io.Writer
 	onFail func(error)
 
+	muted atomic.Bool // nothing more is written; it can be set while a write blocks
+
 	mu      sync.Mutex
-	failed  bool
 	open    *Source   // whose unfinished line the output ends with
 	opened  time.Time // when that line was first shown, plus the time that the writer has blocked since
 	waiting []*Source // those with pending bytes, oldest first
@@ -126,9 +128,9 @@ func (m *Merger) emit(s *Source, n int) {
 	if cut := m.open != nil && m.open != s; cut || s.tag != "" {
 		data = m.decorate(s, data, cut)
 	}
-	if !m.failed {
+	if !m.muted.Load() {
 		if _, err := m.w.Write(data); err != nil {
-			m.failed = true
+			m.muted.Store(true)
 			m.onFail(err)
 		}
 	}

@@ -139,7 +139,14 @@ func (r *Router) Close(failed bool) {
 	m := r.mergers[node.Stderr]
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if failed && m.open != nil && !m.failed {
+	if failed && m.open != nil && !m.muted.Load() {
 		_, _ = io.WriteString(m.w, "\n")
+	}
+}
+
+// Abandon is Close for a job that cannot wait for a blocked writer. What is pending is dropped.
+func (r *Router) Abandon() {
+	for _, m := range r.mergers {
+		m.muted.Store(true)
 	}
 }

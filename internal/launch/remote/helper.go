@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"os/signal"
 	"sync"
 	"syscall"
 	"time"
@@ -13,7 +15,7 @@ import (
 )
 
 // Serve is the helper. It runs the ranks that the launcher at the other end asks for, and returns when they have ended.
-// It takes over the process's children.
+// It takes over the process's children and signals.
 func Serve(in io.Reader, out io.Writer) error {
 	if _, err := io.WriteString(out, "\n"+greeting); err != nil {
 		return err
@@ -27,6 +29,14 @@ func Serve(in io.Reader, out io.Writer) error {
 		return fmt.Errorf("awaiting the launcher: %w", err)
 	}
 
+	// To die of one of these would leave the ranks no time to save their work, and their daemons running.
+	signals := make(chan os.Signal, 8)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP} {
+		if !signal.Ignored(sig) {
+			signal.Notify(signals, sig)
+		}
+	}
 	sweep := node.AdoptOrphans()
 	stdin := &inbox{link: l, pieces: make(chan []byte, window)}
 	done := make(chan struct{})
@@ -49,6 +59,11 @@ func Serve(in io.Reader, out io.Writer) error {
 		close(l.closed)
 		ranks.Signal(pmi.Everyone, syscall.SIGKILL)
 	})
+	go func() {
+		for sig := range signals {
+			ranks.Signal(pmi.Everyone, sig.(syscall.Signal))
+		}
+	}()
 	go l.watch(first.Silence, hangUp)
 	go func() { obey(l, ranks, stdin); hangUp() }()
 
@@ -68,9 +83,12 @@ func obey(l *link, ranks *node.Node, stdin *inbox) {
 		switch f.Kind {
 		case send:
 			ranks.Send(f.Rank, f.Data)
-		case signal:
+		case deliver:
 			l.paused.Store(f.Signal == syscall.SIGTSTP)
 			ranks.Signal(f.Rank, f.Signal)
+			if f.Rank == pmi.Everyone && f.Signal == syscall.SIGKILL {
+				go l.watch(killPatience, func() {}) // output may have to wait for a slow reader, and the launcher now listens harder
+			}
 		case input:
 			stdin.pieces <- f.Data
 		}

@@ -52,40 +52,56 @@ func (r Route) Start(spec node.Spec, ports launch.Ports) launch.Node {
 	// In a session of its own, the command is out of reach of Ctrl-C, which it must carry to the ranks.
 	h.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
 	h.cmd.Stderr, h.cmd.WaitDelay = &h.complaints, killPatience/4
-	stdin, errIn := h.cmd.StdinPipe()
-	stdout, errOut := h.cmd.StdoutPipe()
-	if errIn != nil {
-		stdin = discard{}
+	if err := h.connect(); err != nil {
+		go h.finish(unreachable(err))
+		return lost{}
 	}
-	h.stdin, h.stdout, h.link = stdin, stdout, newLink(stdout, stdin)
 	h.link.put(frame{Kind: start, Spec: escape(spec), Silence: r.Silence})
 	go func() {
 		// The parent-death signal fires when the thread that forked ends.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
-		err := errors.Join(errIn, errOut)
-		if err == nil {
-			err = h.run()
-		}
-		if err != nil {
-			ports.Event(node.Event{Kind: node.Broken, Rank: node.NoRank, Status: 1, Data: []byte(err.Error())})
-		}
-		ports.Event(node.Event{Kind: node.Done, Rank: node.NoRank})
+		h.finish(h.run())
 	}()
 	return h
 }
 
-type discard struct{}
+// connect makes the link from the command's input and output.
+func (h *host) connect() error {
+	stdin, err := h.cmd.StdinPipe()
+	if err != nil {
+		return err
+	}
+	stdout, err := h.cmd.StdoutPipe()
+	if err != nil {
+		h.cmd.Err = err
+		return h.cmd.Start() // it fails, and closes both ends of the first pipe
+	}
+	h.stdin, h.stdout, h.link = stdin, stdout, newLink(stdout, stdin)
+	return nil
+}
 
-func (discard) Write(p []byte) (int, error) { return len(p), nil }
-func (discard) Close() error                { return nil }
+func unreachable(err error) error { return fmt.Errorf("cannot reach it: %w", node.WithLimit(err)) }
+
+func (h *host) finish(err error) {
+	if err != nil {
+		h.ports.Event(node.Event{Kind: node.Broken, Rank: node.NoRank, Status: 1, Data: []byte(err.Error())})
+	}
+	h.ports.Event(node.Event{Kind: node.Done, Rank: node.NoRank})
+}
+
+// lost is a host to which there never was a link.
+type lost struct{}
+
+func (lost) Send(int, []byte)           {}
+func (lost) Signal(int, syscall.Signal) {}
 
 // Send implements launch.Node.
 func (h *host) Send(rank int, line []byte) { h.link.put(frame{Kind: send, Rank: rank, Data: line}) }
 
 // Signal implements launch.Node. A host that cannot be reached must not hold up the end of the job.
 func (h *host) Signal(rank int, sig syscall.Signal) {
-	h.link.put(frame{Kind: signal, Rank: rank, Signal: sig})
+	h.link.put(frame{Kind: deliver, Rank: rank, Signal: sig})
 	if rank >= 0 && sig == syscall.SIGKILL || !node.Ends(sig) {
 		return
 	}
@@ -113,7 +129,7 @@ func (h *host) cut(cause error) {
 func (h *host) run() error {
 	if err := h.cmd.Start(); err != nil {
 		h.cut(err)
-		return fmt.Errorf("cannot reach it: %w", err)
+		return unreachable(err)
 	}
 	pieces := make(chan frame, window)
 	var delivering sync.WaitGroup

@@ -39,10 +39,10 @@ const (
 	taken      // a piece of output or input has been passed on
 
 	// From the launcher.
-	start  // Spec, Silence
-	send   // Rank, Data
-	signal // Rank, Signal
-	input  // Data, empty at the end
+	start   // Spec, Silence
+	send    // Rank, Data
+	deliver // Rank, Signal
+	input   // Data, empty at the end
 
 	// From the helper.
 	event  // Event, Clock
@@ -93,8 +93,8 @@ type link struct {
 	lines  *pmi.LineReader
 
 	credit chan struct{} // holds a token for each piece that has not been taken
-	heard  atomic.Bool
-	paused atomic.Bool // the other side has said that it will be silent
+	heard  atomic.Uint64 // frames so far; each watch keeps its own count
+	paused atomic.Bool   // the other side has said that it will be silent
 	closed chan struct{}
 }
 
@@ -133,7 +133,7 @@ func (l *link) next() (frame, error) {
 		if json.Unmarshal(line, &f) != nil {
 			return f, fmt.Errorf("%w: %.60q", errGarbled, bytes.TrimSpace(line))
 		}
-		l.heard.Store(true)
+		l.heard.Add(1)
 		switch f.Kind {
 		case beat:
 		case taken:
@@ -158,6 +158,7 @@ func (l *link) watch(limit time.Duration, onSilence func()) {
 	period := min(max(limit/8, time.Millisecond), time.Second)
 	ticker := time.NewTicker(period)
 	defer ticker.Stop()
+	heard := l.heard.Load()
 	for quiet := time.Duration(0); quiet < limit; {
 		select {
 		case <-l.closed:
@@ -165,8 +166,9 @@ func (l *link) watch(limit time.Duration, onSilence func()) {
 		case <-ticker.C:
 		}
 		l.put(frame{Kind: beat})
-		if quiet += period; l.heard.Swap(false) || l.paused.Load() {
-			quiet = 0
+		quiet += period
+		if now := l.heard.Load(); now != heard || l.paused.Load() {
+			heard, quiet = now, 0
 		}
 	}
 	onSilence()

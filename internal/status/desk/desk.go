@@ -23,16 +23,23 @@ import (
 // patience bounds one conversation.
 const patience = 10 * time.Second
 
-func prefix() string { return fmt.Sprintf("@farside/status/%d/", os.Geteuid()) }
+func userPrefix(kind string) string { return fmt.Sprintf("@farside/%s/%d/", kind, os.Geteuid()) }
 
-func address(pid int) *net.UnixAddr {
-	return &net.UnixAddr{Net: "unix", Name: prefix() + strconv.Itoa(pid)}
-}
+func jobName(pid int) string { return userPrefix("status") + strconv.Itoa(pid) }
+
+func address(name string) *net.UnixAddr { return &net.UnixAddr{Net: "unix", Name: name} }
 
 // Open answers for this process until the result is called. For each visitor it calls inquire, which arranges
 // for one call of answer. If the socket cannot be had there is no desk, which is no reason to fail a job.
 func Open(inquire func(answer func(status.Snapshot))) (closeDesk func()) {
-	listener, err := net.ListenUnix("unix", address(os.Getpid()))
+	return serve(jobName(os.Getpid()), func(answer func([]byte)) {
+		inquire(func(s status.Snapshot) { go func() { answer([]byte(status.Explain(s))) }() })
+	})
+}
+
+// serve calls greet for each visitor of this user's. Its answer may block, and ends the conversation.
+func serve(name string, greet func(answer func([]byte))) (stop func()) {
+	listener, err := net.ListenUnix("unix", address(name))
 	if err != nil {
 		return func() {}
 	}
@@ -46,11 +53,9 @@ func Open(inquire func(answer func(status.Snapshot))) (closeDesk func()) {
 				_ = conn.Close()
 				continue
 			}
-			inquire(func(s status.Snapshot) {
-				go func() {
-					_, _ = io.WriteString(conn, status.Explain(s))
-					_ = conn.Close()
-				}()
+			greet(func(text []byte) {
+				_, _ = conn.Write(text)
+				_ = conn.Close()
 			})
 		}
 	}()
@@ -76,35 +81,52 @@ func CheckPeer(conn *net.UnixConn) error {
 }
 
 // Jobs lists the process ids of this user's jobs on this host.
-func Jobs() ([]int, error) {
+func Jobs() ([]int, error) { return numbered(userPrefix("status")) }
+
+// numbered lists the numbers that follow prefix in the names of this host's sockets.
+func numbered(prefix string) ([]int, error) {
 	table, err := os.ReadFile("/proc/net/unix")
 	if err != nil {
 		return nil, fmt.Errorf("listing jobs: %w", err)
 	}
-	var pids []int
+	var numbers []int
 	for line := range strings.Lines(string(table)) {
-		_, name, _ := strings.Cut(line, " "+prefix())
-		if pid, err := strconv.Atoi(strings.TrimSpace(name)); err == nil {
-			pids = append(pids, pid)
+		_, name, _ := strings.Cut(line, " "+prefix)
+		if n, err := strconv.Atoi(strings.TrimSpace(name)); err == nil {
+			numbers = append(numbers, n)
 		}
 	}
-	slices.Sort(pids)
-	return slices.Compact(pids), nil
+	slices.Sort(numbers)
+	return slices.Compact(numbers), nil
 }
+
+var errSilent = errors.New("it does not answer, and may be stopped")
 
 // Ask returns the explanation of the job with that process id.
 func Ask(pid int) (string, error) {
-	conn, err := net.DialUnix("unix", nil, address(pid))
-	if err != nil {
+	text, err := visit(jobName(pid), patience)
+	switch {
+	case errors.Is(err, unix.ECONNREFUSED):
 		return "", fmt.Errorf("process %d is not the launcher of a job of yours on this host", pid)
+	case err != nil:
+		return "", fmt.Errorf("job %d: %w", pid, err)
+	}
+	return string(text), nil
+}
+
+// visit returns all that the socket has to say.
+func visit(name string, patience time.Duration) ([]byte, error) {
+	conn, err := net.DialUnix("unix", nil, address(name))
+	if err != nil {
+		return nil, err
 	}
 	defer conn.Close()
 	if err := errors.Join(CheckPeer(conn), conn.SetDeadline(time.Now().Add(patience))); err != nil {
-		return "", fmt.Errorf("job %d: %w", pid, err)
+		return nil, err
 	}
 	text, err := io.ReadAll(conn)
 	if err != nil || len(text) == 0 {
-		return "", fmt.Errorf("job %d does not answer: its launcher may be stopped", pid)
+		return nil, errSilent
 	}
-	return string(text), nil
+	return text, nil
 }

@@ -20,6 +20,7 @@ static void misbehave(const char *how, char *heap, shmem_team_t dead_team, shmem
     WHEN("exit0") atexit(handler), shmem_global_exit(0);
     WHEN("exit7") atexit(handler), shmem_global_exit(7);
     WHEN("return") exit(0);
+    WHEN("polled") exit(0);
     WHEN("crash") *(volatile int *)mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) = 1;
     WHEN("pe") shmem_long_p(&word, 1, npes);
     WHEN("negative-pe") shmem_long_atomic_inc(&word, -1);
@@ -64,6 +65,7 @@ int main(int argc, char **argv) {
     printf("buffered %d;", me);
     shmem_barrier_all();
     if (me == 1 % npes) misbehave(how, heap, team, ctx);
+    WHEN("polled") while (me == 0 && !shmem_long_test(&word, SHMEM_CMP_EQ, -1)) continue;
     if (me == 0) shmem_long_wait_until(&word, SHMEM_CMP_EQ, -1);
     for (;;) usleep(1000);
 }
