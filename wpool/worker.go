@@ -52,11 +52,10 @@ func (w *Worker) StartGet(dst []byte, src *Remote, offset int) error {
 // Flush completes, at one rank, every operation that any goroutine has started through the worker.
 // If it returns an error, their buffers are free all the same.
 func (w *Worker) Flush(rank int) error {
-	p := w.engine().Pool()
-	if rank < 0 || rank >= p.Size() {
-		return fmt.Errorf("%w: rank %d of %d", ErrRange, rank, p.Size())
+	if err := w.checkRank(rank); err != nil {
+		return err
 	}
-	return cmp.Or(w.engine().Flush(rank), p.PeerErr(rank))
+	return cmp.Or(w.engine().Flush(rank), w.engine().Pool().PeerErr(rank))
 }
 
 // FlushAll is Flush for every rank to which something is in flight.
@@ -64,9 +63,24 @@ func (w *Worker) FlushAll() error {
 	return cmp.Or(w.engine().Flush(engine.AllRanks), w.engine().Pool().Err())
 }
 
-// FlushLocal is FlushAll, but waits only until the operations' buffers are free, or filled.
-func (w *Worker) FlushLocal() error { return w.engine().FlushLocal(engine.AllRanks) }
+// FlushLocal is Flush, but waits only until the operations' buffers are free, or filled.
+func (w *Worker) FlushLocal(rank int) error {
+	if err := w.checkRank(rank); err != nil {
+		return err
+	}
+	return w.engine().FlushLocal(rank)
+}
+
+// FlushLocalAll is FlushLocal for every rank.
+func (w *Worker) FlushLocalAll() error { return w.engine().FlushLocal(engine.AllRanks) }
 
 // Fence makes the worker's earlier operations take effect, at each rank, before its later ones.
 // It may return before they are complete, and frees no buffer.
 func (w *Worker) Fence() error { return w.engine().Fence(engine.AllRanks) }
+
+func (w *Worker) checkRank(rank int) error {
+	if size := w.engine().Pool().Size(); rank < 0 || rank >= size {
+		return fmt.Errorf("%w: rank %d of %d", ErrRange, rank, size)
+	}
+	return nil
+}

@@ -41,7 +41,7 @@ func passRound(t testing.TB, p *wpool.Pool) {
 	require.NoError(t, w.StartPut(next, 3, []byte{byte(p.Rank() + 1)}))
 	require.NoError(t, w.Fence())
 	require.NoError(t, w.StartGet(back, next, 3))
-	require.NoError(t, w.FlushLocal())
+	require.NoError(t, w.FlushLocal(next.Rank()))
 	assert.EqualValues(t, p.Rank()+1, back[0])
 	require.NoError(t, w.Close())
 	require.NoError(t, p.Barrier())
@@ -114,12 +114,12 @@ func TestArgumentsOutOfRangeAreRefused(t *testing.T) {
 	_, negative := p.Alloc(-1)
 	_, noKey := p.Remote(wpool.Key{})
 	for i, err := range []error{
-		negative, noKey, p.Free(make([]byte, 1)), w.Flush(-1), w.Flush(1),
+		negative, noKey, p.Free(make([]byte, 1)), w.Flush(-1), w.Flush(1), w.FlushLocal(-1), w.FlushLocal(1),
 		w.Put(r, 8, []byte{1}), w.StartPut(r, -1, []byte{1}), w.Get(make([]byte, 9), r, 0), w.StartGet(nil, r, 9),
 	} {
 		assert.ErrorIs(t, err, wpool.ErrRange, i)
 	}
-	assert.NoError(t, w.FlushLocal())
+	assert.NoError(t, w.FlushLocalAll())
 }
 
 func TestEveryThreadLevelIsProvided(t *testing.T) {
