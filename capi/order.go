@@ -50,7 +50,9 @@ func WaitUntil(set *C.struct_wait_set) {
 //export farside_go_poll
 func farside_go_poll(routine C.routine_name) {
 	defer enter(routine).leave()
-	running().pool.Poll()
+	pool := running().pool
+	must(pool.FirstLoss(pool.Ranks()))
+	pool.Poll()
 }
 
 //export farside_go_lock

@@ -78,7 +78,8 @@ func (j *job) publish() {
 	c.segment[C.HEAP].base = (*C.char)(pointerTo(pool.Heap().Bytes()))
 	c.my_pe, c.n_pes = C.int(pool.Rank()), C.int(pool.Size())
 	c.crowded = C.bool(pool.Crowded())
-	c.served = C.bool(pool.Recorder() != nil || slices.ContainsFunc(pool.Ranks(), func(rank int) bool { return rank != pool.Rank() && !pool.Direct(rank) }))
+	served := slices.ContainsFunc(pool.Ranks(), func(rank int) bool { return !pool.Direct(rank) })
+	c.polls = C.bool(served || pool.Recorder() != nil || pool.Survives())
 	j.publishHeap()
 	c.ctx = C.struct_farside_ctx{npes: C.uint(pool.Size()), team: C.WORLD_TEAM}
 }

@@ -102,7 +102,7 @@ INLINE void relax(void) {
 
 size_t farside_wait(routine_name routine, struct wait_set *w) {
     check(routine, w);
-    for (int spins = farside_job.served || farside_job.crowded ? 0 : SPINS; !farside_satisfied(w); relax()) {
+    for (int spins = farside_job.polls || farside_job.crowded ? 0 : SPINS; !farside_satisfied(w); relax()) {
         if (spins-- == 0) {
             farside_go_wait(routine, w);
             break;
@@ -113,7 +113,7 @@ size_t farside_wait(routine_name routine, struct wait_set *w) {
 
 // help_along is for a caller that polls, and whose peers may need its messages or its CPU.
 static void help_along(routine_name routine) {
-    if (farside_job.served) farside_go_poll(routine);
+    if (farside_job.polls) farside_go_poll(routine);
     if (farside_job.crowded) sched_yield();
 }
 
@@ -133,7 +133,7 @@ ROUTINE(uint64_t, shmem_signal_wait_until, uint64_t *sig_addr, int cmp, uint64_t
 
 ROUTINE(uint64_t, shmem_signal_fetch, const uint64_t *sig_addr) {
     check(__func__, ONE(uint64_t, sig_addr, SHMEM_CMP_EQ, 0));
-    if (farside_job.served) farside_go_poll(__func__);
+    if (farside_job.polls) farside_go_poll(__func__);
     return __atomic_load_n(sig_addr, __ATOMIC_SEQ_CST);
 }
 

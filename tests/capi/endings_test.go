@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -74,9 +75,11 @@ func TestEndings(t *testing.T) {
 		}
 	}
 	t.Run("a reported loss ends a polling loop", func(t *testing.T) {
+		began := time.Now()
 		r := execute(t, placement{hosts: []int{3}, settings: []string{"peer_failure=report"}}.command(t, program, "polled")...)
-		require.NotContains(t, []int{0, 124}, r.status, r.stderr)
-		require.Regexp(t, "shmem_long_test on PE 0: rank 1 .*lost", r.stderr)
+		require.Less(t, time.Since(began), time.Minute, "only the launcher's timeout ended the job")
+		require.Equal(t, 1, r.status)
+		require.Contains(t, r.stderr, "rank 1 exited")
 	})
 	t.Run("no launcher", func(t *testing.T) {
 		r := execute(t, program, "stack")
