@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
 
 	"github.com/farside/farside/internal/config"
 	"github.com/farside/farside/internal/launch/guard"
@@ -55,7 +57,7 @@ func (o *runOptions) run(cmd *cobra.Command, args []string) (err error) {
 	if job.Programs, job.Env, err = parsePrograms(o.first, args); err != nil {
 		return usageError{err}
 	}
-	if err := errors.Join(o.chooseHosts(cmd), o.addSettings()); err != nil {
+	if err := cmp.Or(o.chooseHosts(cmd), o.addSettings()); err != nil {
 		return err
 	}
 	if len(job.Hosts) == 0 && len(job.Programs) == 1 && job.Programs[0].Ranks == 0 {
@@ -112,6 +114,10 @@ func (o *runOptions) addSettings() error {
 		path, err := filepath.Abs(file[1])
 		if err != nil {
 			return err
+		}
+		// Rank 0 writes the file on its own host, and would find out only when the job's work is done.
+		if err := unix.Access(filepath.Dir(path)+"/.", unix.W_OK); err != nil && len(o.job.Hosts) == 0 && unix.Access(path, unix.W_OK) != nil {
+			return fmt.Errorf("cannot write %s: %w", file[1], err)
 		}
 		o.job.Settings = append(o.job.Settings, file[0]+"="+path)
 	}

@@ -96,6 +96,7 @@ func TestMistakesAreNamedBeforeAnythingStarts(t *testing.T) {
 		{words("-x", "FARSIDE_PEER_TIMOUT=1s", started), 1, "FARSIDE_PEER_TIMEOUT"},
 		{words("--wdir", plain, started), 1, "cannot enter the working directory"},
 		{words("--output-dir", plain, started), 1, "output directory"},
+		{words("--trace", plain+"/t.json", started), 1, "cannot write " + plain},
 		{words("--hosts", "a", "--hostfile", plain, started), 2, "not both"},
 		{words("--hosts", "-oProxyCommand=x", started), 2, "is not a host name"},
 		{words("-n", "3", "no-such-program"), 127, "cannot start no-such-program"},
