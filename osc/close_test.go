@@ -159,17 +159,18 @@ func TestCloseLetsGoOfALockThatComesLate(t *testing.T) {
 		w, side := must(osc.Allocate[int64](r.Comm, 1)), must(r.Sub([]int{0, 1, 2}))
 		lock := func() error { return w.Lock(osc.Exclusive, 0) }
 		var granted chan error
+		if r.me == 0 {
+			r.ok(lock())
+		}
 		for turn := range r.n {
-			if turn == r.me && turn == 0 {
-				r.ok(lock())
-			} else if turn == r.me {
+			if turn == r.me && turn > 0 {
 				granted = inBackground(r, lock)
 			}
 			r.ok(side.Barrier())
 		}
 		if r.me == 1 {
 			r.fails(osc.ErrRMASync, r.Close())
-			<-granted
+			r.ok(<-granted)
 			return
 		}
 		r.fails(osc.ErrNotSame, r.Barrier()) // rank 1 is in Close
