@@ -28,6 +28,8 @@ type ending struct {
 	begun       bool
 	forced      bool           // ranks have been signalled, so their deaths are no news
 	interrupted syscall.Signal // the first request to stop that was forwarded
+	survived    bool           // ranks have run on after a death, which keeps the blame
+	lastStraw   *Failure       // what ended such a job
 	suspending  bool
 	abandoned   bool
 	outputErr   atomic.Pointer[error] // set by any goroutine
@@ -52,6 +54,9 @@ func (s *supervisor) record(f *Failure) {
 
 // fail ends the job.
 func (s *supervisor) fail(f *Failure) {
+	if s.ending.survived && !s.ending.begun && f.Status != 0 {
+		s.ending.lastStraw = f
+	}
 	s.record(f)
 	s.end()
 }
@@ -66,6 +71,7 @@ func (s *supervisor) lose(f *Failure) {
 	default:
 		s.record(f)
 		if slices.ContainsFunc(s.ranks, func(r rank) bool { return !r.exited && !r.doomed }) {
+			s.ending.survived = true
 			s.note("farside: " + f.String() + "; the other ranks go on (peer_failure=report)")
 		}
 	}

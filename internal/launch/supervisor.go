@@ -110,6 +110,9 @@ func (s *supervisor) conclude() *Failure {
 	if s.ending.abandoned {
 		s.output.Abandon()
 	} else {
+		if f := s.ending.lastStraw; f != nil {
+			s.output.Note("farside: " + f.String())
+		}
 		s.output.Close(s.verdict.blame() != nil)
 	}
 	if err := s.ending.outputErr.Load(); err != nil {

@@ -53,6 +53,12 @@ func TestSurvivorsRunOnWhenAsked(t *testing.T) {
 	require.Equal(t, []string{"rank 1 was killed by SIGKILL", "rank 1 was killed by SIGKILL", "survived", "survived"}, p.lines())
 }
 
+func TestWhatEndsASurvivingJobIsNamedToo(t *testing.T) {
+	t.Parallel()
+	p := job(t, "-n", "2", "--set", "peer_failure=report", role("survive", "abort"))
+	p.expect(137, "rank 1 was killed by SIGKILL", "farside: rank 0 ended the job with status 5: cannot go on alone")
+}
+
 func TestAStoppedRankIsAFailure(t *testing.T) {
 	t.Parallel()
 	p := job(t, "-n", "3", "--set", "peer_timeout=300ms", role("idle"))

@@ -23,12 +23,15 @@ func init() {
 	}
 	roles["fault"] = fault
 	roles["witness"] = witness
-	roles["survive"] = func([]string) {
+	roles["survive"] = func(args []string) {
 		s := meet()
 		if s.Rank() == 1 {
 			die()
 		}
 		fmt.Println(s.Allgather(make([]byte, s.Size()), []byte{0}))
+		if len(args) > 0 {
+			s.Abort(5, "cannot go on alone")
+		}
 		time.Sleep(time.Second) // longer than a failed job's grace
 		must(s.Leave())
 		fmt.Println("survived")
