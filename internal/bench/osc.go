@@ -17,59 +17,33 @@ const (
 	dynamic  flavor = "dynamic"
 )
 
-// window is a MiB on every rank. Dynamic windows have no typed face, so their rows go through
-// the interface for bindings.
+// window is a MiB on every rank.
 type window[T any] struct {
-	*osc.Window
-	typed *osc.Win[T] // nil if dynamic
-	base  int64       // where rank 1's memory starts
+	osc.Win[T]
+	base, unit int // the displacement at which rank 1's memory starts, and the bytes that one counts
 }
 
-func openWindow[T any](comm *osc.Comm, f flavor, memory []T) (w window[T]) {
+func openWindow[T any](comm *osc.Comm, f flavor, memory []T) window[T] {
 	switch f {
 	case allocate:
-		w.typed = must(osc.Allocate[T](comm, len(memory)))
+		return window[T]{Win: *must(osc.Allocate[T](comm, len(memory))), unit: 8}
 	case create:
-		w.typed = must(osc.Create(comm, memory))
+		return window[T]{Win: *must(osc.Create(comm, memory)), unit: 8}
 	default:
-		w.Window = must(osc.CreateDynamic(comm))
-		w.base = must(osc.Attach(w.Window, memory))
-		return w
+		w := must(osc.CreateDynamic(comm))
+		return window[T]{Win: osc.Win[T]{Window: w}, base: int(must(osc.Attach(w, memory))), unit: 1}
 	}
-	w.Window = w.typed.Window
-	return w
 }
 
-var rankOne = osc.At{Rank: 1}
-
-func (w *window[T]) put(src []T) error {
-	if w.typed != nil {
-		return w.typed.Put(src, rankOne)
-	}
-	return w.Put(osc.Buf(src), osc.Target{Rank: 1, Disp: w.base})
-}
-
-func (w *window[T]) get(dst []T) error {
-	if w.typed != nil {
-		return w.typed.Get(dst, rankOne)
-	}
-	return w.Get(osc.Buf(dst), osc.Target{Rank: 1, Disp: w.base})
-}
-
-func (w *window[T]) fetchAndAdd(v, old []T) (err error) {
-	if w.typed != nil {
-		old[0], err = w.typed.FetchAndOp(v[0], rankOne, osc.Sum)
-		return err
-	}
-	return w.FetchAndOp(osc.Buf(v), osc.Buf(old), osc.Target{Rank: 1, Disp: w.base}, osc.Sum)
-}
+// at returns the place that many bytes into rank 1's memory.
+func (w *window[T]) at(bytes int) osc.At { return osc.At{Rank: 1, Disp: w.base + bytes/w.unit} }
 
 // onWindow runs a row on a fresh window of 8-byte elements.
 func onWindow[T int64 | float64](f flavor, body func(t *timer, w *window[T])) func(*timer) {
 	return func(t *timer) {
 		comm := must(osc.Init(wpool.WithPool(t.world.Pool())))
 		w := openWindow(comm, f, make([]T, mib/8))
-		base := []int64{w.base}
+		base := []int{w.base}
 		check(osc.Broadcast(comm, base, base, 1))
 		w.base = base[0]
 		body(t, &w)
@@ -90,9 +64,9 @@ func lockedAll[T int64 | float64](f flavor, body func(t *timer, w *window[T])) f
 func oscRows() (rows []Row) {
 	for _, f := range []flavor{allocate, create, dynamic} {
 		for _, row := range []Row{
-			{"put8+flush", 0, lockedAll(f, putAndFlush(1))},
+			{"put8+flush", 0, lockedAll(f, putWordAndFlush)},
 			{"get8+flush", 0, lockedAll(f, getAndFlush)},
-			{"put1M+flush", mib, lockedAll(f, putAndFlush(mib/8))},
+			{"put1M+flush", mib, lockedAll(f, putMiBAndFlush)},
 			{"fetch_and_op+flush", 0, lockedAll(f, fetchAndFlush)},
 			{"acc64K+flush", 64 << 10, lockedAll(f, accumulateAndFlush)},
 			{"fetch_and_op_busy_target", 0, lockedAll(f, busyTarget)},
@@ -112,60 +86,44 @@ func oscRows() (rows []Row) {
 	return rows
 }
 
-func putAndFlush(words int) func(*timer, *window[int64]) {
-	return func(t *timer, w *window[int64]) {
-		src := filled[int64](words, 1)
-		t.loop(t.me == 0, func(n int) {
-			for range n {
-				if w.typed != nil {
-					check(w.typed.Put(src, rankOne))
-				} else {
-					check(w.put(src))
-				}
-				check(w.Flush(1))
-			}
-		})
-	}
+func putWordAndFlush(t *timer, w *window[int64]) { putAndFlush(t, w, 1) }
+func putMiBAndFlush(t *timer, w *window[int64])  { putAndFlush(t, w, mib/8) }
+
+func putAndFlush(t *timer, w *window[int64], words int) {
+	src, at := filled[int64](words, 1), w.at(0)
+	t.loop(t.me == 0, func(n int) {
+		for range n {
+			check(w.Put(src, at))
+			check(w.Flush(1))
+		}
+	})
 }
 
 func getAndFlush(t *timer, w *window[int64]) {
-	dst := make([]int64, 1)
+	dst, at := make([]int64, 1), w.at(0)
 	t.loop(t.me == 0, func(n int) {
 		for range n {
-			if w.typed != nil {
-				check(w.typed.Get(dst, rankOne))
-			} else {
-				check(w.get(dst))
-			}
+			check(w.Get(dst, at))
 			check(w.Flush(1))
 		}
 	})
 }
 
 func fetchAndFlush(t *timer, w *window[int64]) {
-	one, old := []int64{1}, []int64{0}
+	at := w.at(0)
 	t.loop(t.me == 0, func(n int) {
 		for range n {
-			if w.typed != nil {
-				sink = must(w.typed.FetchAndOp(1, rankOne, osc.Sum))
-			} else {
-				check(w.fetchAndAdd(one, old))
-			}
+			sink = must(w.FetchAndOp(1, at, osc.Sum))
 			check(w.Flush(1))
 		}
 	})
 }
 
 func accumulateAndFlush(t *timer, w *window[float64]) {
-	const offset = 4096
-	src := filled(8192, 1.0)
+	src, at := filled(8192, 1.0), w.at(4096)
 	t.loop(t.me == 0, func(n int) {
 		for range n {
-			if w.typed != nil {
-				check(w.typed.Accumulate(src, osc.At{Rank: 1, Disp: offset / 8}, osc.Sum))
-			} else {
-				check(w.Accumulate(osc.Buf(src), osc.Target{Rank: 1, Disp: w.base + offset}, osc.Sum))
-			}
+			check(w.Accumulate(src, at, osc.Sum))
 			check(w.Flush(1))
 		}
 	})
@@ -173,9 +131,8 @@ func accumulateAndFlush(t *timer, w *window[float64]) {
 
 // whileTargetComputes calls ask on rank 0 for 200 ms, while rank 1 spends 300 ms outside the library.
 func whileTargetComputes(t *timer, w *window[int64], ask func(request func())) time.Duration {
-	one, old := []int64{1}, []int64{0}
 	request := func() {
-		check(w.fetchAndAdd(one, old))
+		must(w.FetchAndOp(1, w.at(0), osc.Sum))
 		check(w.Flush(1))
 	}
 	t.world.Barrier()
@@ -219,16 +176,7 @@ func messageRate(goroutines int) func(*timer, *window[int64]) {
 		t.loop(t.me == 0, func(n int) {
 			var all sync.WaitGroup
 			for g := range goroutines {
-				all.Go(func() {
-					src := []int64{1}
-					for range (n + g) / goroutines {
-						if w.typed != nil {
-							check(w.typed.Put(src, osc.At{Rank: 1, Disp: 16 * g}))
-						} else {
-							check(w.Put(osc.Buf(src), osc.Target{Rank: 1, Disp: w.base + 128*int64(g)}))
-						}
-					}
-				})
+				all.Go(func() { putRepeatedly(w, w.at(128*g), (n+g)/goroutines) })
 			}
 			all.Wait()
 			check(w.Flush(1))
@@ -236,28 +184,31 @@ func messageRate(goroutines int) func(*timer, *window[int64]) {
 	}
 }
 
-func lockPutUnlock(t *timer, w *window[int64]) {
+func putRepeatedly(w *window[int64], at osc.At, n int) {
 	src := []int64{1}
+	for range n {
+		check(w.Put(src, at))
+	}
+}
+
+func lockPutUnlock(t *timer, w *window[int64]) {
+	src, at := []int64{1}, w.at(0)
 	t.loop(t.me == 0, func(n int) {
 		for range n {
 			check(w.Lock(osc.Exclusive, 1))
-			if w.typed != nil {
-				check(w.typed.Put(src, rankOne))
-			} else {
-				check(w.put(src))
-			}
+			check(w.Put(src, at))
 			check(w.Unlock(1))
 		}
 	})
 }
 
 func postStartCompleteWait(t *timer, w *window[int64]) {
-	src, other := []int64{1}, []int{1 - t.me%2}
+	src, at, other := []int64{1}, w.at(0), []int{1 - t.me%2}
 	t.loop(t.me < 2, func(n int) {
 		for range n {
 			if t.me == 0 {
 				check(w.Start(other))
-				check(w.put(src))
+				check(w.Put(src, at))
 				check(w.Complete())
 			} else {
 				check(w.Post(other))
@@ -268,12 +219,12 @@ func postStartCompleteWait(t *timer, w *window[int64]) {
 }
 
 func putAndFence(t *timer, w *window[int64]) {
-	src := []int64{1}
+	src, at := []int64{1}, w.at(0)
 	check(w.Fence())
 	t.loop(true, func(n int) {
 		for range n {
 			if t.me == 0 {
-				check(w.put(src))
+				check(w.Put(src, at))
 			}
 			check(w.Fence())
 		}

@@ -8,42 +8,60 @@ import (
 	"github.com/farside/farside/internal/sys"
 )
 
-// A board is shared memory on which members take steps together. In a step, each fills its own slot
-// or stage and then stores the step's number in its slot; it has passed once it has loaded that
-// number from every slot. Steps alternate between two sets, so what a member posted stays readable
+// A board is shared memory on which members take steps together. In a step, each fills its own flag,
+// slot or stage and then stores the step's number in its flag; it has passed once it has loaded that
+// number from every flag. Steps alternate between two sets, so what a member posted stays readable
 // until all have begun the next step.
 type board struct {
 	block  *engine.Block
 	bell   *engine.Bell
+	flags  [2][]flag
 	slots  [2][]slot
 	stages [2][]byte
 	stage  int
 	step   uint64 // the latest
 }
 
-// A barrier or an 8-byte reduction touches only a slot's first cache line.
+// A flag is all that a barrier, or a collective of one word, touches. Flags share cache lines on
+// purpose: whoever comes last gets the others' with the line that it has to fetch for its own.
+type flag struct {
+	word atomic.Uint64 // the step's low bits, under the member's brief
+	data [flagData]byte
+}
+
+// A slot holds what is too long for a flag.
 type slot struct {
-	step  atomic.Uint64
 	claim claim
-	_     [8]byte
+	_     [16]byte
 	data  [slotData]byte
 }
 
 const (
+	flagSize = 16
+	flagData = flagSize - 8
 	slotSize = 192
 	slotData = slotSize - 32
 	bellRoom = 128
+
+	// Members are never more than a step apart, so a few bits tell steps apart.
+	stepBits = 64 - briefBits
+	stepMask = 1<<stepBits - 1
 )
 
 func stageSize(members int) int { return min(max((1<<20)/members&^4095, 16<<10), 128<<10) }
 
-func boardSize(members, stage int) int64 { return int64(bellRoom + 2*members*(slotSize+stage)) }
+func flagRoom(members int) int { return (2*members*flagSize + 127) &^ 127 }
+
+func boardSize(members, stage int) int64 {
+	return int64(bellRoom + flagRoom(members) + 2*members*(slotSize+stage))
+}
 
 func (b *board) init(block *engine.Block, members, stage int) {
 	b.block, b.stage = block, stage
 	b.bell = &apply.Slice[engine.Bell](block.Mem[:bellRoom])[0]
-	rest := block.Mem[bellRoom:]
+	flags, rest := apply.Slice[flag](block.Mem[bellRoom:]), block.Mem[bellRoom+flagRoom(members):]
 	for set := range b.slots {
+		b.flags[set] = flags[set*members:][:members]
 		b.slots[set], rest = apply.Slice[slot](rest[:members*slotSize]), rest[members*slotSize:]
 	}
 	b.stages[0], b.stages[1] = rest[:members*stage], rest[members*stage:]
@@ -53,10 +71,14 @@ func (b *board) init(block *engine.Block, members, stage int) {
 func (b *board) capacity() int { return max(b.stage, slotData) }
 
 func (b *board) area(step uint64, seat, n int) []byte {
-	if n <= slotData {
+	switch {
+	case n <= flagData:
+		return b.flags[step&1][seat].data[:n]
+	case n <= slotData:
 		return b.slots[step&1][seat].data[:n]
+	default:
+		return b.stages[step&1][seat*b.stage:][:n]
 	}
-	return b.stages[step&1][seat*b.stage:][:n]
 }
 
 // draft returns the place of what this member posts in its next step, in which each posts n bytes or fewer.
@@ -69,20 +91,27 @@ func (g *Group) posted(seat, n int) []byte { return g.board.area(g.board.step, s
 func (g *Group) step(c claim) (unanimous bool, err error) {
 	b := &g.board
 	b.step++
-	step, slots := b.step, b.slots[b.step&1]
+	flags, brief := b.flags[b.step&1], c.brief()
+	if brief == tooLong {
+		b.slots[b.step&1][g.seat].claim = c
+	}
+	mine := uint64(brief)<<stepBits | b.step&stepMask
 	sys.RaceRelease()
-	slots[g.seat].claim = c
-	slots[g.seat].step.Store(step)
+	flags[g.seat].word.Store(mine)
 
-	seen := 0
+	seen, dissent := 0, uint64(0)
 	passed := func() bool {
-		for seen < len(slots) && slots[seen].step.Load() == step {
-			seen++
-			if g.seat == 0 && seen < len(slots) { // the leader keeps an eye on who is missing
-				g.wait.Sender = g.ranks[g.mates[seen]:][:1]
+		for ; seen < len(flags); seen++ {
+			difference := flags[seen].word.Load() ^ mine
+			if difference&stepMask != 0 {
+				if g.seat == 0 { // the leader keeps an eye on who is missing
+					g.wait.Sender = g.ranks[g.mates[seen]:][:1]
+				}
+				return false
 			}
+			dissent |= difference
 		}
-		return seen == len(slots)
+		return true
 	}
 	if passed() { // as it has for whoever came last
 		b.bell.Ring()
@@ -93,19 +122,25 @@ func (g *Group) step(c claim) (unanimous bool, err error) {
 			return false, err
 		}
 	}
-	unanimous = !c.failed
-	for i := range slots {
-		unanimous = unanimous && slots[i].claim == c
+	if dissent != 0 || brief == tooLong {
+		return new(g.boardVerdict()).clean(), nil
 	}
-	return unanimous, nil
+	return !c.failed, nil
+}
+
+// claimOf returns a mate's claim in the latest step.
+func (b *board) claimOf(seat int) claim {
+	if brief := brief(b.flags[b.step&1][seat].word.Load() >> stepBits); brief != tooLong {
+		return brief.claim()
+	}
+	return b.slots[b.step&1][seat].claim
 }
 
 // boardVerdict sums up the claims of the latest step.
 func (g *Group) boardVerdict() verdict {
-	slots := g.board.slots[g.board.step&1]
-	v := verdictOf(g.mates[0], slots[0].claim)
-	for seat := 1; seat < len(slots); seat++ {
-		v.merge(verdictOf(g.mates[seat], slots[seat].claim))
+	v := verdictOf(g.mates[0], g.board.claimOf(0))
+	for seat := 1; seat < len(g.mates); seat++ {
+		v.merge(verdictOf(g.mates[seat], g.board.claimOf(seat)))
 	}
 	return v
 }

@@ -41,6 +41,16 @@ func (g *Group) Broadcast(dst, src []byte, root int) error {
 }
 
 func (g *Group) broadcastShort(c claim, dst, src []byte, root int, mine error) error {
+	if mine == nil && g.oneBoard() {
+		if root == g.me {
+			copy(g.draft(len(dst)), src)
+		}
+		err := g.agree(c, nil)
+		if err == nil {
+			copy(dst, g.posted(root, len(dst)))
+		}
+		return err
+	}
 	f, err := g.meet(c, share{size: len(dst), only: root}, src, mine)
 	if err == nil && len(dst) > 0 {
 		copy(dst, f.value(0))

@@ -69,6 +69,30 @@ func (c claim) String() string {
 	}
 }
 
+// A brief is a claim in one word: from the top, 32 bits of value, 16 of detail, 7 of kind, and failed.
+type brief uint64
+
+const (
+	briefBits = 56
+	// tooLong stands for a claim that does not fit. No kind has all its bits.
+	tooLong brief = 1<<briefBits - 1
+)
+
+func (c claim) brief() brief {
+	if c.value>>32 != 0 || c.detail>>16 != 0 {
+		return tooLong
+	}
+	b := brief(c.value)<<24 | brief(c.detail)<<8 | brief(c.kind)<<1
+	if c.failed {
+		b |= 1
+	}
+	return b
+}
+
+func (b brief) claim() claim {
+	return claim{kind: Kind(b) >> 1, failed: b&1 != 0, detail: uint32(uint16(b >> 8)), value: uint64(b >> 24)}
+}
+
 // A verdict sums up the claims of some members. Merging is associative and commutative,
 // so all members reach the same one.
 type verdict struct {

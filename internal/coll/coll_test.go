@@ -167,6 +167,13 @@ func TestDisagreementsAndErrorsReachEveryMember(t *testing.T) {
 		err = pick(func() error { return g.Broadcast(short, short, 0) }, func() error { return g.Broadcast(short, short, 3) })
 		assert.ErrorIs(t, err, coll.ErrMismatch)
 
+		for bit := range 64 { // a board packs short claims into a word
+			agree := func(value uint64) func() error { return func() error { return g.Agree(coll.Alloc, value, nil) } }
+			assert.NoError(t, agree(1<<bit)())
+			assert.ErrorIs(t, pick(agree(1<<bit), agree(0)), coll.ErrMismatch)
+			assert.ErrorIs(t, pick(agree(1<<63|1), agree(1<<63|1^1<<bit)), coll.ErrMismatch)
+		}
+
 		err = pick(func() error { return g.Agree(coll.Alloc, 1, nil) }, func() error {
 			return g.Agree(coll.Alloc, 2, codedError{fmt.Errorf("too much: %w", engine.ErrNoMemory)})
 		})

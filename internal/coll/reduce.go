@@ -2,6 +2,7 @@ package coll
 
 import (
 	"fmt"
+	"math/bits"
 
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/engine"
@@ -26,11 +27,7 @@ func (g *Group) Reduce(dst, src []byte, r Reduction) error {
 	defer g.exit()
 	c, mine := claim{kind: kindReduce, detail: uint32(r.Size), value: uint64(len(src))}, r.check(dst, src)
 	if g.isShort(len(src)) {
-		f, err := g.meet(c, share{size: len(src), only: everyone, apply: r.Apply}, src, mine)
-		if err == nil && len(src) > 0 {
-			copy(dst, f.value(0))
-		}
-		return err
+		return g.reduceShort(c, dst, src, r, mine)
 	}
 	if err := g.agree(c, mine); err != nil {
 		return err
@@ -47,6 +44,23 @@ func (g *Group) Reduce(dst, src []byte, r Reduction) error {
 	}
 	move(out, in)
 	return g.reduceLong(out, r)
+}
+
+func (g *Group) reduceShort(c claim, dst, src []byte, r Reduction, mine error) error {
+	n := len(src)
+	if mine != nil || n == 0 || !g.oneBoard() {
+		f, err := g.meet(c, share{size: n, only: everyone, apply: r.Apply}, src, mine)
+		if err == nil && n > 0 {
+			copy(dst, f.value(0))
+		}
+		return err
+	}
+	copy(g.draft(n), src)
+	if err := g.agree(c, nil); err != nil {
+		return err
+	}
+	copy(dst, g.combine(n, r, func(member int) []byte { return g.posted(member, n) }))
+	return nil
 }
 
 // reduceStaged has each member combine one slice of each piece of the vector, and post the result.
@@ -68,16 +82,20 @@ func (g *Group) reduceStaged(dst, src []byte, r Reduction) error {
 				return err
 			}
 		}
-		g.combine(out[lo:hi], g.draft(n)[lo:hi], r, func(member int) []byte {
-			switch {
-			case member == g.me:
-				return in[lo:hi]
-			case sources != nil:
-				return sources[member][done:][lo:hi]
-			default:
-				return g.posted(member, n)[lo:hi]
-			}
-		})
+		for at, block := lo, max(reduceBlock/r.Size, 1)*r.Size; at < hi; at += block {
+			result := g.combine(min(block, hi-at), r, func(member int) []byte {
+				switch {
+				case member == g.me:
+					return in[at:]
+				case sources != nil:
+					return sources[member][done+at:]
+				default:
+					return g.posted(member, n)[at:]
+				}
+			})
+			move(g.draft(n)[at:], result)
+			move(out[at:], result)
+		}
 		if err := g.stepAgain(); err != nil {
 			return err
 		}
@@ -90,17 +108,32 @@ func (g *Group) reduceStaged(dst, src []byte, r Reduction) error {
 	return nil
 }
 
-// combine reduces one slice of every member's, into two places.
-func (g *Group) combine(dst, again []byte, r Reduction, input func(member int) []byte) {
-	f, block := &g.forests[0], max(reduceBlock/r.Size, 1)*r.Size
-	for at := 0; at < len(dst); at += block {
-		f.reset(min(block, len(dst)-at), r.Apply)
-		for member := range g.ranks {
-			f.push(leafOf(member, len(g.ranks)), window(input(member), at, block))
+// combine reduces the first n bytes of every member's input by the one tree, and returns the
+// result in the group's room. It keeps a stack of the subtrees that still lack their right sibling.
+func (g *Group) combine(n int, r Reduction, input func(member int) []byte) []byte {
+	width, pairs := fold(len(g.ranks))
+	stride := (n + nodeHeader - 1) &^ (nodeHeader - 1)
+	stack, top := g.room(stride*bits.Len(uint(width))), -stride
+	for leaf := range width {
+		member := unfold(leaf, pairs)
+		value := input(member)[:n]
+		if leaf < pairs || leaf&1 == 0 {
+			top += stride
+			copy(stack[top:], value)
+			value = nil
 		}
-		move(again[at:], f.value(0))
-		move(dst[at:], f.value(0))
+		if leaf < pairs {
+			r.Apply(stack[top:][:n], input(member + 1)[:n])
+		}
+		for joins := leaf; joins&1 != 0; joins >>= 1 {
+			if value == nil {
+				value, top = stack[top:][:n], top-stride
+			}
+			r.Apply(stack[top:][:n], value)
+			value = nil
+		}
 	}
+	return stack[:n]
 }
 
 // mapSources returns every member's src, to be read where it lies, or nil if they have to be staged.

@@ -91,13 +91,30 @@ func (in *inlet) takeIn() (int, error) {
 		return 0, err
 	}
 	sys.RaceAcquire()
-	rest := arrived
+	rest, unforeseen := arrived, len(arrived)
 	for len(rest) > 0 && err == nil && in.loan == nil && len(in.out.batch) < batchSize {
+		if len(rest) <= unforeseen && len(rest) > 2*wire.HeaderSize && !in.inFrame && len(in.gathered) == 0 {
+			unforeseen = len(rest) - in.foresee(rest)
+		}
 		rest, err = in.decode(rest)
 	}
 	in.conn.Consume(len(arrived) - len(rest))
 	in.drained = len(rest) == 0
 	return len(arrived) - len(rest), err
+}
+
+// foresee prefetches the memory of the next few requests, and returns how many bytes those take.
+// Scattered updates then wait for their cache misses together, and not in turn.
+func (in *inlet) foresee(arrived []byte) (n int) {
+	const few = 32
+	for i := 0; i < few && len(arrived)-n >= wire.HeaderSize; i++ {
+		key, offset, size := wire.Glance(arrived[n:])
+		if mem := in.find(key).span(offset, 1); mem != nil {
+			sys.Prefetch(&mem[0])
+		}
+		n += size
+	}
+	return n
 }
 
 // decode makes one step through the bytes, and returns the rest.

@@ -37,7 +37,12 @@ func Open(o Options) (*Pool, error) {
 	case o.Shared != nil:
 		return o.Shared.share(o.Settings)
 	case o.Group != nil:
-		return open(o, nil)
+		code := o.Settings
+		if configured, ok := o.Group.(bootstrap.Configured); ok {
+			code = slices.Concat(configured.Settings(), code)
+		}
+		settings, failure := loadSettings(code)
+		return open(o, nil, settings, failure)
 	}
 	launched.Lock()
 	defer launched.Unlock()
@@ -57,7 +62,7 @@ func openLaunched(o Options) (*Pool, error) {
 		return nil, errors.Join(err, joinErr)
 	}
 	o.Group = session
-	p, err := open(o, session)
+	p, err := open(o, session, settings, err)
 	if err != nil {
 		_ = session.Leave() // every rank has the error, and decides for itself
 		return nil, err
@@ -75,16 +80,12 @@ func loadSettings(code []config.Assignment) (*config.Settings, error) {
 	return settings, err
 }
 
-func open(o Options, session *bootstrap.Session) (*Pool, error) {
+// open is collective. If this rank comes with a failure, that fails all.
+func open(o Options, session *bootstrap.Session, settings *config.Settings, failure error) (*Pool, error) {
 	rank, size := o.Group.Rank(), o.Group.Size()
 	if rank < 0 || rank >= size {
 		return nil, fmt.Errorf("the group gives rank %d of %d", rank, size)
 	}
-	code := o.Settings
-	if configured, ok := o.Group.(bootstrap.Configured); ok {
-		code = slices.Concat(configured.Settings(), code)
-	}
-	settings, failure := loadSettings(code)
 	p := &Pool{
 		rank: rank, size: size, group: o.Group, session: session, settings: settings,
 		tuning: readTuning(settings), references: 1, released: make(chan struct{}),

@@ -15,6 +15,7 @@ type Remote struct {
 	Descriptor
 	Rank int
 	pool *Pool
+	far  bool                       // nothing but messages reach it, or bulk lanes
 	keys atomic.Pointer[remoteKeys] // what RDMA needs, once looked up
 }
 
@@ -24,9 +25,16 @@ var shutGate atomic.Pointer[Mapped]
 // Init makes r the view of a rank's region. It does not communicate.
 func (r *Remote) Init(p *Pool, rank int, d Descriptor) {
 	r.gate, r.Descriptor, r.Rank, r.pool = &shutGate, d, rank, p
+	r.far = rank != p.rank && (d.Segment == 0 || !p.Direct(rank))
 	if d.Segment == mainSegment+1 {
 		r.gate = &p.peers[rank].gate
 	}
+}
+
+// servesShort reports that n bytes at offset are few and in bounds, and go by the served path.
+// It spares the commonest requests the whole of resolve.
+func (r *Remote) servesShort(offset int64, n int) bool {
+	return r.far && uint(n-1) < copyLimit && offset >= 0 && offset <= r.Size-int64(n)
 }
 
 // place is some of a region's bytes, in this address space.

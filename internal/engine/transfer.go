@@ -9,6 +9,9 @@ import (
 // Put copies src to an offset in r. src is reusable on return, and may be on the stack.
 // The target has the data after a flush.
 func (h *Handle) Put(r *Remote, offset int64, src []byte) error {
+	if r.servesShort(offset, len(src)) {
+		return h.putCopied(r, offset, src)
+	}
 	if done, err := h.putDirect(r, offset, src); done {
 		return err
 	}
@@ -22,6 +25,9 @@ func (h *Handle) Put(r *Remote, offset int64, src []byte) error {
 // StartPut is Put without the wait: src is in use until the request, if there is one,
 // or a local flush says otherwise.
 func (h *Handle) StartPut(r *Remote, offset int64, src []byte, request *Request) error {
+	if r.servesShort(offset, len(src)) {
+		return h.putCopied(r, offset, src)
+	}
 	if done, err := h.putDirect(r, offset, src); done {
 		return err
 	}
@@ -109,6 +115,9 @@ func (h *Handle) Get(r *Remote, offset int64, dst []byte) error {
 // StartGet is Get without the wait: dst is filled once the request, if there is one,
 // or a local flush says so.
 func (h *Handle) StartGet(r *Remote, offset int64, dst []byte, request *Request) error {
+	if r.servesShort(offset, len(dst)) {
+		return h.getServed(r, offset, dst, request, false)
+	}
 	if done, err := h.getDirect(r, offset, dst); done {
 		return err
 	}

@@ -15,6 +15,11 @@ func OnStack(b []byte) bool { return onStack(unsafe.SliceData(b)) }
 //go:noescape
 func onStack(p *byte) bool
 
+// Prefetch asks the processor to fetch p's cache line, which is about to be written. It never faults.
+//
+//go:noescape
+func Prefetch(p *byte)
+
 // Unescaped returns b in a way that escape analysis cannot follow, so that keeping the result does
 // not force every caller's buffer onto the heap. b must not be on the stack: see [OnStack].
 //

@@ -5,6 +5,12 @@ TEXT ·Pause(SB), NOSPLIT, $0-0
 	PAUSE
 	RET
 
+// func Prefetch(p *byte)
+TEXT ·Prefetch(SB), NOSPLIT, $0-8
+	MOVQ       p+0(FP), AX
+	PREFETCHT0 (AX)
+	RET
+
 // func onStack(p *byte) bool
 TEXT ·onStack(SB), NOSPLIT, $0-9
 	MOVQ  TLS, CX

@@ -5,6 +5,12 @@ TEXT ·Pause(SB), NOSPLIT, $0-0
 	YIELD
 	RET
 
+// func Prefetch(p *byte)
+TEXT ·Prefetch(SB), NOSPLIT, $0-8
+	MOVD p+0(FP), R0
+	PRFM (R0), PSTL1KEEP
+	RET
+
 // func onStack(p *byte) bool
 TEXT ·onStack(SB), NOSPLIT, $0-9
 	MOVD p+0(FP), R0

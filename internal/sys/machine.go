@@ -6,19 +6,22 @@ import (
 	"math"
 	"os"
 	"runtime"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
 
 // BootID names the running kernel. Processes with the same one read the same clocks.
 // Without /proc it is the host's name.
-func BootID() string {
+func BootID() string { return bootID() }
+
+var bootID = sync.OnceValue(func() string {
 	if id := readFile("/proc/sys/kernel/random/boot_id"); id != "" {
 		return id
 	}
 	name, _ := os.Hostname()
 	return name
-}
+})
 
 // MachineID is equal in two processes exactly when they share a kernel and a network namespace,
 // and so share loopback and abstract Unix sockets.
