@@ -1,12 +1,5 @@
 package coll
 
-import (
-	"encoding/binary"
-	"errors"
-
-	"github.com/farside/farside/internal/apply"
-)
-
 // shortData is the most that a member contributes to a meeting.
 const shortData = 2 << 10
 
@@ -22,6 +15,14 @@ type share struct {
 const everyone = -1
 
 func (s *share) from(member int) bool { return s.size > 0 && (s.only == everyone || s.only == member) }
+
+// subtrees returns how many a whole forest has.
+func (s *share) subtrees(members int) int {
+	if s.only != everyone || s.apply != nil {
+		return 1
+	}
+	return members
+}
 
 // meet is the step with which every collective starts, and all that a short one needs.
 // It compares the claims, shares a member's error, and leaves the contributions in a forest.
@@ -47,6 +48,9 @@ func (g *Group) meet(c claim, s share, data []byte, mine error) (*forest, error)
 	}
 	if !v.clean() {
 		return nil, g.judge(&v, mine)
+	}
+	if s.size > 0 && f.count() != s.subtrees(len(g.ranks)) {
+		return nil, errBadNews
 	}
 	return f, nil
 }
@@ -117,85 +121,3 @@ func (g *Group) butterfly(v *verdict) error {
 
 // unfold returns who stands for a place in the folded order.
 func unfold(virtual, pairs int) int { return virtual + min(virtual, pairs) }
-
-// News is a verdict, the length of a forest, and that forest.
-const (
-	verdictSize = 56
-	newsHeader  = verdictSize + 8
-)
-
-var errBadNews = errors.New("a collective's message is malformed")
-
-func (g *Group) headerOfNews(v *verdict) (header [newsHeader]byte) {
-	if !v.clean() {
-		g.forests[0].bytes = g.forests[0].bytes[:0]
-	}
-	copy(header[:], apply.BytesOf(v))
-	binary.LittleEndian.PutUint64(header[verdictSize:], uint64(len(g.forests[0].bytes)))
-	return header
-}
-
-func readNewsHeader(header []byte) (v verdict, length int) {
-	copy(apply.BytesOf(&v), header[:verdictSize])
-	return v, int(binary.LittleEndian.Uint64(header[verdictSize:]))
-}
-
-func (g *Group) sendNews(leader int, v *verdict) error {
-	header := g.headerOfNews(v)
-	return g.sendPieces(g.leaders[leader], header[:], g.forests[0].bytes)
-}
-
-// hearNews takes in a leader's news: beside what this one knows, or instead of it.
-func (g *Group) hearNews(leader int, v *verdict, beside bool) error {
-	message, err := g.receive(g.leaders[leader])
-	if err != nil {
-		return err
-	}
-	if len(message) < newsHeader {
-		return errBadNews
-	}
-	theirs, length := readNewsHeader(message)
-	mine, heard, union := &g.forests[0], &g.forests[1], &g.forests[2]
-	heard.reset(mine.size, mine.apply)
-	for heard.bytes = append(heard.bytes, message[newsHeader:]...); len(heard.bytes) < length; heard.bytes = append(heard.bytes, message...) {
-		if message, err = g.receive(g.leaders[leader]); err != nil {
-			return err
-		}
-	}
-	if !beside {
-		*v, *mine, *heard = theirs, *heard, *mine
-	} else if v.merge(theirs); v.clean() && length > 0 {
-		union.merge(mine, heard)
-		*mine, *union = *union, *mine
-	}
-	return nil
-}
-
-// tellMates passes the leader's news on to the rest of its board.
-func (g *Group) tellMates(v *verdict) error {
-	f, news := &g.forests[0], g.forests[1].bytes[:0]
-	total := newsHeader
-	if g.seat == 0 {
-		header := g.headerOfNews(v)
-		news = append(append(news, header[:]...), f.bytes...)
-	}
-	for done, piece := 0, slotData; done < total; done, piece = done+piece, g.board.capacity() {
-		if g.seat == 0 {
-			copy(g.draft(piece), news[done:])
-		}
-		if err := g.stepAgain(); err != nil {
-			return err
-		}
-		posted := g.posted(0, piece)
-		if done == 0 {
-			var length int
-			*v, length = readNewsHeader(posted)
-			total += length
-		}
-		if g.seat != 0 {
-			news = append(news, posted[:min(piece, total-done)]...)
-		}
-	}
-	f.bytes, g.forests[1].bytes = append(f.bytes[:0], news[newsHeader:]...), news
-	return nil
-}

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"time"
@@ -73,19 +72,14 @@ func (p *Pool) abort(e *AbortError) {
 		if p.session != nil {
 			p.session.Heard(e.Status, e.Error())
 		}
-		news := binary.LittleEndian.AppendUint32(nil, uint32(e.Status))
-		p.announce(topicAbort, e.Rank, append(news, e.Cause.Error()...))
+		p.announce(topicAbort, encodeAbort(e))
 	})
 }
 
-func (p *Pool) announce(topic link.Topic, rank int, news []byte) {
+func (p *Pool) announce(topic link.Topic, news []byte) {
 	if p.started.Load() {
-		p.mesh.Announce(topic, about(rank, news))
+		p.mesh.Announce(topic, news)
 	}
-}
-
-func about(rank int, news []byte) []byte {
-	return append(binary.LittleEndian.AppendUint32(nil, uint32(rank)), news...)
 }
 
 // failJob ends every operation and wait. Others are told first, since this process may exit
@@ -133,7 +127,7 @@ func (p *Pool) lose(rank int, cause string) error {
 			if p.session != nil {
 				p.session.Lost(rank, err.Error())
 			}
-			p.announce(topicLost, rank, []byte(cause))
+			p.announce(topicLost, withNumber(rank, []byte(cause)))
 		})
 		return p.Err()
 	}
@@ -147,7 +141,7 @@ func (p *Pool) lose(rank int, cause string) error {
 	p.mu.Unlock()
 	if first {
 		p.log.Warn("lost a rank", "error", err)
-		p.mesh.Drop(rank, err, topicLost, about(rank, []byte(cause)))
+		p.mesh.Drop(rank, err, topicLost, withNumber(rank, []byte(cause)))
 		p.wakeToFailure()
 		p.Go(func() { p.closeInlets(rank) })
 		p.watchSuccessor()
@@ -191,6 +185,8 @@ func (p *Pool) unreachable(rank int, err error) error {
 	case errors.As(err, new(ownFault)) || errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) || errors.Is(err, unix.ENOMEM):
 		p.Abort(1, fmt.Errorf("connecting to rank %d: %w", rank, err))
 	case p.endsSoon():
+	case p.meeting.excuses(rank): // by now
+		return fmt.Errorf("rank %d: %w", rank, ErrClosed)
 	case errors.Is(err, unix.ECONNREFUSED) && p.SameHost(rank):
 		return p.lose(rank, "it exited without closing")
 	default:

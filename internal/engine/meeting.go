@@ -56,7 +56,7 @@ func (m *meeting) hear(from int, topic link.Topic) {
 func (m *meeting) excuses(rank int) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.reported && rank != m.parent
+	return m.released || m.reported && rank != m.parent
 }
 
 // Report implements [Reporter].
@@ -82,16 +82,15 @@ func (p *Pool) meet() {
 		p.tell(parent, topicArrived)
 		whole = p.awaitMeeting(p.ranks[parent:parent+1], p.Healthy, func(int) bool { return m.released })
 	}
-	if whole {
+	if whole || p.Err() == nil && p.meetSurvivors() {
 		for _, child := range children {
 			p.tell(child, topicReleased)
 		}
-	} else if p.Err() == nil {
-		p.meetSurvivors()
 	}
 }
 
-func (p *Pool) meetSurvivors() {
+// meetSurvivors reports whether the tree released this rank after all, as it does if the lost one had arrived.
+func (p *Pool) meetSurvivors() (released bool) {
 	m := &p.meeting
 	m.mu.Lock()
 	m.reported = false // a rank that cannot be reached is now simply lost
@@ -103,8 +102,10 @@ func (p *Pool) meetSurvivors() {
 		}
 	}
 	p.awaitMeeting(p.ranks, func() bool { return p.Err() == nil }, func(rank int) bool {
-		return m.finished[rank] || p.peers[rank].lost.Load() != nil
+		released = m.released
+		return released || m.finished[rank] || p.peers[rank].lost.Load() != nil
 	})
+	return released
 }
 
 func (p *Pool) tell(rank int, topic link.Topic) {

@@ -77,15 +77,38 @@ func (h *linkHandler) Notice(from int, topic link.Topic, payload []byte) {
 		p.meeting.hear(from, topic)
 		return
 	}
-	if len(payload) < 4 {
-		return
+	if topic == topicLost {
+		if rank, cause, ok := cutNumber(payload); ok && rank >= 0 && rank < p.size {
+			_ = p.lose(rank, string(cause))
+		}
+	} else if e := decodeAbort(payload); e != nil {
+		p.abort(e)
 	}
-	switch rank, news := int(int32(binary.LittleEndian.Uint32(payload))), payload[4:]; {
-	case topic == topicLost && rank >= 0 && rank < p.size:
-		_ = p.lose(rank, string(news))
-	case topic == topicAbort && len(news) >= 4:
-		p.abort(&AbortError{Rank: rank, Status: int(int32(binary.LittleEndian.Uint32(news))), Cause: errors.New(string(news[4:]))})
+}
+
+func encodeAbort(e *AbortError) []byte {
+	return withNumber(e.Rank, withNumber(e.Status, []byte(e.Cause.Error())))
+}
+
+// decodeAbort returns nil if the notice is too short.
+func decodeAbort(notice []byte) *AbortError {
+	rank, rest, _ := cutNumber(notice)
+	status, cause, ok := cutNumber(rest)
+	if !ok {
+		return nil
 	}
+	return &AbortError{Rank: rank, Status: status, Cause: errors.New(string(cause))}
+}
+
+func withNumber(n int, rest []byte) []byte {
+	return append(binary.LittleEndian.AppendUint32(nil, uint32(n)), rest...)
+}
+
+func cutNumber(b []byte) (n int, rest []byte, ok bool) {
+	if len(b) < 4 {
+		return 0, nil, false
+	}
+	return int(int32(binary.LittleEndian.Uint32(b))), b[4:], true
 }
 
 func (h *linkHandler) Socket(from int, purpose link.Purpose, fd int) {
