@@ -33,7 +33,7 @@ func (t *Team) TryLock(l *Lock) bool {
 	t.job.must(err)
 	if !acquired {
 		t.poll()
-		t.giveWay()
+		t.job.pool.GiveWay()
 	}
 	return acquired
 }

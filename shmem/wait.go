@@ -3,7 +3,6 @@ package shmem
 import (
 	"context"
 	"errors"
-	"runtime"
 
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/engine"
@@ -84,7 +83,7 @@ func cancellation(ctx context.Context, err error) error {
 // test is one turn of a wait.
 func (t *Team) test(done func() bool) bool {
 	if met := done() || t.poll() && done(); !met {
-		t.giveWay()
+		t.job.pool.GiveWay()
 		return false
 	}
 	sys.RaceAcquire()
@@ -98,14 +97,6 @@ func (t *Team) poll() (progressed bool) {
 		t.job.must(t.job.loss())
 	}
 	return pool.Poll()
-}
-
-// giveWay lets the PE that a spinning caller waits for run, if they have to share a CPU.
-func (t *Team) giveWay() {
-	if t.job.pool.Crowded() {
-		runtime.Gosched()
-		sys.Yield()
-	}
 }
 
 // checkWords panics unless other PEs can write the words atomically.

@@ -170,7 +170,7 @@ func (e *endpoint) pump() {
 	}
 	if finished > 0 {
 		e.shipped.Add(uint64(finished))
-		e.pool.rouse()
+		e.pool.Rouse()
 	}
 	if err != nil {
 		e.fault(err)
@@ -258,5 +258,5 @@ func (e *endpoint) fail(err error) {
 		e.broken.Store(true)
 	}
 	e.mu.Unlock()
-	e.pool.rouse()
+	e.pool.Rouse()
 }

@@ -26,7 +26,7 @@ func (m *mark) reached() bool {
 // Idle reports that the handle has no served or RDMA operation in flight. A flush is then
 // only [apply.Fence].
 func (h *Handle) Idle() bool {
-	return h.home.listed.Load() == 0 && h.spilled.Load() == 0 && !h.loopedBack.Load()
+	return !h.served.Load() || h.home.listed.Load() == 0 && h.spilled.Load() == 0 && !h.loopedBack.Load()
 }
 
 // Flush completes, at their target, the operations that any goroutine issued through the handle

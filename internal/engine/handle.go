@@ -16,6 +16,7 @@ type Handle struct {
 	pool       *Pool
 	home       *worker
 	tag        uint64        // the origin's part of a request's key
+	served     atomic.Bool   // it has issued something that a flush may have to wait for
 	spilled    atomic.Uint64 // the spare workers that it has ever borrowed
 	batched    atomic.Int32  // see Batch
 	loopedBack atomic.Bool   // it has used the loopback worker
@@ -56,15 +57,23 @@ func (h *Handle) Batch(on bool) {
 	}
 }
 
+// homeEndpoint returns the handle's own endpoint to a rank, for an operation that a flush covers.
+func (h *Handle) homeEndpoint(rank int) *endpoint {
+	if !h.served.Load() {
+		h.served.Store(true)
+	}
+	return h.home.endpoint(rank)
+}
+
 // ordered enters the endpoint that keeps the handle's order to a rank.
 func (h *Handle) ordered(rank int) (*endpoint, error) {
-	e := h.home.endpoint(rank)
+	e := h.homeEndpoint(rank)
 	return e, e.enter(h.tag)
 }
 
 // unordered enters an endpoint to the rank that is likely to be free.
 func (h *Handle) unordered(rank int) (*endpoint, error) {
-	e := h.home.endpoint(rank)
+	e := h.homeEndpoint(rank)
 	if e.mu.TryLock() {
 		return e, e.admit(h.tag)
 	}

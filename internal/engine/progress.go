@@ -67,7 +67,7 @@ func (p *Pool) pollAndUnlock() (worked bool) {
 	}
 	p.polling.Unlock()
 	if worked {
-		p.rouse()
+		p.Rouse()
 	}
 	return worked
 }

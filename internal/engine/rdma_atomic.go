@@ -122,9 +122,10 @@ func (h *Handle) nicEndpoint(rank int) (*endpoint, error) {
 		}
 	}
 	if h.pool.peers[rank].lanes.Short == transport.Verbs {
-		return h.home.endpoint(rank), nil
+		return h.homeEndpoint(rank), nil
 	}
 	h.loopedBack.Store(true)
+	h.served.Store(true)
 	return h.pool.rdma.loopback.endpoint(rank), nil
 }
 

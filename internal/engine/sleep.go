@@ -52,8 +52,9 @@ type sleepers struct {
 	foreign   map[*Bell]int // other bells that are being slept on
 }
 
-// rouse wakes the goroutines that sleep on the rank's own bell, to look at their conditions again.
-func (p *Pool) rouse() {
+// Rouse wakes the goroutines that sleep on the rank's own bell, to look at their conditions again.
+// It is for whoever has changed, in Go memory, what another goroutine waits for.
+func (p *Pool) Rouse() {
 	if p.asleep.Load() != 0 {
 		p.sleepMu.Lock()
 		if p.asleep.Load() != 0 { // so the segment is still mapped
@@ -63,12 +64,9 @@ func (p *Pool) rouse() {
 	}
 }
 
-// Rouse is for a layer above that has changed, in Go memory, what another goroutine waits for.
-func (p *Pool) Rouse() { p.rouse() }
-
 // rouseAll also wakes those who sleep on a collective's bell.
 func (p *Pool) rouseAll() {
-	p.rouse()
+	p.Rouse()
 	p.sleepMu.Lock()
 	defer p.sleepMu.Unlock()
 	for bell := range p.foreign {

@@ -214,6 +214,13 @@ func (p *Pool) timedYield(before int64, nth int) int64 {
 	return now
 }
 
+// GiveWay is for a caller that spins outside Wait. It lets others run, if they have to share its CPU.
+func (p *Pool) GiveWay() {
+	if p.crowded {
+		p.yield(true)
+	}
+}
+
 // yield lets other threads run, and other goroutines if any are likely to want to.
 // Gosched is not free: it wakes an idle thread.
 func (p *Pool) yield(goroutinesToo bool) {

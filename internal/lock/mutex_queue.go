@@ -121,7 +121,9 @@ func (m *Mutex) dequeue(ctx context.Context) error {
 			return err
 		}
 	}
-	err := m.tell(uint64(atomic.SwapUint32(node, 0)/nextUnit), granted)
+	// Nobody writes the node again until this member is back, so clearing it can wait for the handover.
+	err := m.tell(uint64(atomic.LoadUint32(node)/nextUnit), granted)
+	atomic.StoreUint32(node, 0)
 	if m.Handle.Pool().Crowded() {
 		m.standAside()
 	}
