@@ -108,12 +108,12 @@ func myPE(j *job) string {
 	}
 }
 
-// launcherSpeaks reports whether farside run started this PE. It names the cause of an abort itself.
+// launcherSpeaks reports whether farside run started this PE. It names a lost PE itself.
 func launcherSpeaks() bool { return os.Getenv("FARSIDE_RANK") != "" }
 
 func report(j *job, err error) {
 	open := j != nil && j.pool.Err() == nil
-	if !open || !launcherSpeaks() {
+	if !open || !j.pool.NamesAborts() {
 		fmt.Fprintln(os.Stderr, "farside:", err)
 	}
 	if open {
@@ -125,7 +125,7 @@ func report(j *job, err error) {
 func (j *job) follow() (status int) {
 	err, status, speaks := j.failure(), 1, true
 	if abort, ok := errors.AsType[*engine.AbortError](err); ok {
-		status, speaks = abort.Status, abort.Rank == j.pool.Rank() && !exiting.Load()
+		status, speaks = abort.Status, abort.Rank == j.pool.Rank() && !exiting.Load() && !j.pool.NamesAborts()
 	} else if ended, ok := errors.AsType[*bootstrap.EndedError](err); ok {
 		status, speaks = ended.Status, false
 	}

@@ -76,7 +76,10 @@ func TestMainExitsWithTheJobsStatus(t *testing.T) {
 			if role == "die" {
 				return
 			}
-			require.Equal(t, want.stderr, stderr.String())
+			require.Empty(t, stderr.String(), "the launcher names the cause")
+			if want.stderr != "" {
+				require.ErrorContains(t, err, strings.TrimSpace(want.stderr))
+			}
 
 			alone := exec.CommandContext(t.Context(), self)
 			output, _ := alone.CombinedOutput()

@@ -10,7 +10,7 @@ import (
 	"github.com/farside/farside/wpool"
 )
 
-// Main calls [Run] and exits the process. If the job fails, the PE at fault prints why, and every
+// Main calls [Run] and exits the process. If the job fails, the cause is printed once, and every
 // PE exits with the job's status.
 func Main(f func(world *Team) error, opts ...wpool.Option) {
 	world, err := Init(opts...)
@@ -46,11 +46,12 @@ func (j *job) print(err error) {
 	}
 }
 
-// end aborts the job, unless it has failed already. The error is printed first, since the
-// launcher may kill this PE as soon as it hears.
+// end aborts the job, unless it has failed already.
 func (j *job) end(err error) {
 	if j.failure() == nil {
-		j.print(err)
+		if !j.pool.NamesAborts() {
+			j.print(err)
+		}
 		j.pool.Abort(1, err)
 	}
 }
@@ -68,7 +69,7 @@ func (j *job) giveUp(op string, err error) {
 func (j *job) reports() bool {
 	me, failure := j.pool.Rank(), j.failure()
 	if abort, ok := errors.AsType[*engine.AbortError](failure); ok {
-		return abort.Rank == me
+		return abort.Rank == me && !j.pool.NamesAborts()
 	}
 	if lost, ok := errors.AsType[*engine.LostError](failure); ok {
 		return me == 0 || me == 1 && lost.Rank == 0

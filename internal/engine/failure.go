@@ -66,6 +66,9 @@ func (p *Pool) Abort(status int, cause error) {
 	}
 }
 
+// NamesAborts reports whether the cause given to Abort reaches standard error, so that the caller need not print it.
+func (p *Pool) NamesAborts() bool { return p.session != nil && p.session.NamesAborts() }
+
 // abort fails this rank, and passes the news on.
 func (p *Pool) abort(e *AbortError) {
 	p.failJob(e, func() {
