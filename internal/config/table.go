@@ -30,8 +30,10 @@ var (
 	ShmCMA    = define("shm.cma", "true", boolean, "Move bulk data with process_vm_writev where the kernel allows it.")
 	ShmQueue  = define("shm.queue", "256K", size(16<<10, 64<<20), "Size of a shared-memory message queue.")
 
-	TCPInterface = define("tcp.interface", "", networkInterface, "The network that TCP uses. Empty means any that reaches the peer.")
-	TCPPorts     = define("tcp.ports", "any", portRange, "Ports that TCP may listen on.")
+	TCPInterface  = define("tcp.interface", "", networkInterface, "The network that TCP uses. Empty means any that reaches the peer.")
+	TCPPorts      = define("tcp.ports", "any", portRange, "Ports that TCP may listen on.")
+	TCPCongestion = define("tcp.congestion", "", text, "TCP's congestion control. Empty means the system's, or CUBIC or Reno in place of BBR.")
+	TCPZeroCopy   = define("tcp.zerocopy", "512K", size(0, math.MaxInt64), "The least that TCP sends without a copy. 0 means never.")
 
 	VerbsDevice  = define("verbs.device", "", text, "The RDMA device, or a comma list that the ranks take in turn. Empty chooses one.")
 	VerbsPort    = define("verbs.port", "0", integer(0, 255), "The device's port. 0 chooses one.")

@@ -36,7 +36,7 @@ func (p *Pool) openDriver(kind transport.Kind) (transport.Poller, error) {
 	case transport.Shm:
 		return shm.Open(config.ShmQueue.Get(p.settings))
 	case transport.TCP:
-		return tcp.Open()
+		return tcp.Open(config.TCPCongestion.Get(p.settings))
 	case transport.Verbs:
 		return verbs.Open(p.rank, p.settings, p.hooks, p.Logger("verbs"))
 	default:

@@ -5,6 +5,7 @@ import (
 
 	"go.uber.org/atomic"
 
+	"github.com/farside/farside/internal/config"
 	"github.com/farside/farside/internal/fifo"
 	"github.com/farside/farside/internal/transport"
 	"github.com/farside/farside/internal/wire"
@@ -34,7 +35,7 @@ type endpoint struct {
 	out      outbox
 	expected fifo.Queue[expectation]
 	asked    uint64 // replies asked for
-	lastData uint64 // the latest of them that fills a buffer
+	lastData uint64 // the latest of them that fills or frees a buffer
 	lastLoan uint64 // the value of shipped once no payload is on loan
 	unasked  bool   // requests follow the last one that asked
 	lastAt   int    // where the latest request starts in the batch, or -1
@@ -115,8 +116,25 @@ func (e *endpoint) carry(payload []byte, request *Request) {
 func (e *endpoint) beginBulk(h *wire.Header, payload []byte, request *Request) {
 	h.Flags |= wire.Answer
 	e.begin(h)
-	e.carry(payload, request)
-	e.expect(expectation{})
+	if !e.lends(len(payload)) {
+		e.carry(payload, request)
+		e.expect(expectation{})
+		return
+	}
+	// The connection reads the payload until the target has it, which only the reply proves.
+	e.carry(payload, nil)
+	e.out.last().lend = true
+	e.expect(expectation{request: request, lent: &payload[0]})
+}
+
+// lends reports whether n bytes are worth sending without a copy. The origin then depends on the
+// target's progress for its buffer, so that takes an agent.
+func (e *endpoint) lends(n int) bool {
+	if e.path != transport.TCP || n <= copyLimit || !e.pool.tuning.agent {
+		return false
+	}
+	least := config.TCPZeroCopy.Get(e.pool.settings)
+	return least != 0 && int64(n) >= least
 }
 
 // expect registers the reply that the latest request asked for.
@@ -125,7 +143,7 @@ func (e *endpoint) expect(x expectation) {
 	e.expected.Push(x)
 	e.asked++
 	e.unasked = false
-	if x.dst != nil || x.result != nil {
+	if x.dst != nil || x.result != nil || x.lent != nil {
 		e.lastData = e.asked
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/farside/farside/internal/config"
 	"github.com/farside/farside/internal/link"
 	"github.com/farside/farside/internal/transport"
+	"github.com/farside/farside/internal/transport/tcp"
 	"github.com/farside/farside/internal/transport/verbs"
 )
 
@@ -102,6 +103,11 @@ func (p *Pool) joinNetwork() (netCard, error) {
 			return mine, fmt.Errorf("verbs was asked for: %w", err)
 		}
 		p.log.Debug("probed verbs", "missing", err)
+	}
+	if allowed.Has(transport.TCP) {
+		if err := tcp.CheckCongestion(config.TCPCongestion.Get(p.settings)); err != nil {
+			return mine, err
+		}
 	}
 	ips := []netip.Addr{link.Loopback}
 	if slices.ContainsFunc(p.cards, func(c card) bool { return c.machine != p.cards[p.rank].machine }) {

@@ -205,6 +205,7 @@ func (in *inlet) advance(n int) {
 // lend sends a reply's data from where it lies. No later request is executed until it has gone.
 func (in *inlet) lend(region *Region, data []byte) {
 	in.out.seal(0, data, nil)
+	in.out.last().lend = in.header.Flags&wire.Lend != 0
 	in.loan = region
 	region.lent++
 }
@@ -212,7 +213,7 @@ func (in *inlet) lend(region *Region, data []byte) {
 // returnLoan copies what is left of a reply, if it lies in a region that is closing.
 func (in *inlet) returnLoan(region *Region) {
 	if in.loan == region {
-		last := in.out.parcels.At(in.out.parcels.Len() - 1)
+		last := in.out.last()
 		last.body = slices.Clone(last.body)
 		in.endLoan()
 	}

@@ -30,6 +30,7 @@ type parcel struct {
 	buffer     []byte
 	head, body []byte // what is left of buffer, and of the payload
 	request    *Request
+	lend       bool // the payload may be read until the peer has it
 }
 
 func (o *outbox) full() bool { return o.backlog >= maxBacklog || o.parcels.Len() >= maxParcels }
@@ -43,12 +44,15 @@ func (o *outbox) seal(sent int, body []byte, request *Request) {
 	o.batch, o.spare = o.spare, nil
 }
 
+// last returns the parcel that was sealed last.
+func (o *outbox) last() *parcel { return o.parcels.At(o.parcels.Len() - 1) }
+
 // pump sends all that fits, and returns how many parcels it finished.
 func (o *outbox) pump(conn transport.Conn) (finished int, err error) {
 	sys.RaceRelease()
 	for ; o.parcels.Len() > 0; finished++ {
 		p := o.parcels.At(0)
-		n, err := conn.Send(p.head, p.body)
+		n, err := p.send(conn)
 		fromHead := min(n, len(p.head))
 		p.head, p.body = p.head[fromHead:], p.body[n-fromHead:]
 		if err != nil || len(p.head)+len(p.body) > 0 {
@@ -66,6 +70,15 @@ func (o *outbox) pump(conn transport.Conn) (finished int, err error) {
 		o.batch = o.batch[:0]
 	}
 	return finished, err
+}
+
+func (p *parcel) send(conn transport.Conn) (int, error) {
+	if p.lend {
+		if lender, ok := conn.(transport.Lender); ok {
+			return lender.Lend(p.head, p.body)
+		}
+	}
+	return conn.Send(p.head, p.body)
 }
 
 func (o *outbox) finish(err error) {

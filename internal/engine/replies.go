@@ -17,6 +17,7 @@ type expectation struct {
 	dst     []byte
 	scatter *Layout // where dst goes once it is whole
 	result  *[]byte // instead of dst, for a reply of any length
+	lent    *byte   // a payload that is in use until the reply, and must not be collected
 	request *Request
 	tag     uint32 // the handle whose flush reports a denial, if there is no request
 }

@@ -99,13 +99,13 @@ func (h *Handle) Get(r *Remote, offset int64, dst []byte) error {
 	}
 	c := h.pool.newCall()
 	if len(dst) <= len(c.result) {
-		return c.end(h.pool, h.getServed(r, offset, c.result[:len(dst)], &c.Request, true), dst)
+		return c.end(h.pool, h.getServed(r, offset, c.result[:len(dst)], &c.Request, awaited), dst)
 	}
 	if !sys.OnStack(dst) {
-		return c.end(h.pool, h.getServed(r, offset, sys.Unescaped(dst), &c.Request, true), nil)
+		return c.end(h.pool, h.getServed(r, offset, sys.Unescaped(dst), &c.Request, awaited), nil)
 	}
 	bounce := make([]byte, len(dst))
-	err := c.end(h.pool, h.getServed(r, offset, bounce, &c.Request, true), nil)
+	err := c.end(h.pool, h.getServed(r, offset, bounce, &c.Request, awaited), nil)
 	if err == nil {
 		copy(dst, bounce)
 	}
@@ -116,12 +116,12 @@ func (h *Handle) Get(r *Remote, offset int64, dst []byte) error {
 // or a local flush says so.
 func (h *Handle) StartGet(r *Remote, offset int64, dst []byte, request *Request) error {
 	if r.servesShort(offset, len(dst)) {
-		return h.getServed(r, offset, dst, request, false)
+		return h.getServed(r, offset, dst, request, deferred)
 	}
 	if done, err := h.getDirect(r, offset, dst); done {
 		return err
 	}
-	return h.getServed(r, offset, dst, request, len(dst) > copyLimit)
+	return h.getServed(r, offset, dst, request, deferred)
 }
 
 func (h *Handle) getDirect(r *Remote, offset int64, dst []byte) (done bool, err error) {
@@ -137,7 +137,12 @@ func (h *Handle) getDirect(r *Remote, offset int64, dst []byte) (done bool, err 
 	return true, nil
 }
 
-func (h *Handle) getServed(r *Remote, offset int64, dst []byte, request *Request, urgent bool) error {
+// A manner says whether the caller of a get waits for it.
+type manner bool
+
+const awaited, deferred manner = true, false
+
+func (h *Handle) getServed(r *Remote, offset int64, dst []byte, request *Request, how manner) error {
 	if h.usesRDMA(r) {
 		if done, err := h.moveByRDMA(r, offset, dst, trace.Get, request); done {
 			return err
@@ -149,9 +154,13 @@ func (h *Handle) getServed(r *Remote, offset int64, dst []byte, request *Request
 		if err != nil {
 			return err
 		}
-		e.begin(&wire.Header{Op: wire.Get, Flags: wire.Answer | wire.Fetch, Length: uint32(n), Key: h.tag | r.Key, Offset: offset})
+		header := wire.Header{Op: wire.Get, Flags: wire.Answer | wire.Fetch, Length: uint32(n), Key: h.tag | r.Key, Offset: offset}
+		if how == awaited && e.lends(n) {
+			header.Flags |= wire.Lend
+		}
+		e.begin(&header)
 		e.expect(h.fetchInto(dst[:n], request))
-		e.leave(urgent)
+		e.leave(how == awaited || n > copyLimit)
 		h.pool.record(trace.Get, e.path, r.Rank, n)
 		dst, offset = dst[n:], offset+int64(n)
 	}

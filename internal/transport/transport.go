@@ -83,6 +83,13 @@ type Driver interface {
 // Exchange carries a few bytes to the peer's [Driver.Answer] and returns the reply.
 type Exchange func(offer []byte) (reply []byte, err error)
 
+// A Lender is a Conn that can send bulk data without copying it.
+type Lender interface {
+	// Lend is Send, except that body's memory is still read until the peer has received it.
+	// After a short count, the next call is Lend with the rest.
+	Lend(head, body []byte) (int, error)
+}
+
 // A DirectReader is a Conn that can deliver bulk data without passing it through its own buffer.
 type DirectReader interface {
 	// ReadInto is Peek, a copy to dst and Consume. Only call it when the last Peek is used up.

@@ -59,7 +59,10 @@ const (
 	Fetch
 	// Strided puts a layout, relative to Offset, in front of the data.
 	Strided
-	knownFlags = Answer | Fetch | Strided
+	// Lend lets a Get's reply be read from the target's memory until it has arrived, and so after
+	// later requests. Only an origin that waits for the reply can allow that.
+	Lend
+	knownFlags = Answer | Fetch | Strided | Lend
 )
 
 // A memory request's Key has the region's key in its low bits. The rest is the origin's own,

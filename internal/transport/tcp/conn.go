@@ -31,6 +31,7 @@ type conn struct {
 	buffer []byte // grows while reads fill it
 	unread []byte
 	reads  uint
+	pipe   *pipe // while it holds some of a body that is being lent
 }
 
 func (c *conn) Watch(h transport.Handler) {
@@ -89,6 +90,8 @@ func (c *conn) ReadInto(dst []byte) (int, error) {
 }
 
 func (c *conn) Close() {
+	c.pipe.close()
+	c.pipe = nil
 	d := c.driver
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"sync"
 
+	"go.uber.org/atomic"
 	"golang.org/x/sys/unix"
 
 	"github.com/farside/farside/internal/sys"
@@ -15,7 +16,10 @@ import (
 
 // Driver is a [transport.SocketDriver] for TCP sockets.
 type Driver struct {
-	epoll int
+	epoll      int
+	congestion string
+	sparePipe  atomic.Pointer[pipe]
+	noSplice   atomic.Bool
 
 	// Poll's own.
 	events        [64]unix.EpollEvent
@@ -30,13 +34,13 @@ type Driver struct {
 // One poll in directPolls asks epoll about every socket.
 const directPolls = 4
 
-// Open returns a driver with no connections.
-func Open() (*Driver, error) {
+// Open returns a driver with no connections. congestion is the setting tcp.congestion.
+func Open(congestion string) (*Driver, error) {
 	epoll, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err != nil {
 		return nil, fmt.Errorf("tcp: %w", sys.Explain(err))
 	}
-	return &Driver{epoll: epoll, conns: map[int32]*conn{}}, nil
+	return &Driver{epoll: epoll, congestion: congestion, conns: map[int32]*conn{}}, nil
 }
 
 // Adopt makes a connection of a non-blocking socket.
@@ -46,7 +50,11 @@ func (d *Driver) Adopt(socket int, _ bool) (transport.Conn, error) {
 	event := unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLOUT | unix.EPOLLRDHUP | unix.EPOLLET, Fd: int32(socket)}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if err := unix.EpollCtl(d.epoll, unix.EPOLL_CTL_ADD, socket, &event); err != nil {
+	err := chooseCongestion(socket, d.congestion)
+	if err == nil {
+		err = unix.EpollCtl(d.epoll, unix.EPOLL_CTL_ADD, socket, &event)
+	}
+	if err != nil {
 		_ = unix.Close(socket)
 		return nil, fmt.Errorf("tcp: %w", sys.Explain(err))
 	}
@@ -107,5 +115,6 @@ func (d *Driver) Close(context.Context) {
 		_ = unix.Close(int(socket))
 	}
 	clear(d.conns)
+	d.sparePipe.Swap(nil).close()
 	_ = unix.Close(d.epoll)
 }
