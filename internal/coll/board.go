@@ -20,13 +20,15 @@ type board struct {
 	stages [2][]byte
 	stage  int
 	step   uint64 // the latest
+	// words is this member's own copy of the flags' data, taken while their lines are at hand.
+	words [2][]uint64
 }
 
 // A flag is all that a barrier, or a collective of one word, touches. Flags share cache lines on
 // purpose: whoever comes last gets the others' with the line that it has to fetch for its own.
 type flag struct {
 	word atomic.Uint64 // the step's low bits, under the member's brief
-	data [flagData]byte
+	data uint64
 }
 
 // A slot holds what is too long for a flag.
@@ -61,7 +63,7 @@ func (b *board) init(block *engine.Block, members, stage int) {
 	b.bell = &apply.Slice[engine.Bell](block.Mem[:bellRoom])[0]
 	flags, rest := apply.Slice[flag](block.Mem[bellRoom:]), block.Mem[bellRoom+flagRoom(members):]
 	for set := range b.slots {
-		b.flags[set] = flags[set*members:][:members]
+		b.flags[set], b.words[set] = flags[set*members:][:members], make([]uint64, members)
 		b.slots[set], rest = apply.Slice[slot](rest[:members*slotSize]), rest[members*slotSize:]
 	}
 	b.stages[0], b.stages[1] = rest[:members*stage], rest[members*stage:]
@@ -73,7 +75,7 @@ func (b *board) capacity() int { return max(b.stage, slotData) }
 func (b *board) area(step uint64, seat, n int) []byte {
 	switch {
 	case n <= flagData:
-		return b.flags[step&1][seat].data[:n]
+		return apply.BytesOf(&b.words[step&1][seat])[:n]
 	case n <= slotData:
 		return b.slots[step&1][seat].data[:n]
 	default:
@@ -91,13 +93,14 @@ func (g *Group) posted(seat, n int) []byte { return g.board.area(g.board.step, s
 func (g *Group) step(c claim) (unanimous bool, err error) {
 	b := &g.board
 	b.step++
-	flags, brief := b.flags[b.step&1], c.brief()
+	flags, words, brief := b.flags[b.step&1], b.words[b.step&1], c.brief()
 	if brief == tooLong {
 		b.slots[b.step&1][g.seat].claim = c
 	}
 	mine := uint64(brief)<<stepBits | b.step&stepMask
 	sys.RaceRelease()
-	flags[g.seat].word.Store(mine)
+	flags[g.seat].data = words[g.seat]
+	apply.Publish(&flags[g.seat].word, mine)
 
 	seen, dissent := 0, uint64(0)
 	passed := func() bool {
@@ -109,7 +112,7 @@ func (g *Group) step(c claim) (unanimous bool, err error) {
 				}
 				return false
 			}
-			dissent |= difference
+			words[seen], dissent = flags[seen].data, dissent|difference
 		}
 		return true
 	}

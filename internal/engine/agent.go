@@ -27,7 +27,7 @@ type agent struct {
 	wakeup int          // an eventfd, while running
 	on     bool
 	done   chan struct{}
-	nudges chan struct{}
+	dog    *watchdog // others use it without the lock if they have seen the agent napping
 }
 
 const (
@@ -60,15 +60,7 @@ func (a *agent) alert() {
 func (a *agent) relieve() {
 	a.polled.Store(false)
 	if a.state.CompareAndSwap(agentNapping, agentAwake) {
-		a.nudge()
-	}
-}
-
-// nudge ends a nap.
-func (a *agent) nudge() {
-	select {
-	case a.nudges <- struct{}{}:
-	default:
+		a.dog.interrupt()
 	}
 }
 
@@ -77,7 +69,7 @@ func (a *agent) kick() {
 	a.mu.RLock()
 	defer a.mu.RUnlock()
 	if a.on {
-		a.nudge()
+		a.dog.interrupt()
 		_, _ = unix.Write(a.wakeup, []byte{1, 7: 0})
 	}
 }
@@ -90,11 +82,15 @@ func (p *Pool) startAgent() error {
 	if err != nil {
 		return fmt.Errorf("starting the agent: %w", sys.Explain(err))
 	}
+	dog, err := newWatchdog(max(p.tuning.coalesce, minTick))
+	if err != nil {
+		_ = unix.Close(wakeup)
+		return fmt.Errorf("starting the agent: %w", sys.Explain(err))
+	}
 	a := &p.agent
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.wakeup, a.on, a.done = wakeup, true, make(chan struct{})
-	a.nudges = make(chan struct{}, 1)
+	a.wakeup, a.dog, a.on, a.done = wakeup, dog, true, make(chan struct{})
 	extraProcs.acquire(config.AgentProcs.Get(p.settings))
 	go p.runAgent()
 	return nil
@@ -111,6 +107,9 @@ func (p *Pool) stopAgent() {
 	a.stopping.Store(true)
 	a.kick()
 	<-a.done
+	p.lockPolling() // so that no waiter is still feeding it
+	_ = a.dog.timer.Close()
+	p.polling.Unlock()
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.on = false
@@ -159,29 +158,25 @@ func (p *Pool) pollAlone() bool {
 	return p.pollAndUnlock()
 }
 
-// nap returns once waiters have stopped polling. It uses Go's timers: a short system call, made
-// again and again, would keep Go's monitor thread waking every 20 µs on the waiters' CPUs.
+// nap returns once waiters have stopped polling.
 func (p *Pool) nap() {
 	a := &p.agent
 	p.advertise(true)
 	defer p.advertise(false)
 	defer a.state.Store(agentAwake)
-	ticker := time.NewTicker(max(p.tuning.coalesce, minTick))
-	defer ticker.Stop()
+	a.dog.reset()
 	// A waiter that goes to sleep now either sees this state, or is seen to be asleep.
-	if a.state.Store(agentNapping); p.asleep.Load() != 0 && !a.polled.Load() {
+	if a.state.Store(agentNapping); p.asleep.Load() != 0 && !a.polled.Load() || a.stopping.Load() {
 		return
 	}
 	for polled := true; polled; polled = a.polled.Swap(false) {
 		if p.polling.TryLock() { // the last waiter may just have left
 			p.pollAndUnlock()
 		}
-		select {
-		case <-ticker.C:
-			p.sendGathered()
-		case <-a.nudges:
+		if !a.dog.wait() {
 			return
 		}
+		p.sendGathered()
 	}
 }
 

@@ -29,7 +29,7 @@ type driver struct {
 }
 
 // pollCosts is what one empty poll counts for, in spins. A spin should outlast a round trip.
-var pollCosts = [transport.KindCount]int32{transport.Shm: 1, transport.Verbs: 3, transport.TCP: 3}
+var pollCosts = [transport.KindCount]int32{transport.Shm: 1, transport.Verbs: 6, transport.TCP: 12}
 
 func (p *Pool) openDriver(kind transport.Kind) (transport.Poller, error) {
 	switch kind {

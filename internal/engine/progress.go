@@ -51,6 +51,9 @@ func (p *Pool) Poll() bool {
 	if p.wanted.Load() != 0 || !p.polling.TryLock() {
 		return false
 	}
+	if p.agent.state.Load() == agentNapping {
+		p.agent.dog.feed(p.pollCost.Load())
+	}
 	return p.pollAndUnlock()
 }
 
@@ -91,9 +94,12 @@ func (p *Pool) gather(e *endpoint) {
 }
 
 func (p *Pool) sendGathered() {
-	if !p.anyGathered.Load() {
-		return
+	if p.anyGathered.Load() {
+		p.pumpGathered()
 	}
+}
+
+func (p *Pool) pumpGathered() {
 	p.gatherMu.Lock()
 	gathered := p.gathered
 	p.gathered, p.spareList = p.spareList, nil

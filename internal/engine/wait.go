@@ -48,10 +48,14 @@ func (w *Wait) Watch(mem []byte) {
 
 // A wait spins, then yields the CPU, then sleeps.
 const (
-	roomySpins   = 160 // of about 30 ns
-	crowdedSpins = 2
+	// A spin is about 12 ns. With a core to itself, a waiter spins for longer than a round trip takes.
+	roomySpins   = 640
+	crowdedSpins = 4
+	pauseSpins   = 2
+	// mostWork is how many fruitful polls a waiter makes between looks at its context.
+	mostWork = 160
 	// A lock's holder is probably running, and a waiter that gives up its CPU holds up the queue.
-	lockSpins = 80
+	lockSpins = 160
 
 	// With a core to itself, a waiter yields for roomyYielding: that costs nobody anything, and
 	// wakes faster than a sleep. In a crowd it does so for a number of turns.
@@ -115,11 +119,11 @@ func (p *Pool) Wait(w *Wait, done func() bool) error {
 func (p *Pool) spin(spins int, done func() bool) bool {
 	for spun, worked := 0, 0; !done(); {
 		switch {
-		case spun >= spins || worked >= roomySpins:
+		case spun >= spins || worked >= mostWork:
 			return false
 		case !p.served.Load():
 			sys.Pause()
-			spun++
+			spun += pauseSpins
 		case p.Poll():
 			spun, worked = 0, worked+1
 		default:

@@ -77,7 +77,7 @@ func (r *ring) write(position, room uint64, head, body []byte) uint64 {
 	if rest := record[copy(record, head):]; len(rest) > 0 {
 		apply.Copy(rest, body[:len(rest)])
 	}
-	r.stamp(position).Store(stampOf(position) | n)
+	apply.Publish(r.stamp(position), stampOf(position)|n)
 	return n
 }
 
