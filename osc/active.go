@@ -28,7 +28,7 @@ func (w *Window) counterAt(c counter, rank int) int64 {
 func (w *Window) signal(c counter, rank int) error {
 	area, at, raise := w.locks.Area(rank), w.counterAt(c, w.rank), engine.Atomic{Op: apply.AtomicAdd, Width: 4, Operand: 1}
 	err := w.handle.Signal(area, at, raise)
-	if errors.Is(err, engine.ErrRange) {
+	if err != nil && errors.Is(err, engine.ErrRange) {
 		// That is an earlier operation's refusal, which has stopped the signal. The rank still waits for it.
 		_ = w.handle.Signal(area, at, raise)
 	}

@@ -147,7 +147,7 @@ func (w *Window) connect(cards []card, holder int) error {
 		if holder >= 0 {
 			owner = ranks[holder]
 		}
-		t.unit, t.maxDisp = uint64(c.unit), uint64(c.mem.Size/c.unit)
+		t.unit = uint64(c.unit)
 		t.mem.Init(w.pool, owner, c.mem)
 		areas[i].Init(w.pool, ranks[i], c.control)
 	}

@@ -9,21 +9,17 @@ import (
 	"github.com/farside/farside/internal/sys"
 )
 
-// settled reports that a rank is locked, alive and mapped, and that no operation is in flight.
-func (w *Window) settled(rank int) bool {
-	if uint(rank) >= uint(len(w.targets)) || sys.RaceEnabled {
-		return false
-	}
-	t := &w.targets[rank]
-	return (w.epoch.Load()|t.epoch.Load())&mayFlush != 0 && t.mem.Mapped() != nil
-}
-
 // Flush completes, at origin and target, the operations that any goroutine has issued to a rank.
 // Like the other flushes, it needs a lock, and the epoch goes on.
 func (w *Window) Flush(rank int) error {
-	if w.settled(rank) && w.handle.Idle() {
-		apply.Fence()
-		return nil
+	// A rank that is mapped is alive.
+	if w.has(rank) {
+		if t := &w.targets[rank]; w.allows(t, mayFlush) && t.mem.Mapped() != nil {
+			if w.handle.Idle() {
+				apply.Fence()
+				return nil
+			}
+		}
 	}
 	return w.flush("Flush", rank, true)
 }
@@ -31,7 +27,7 @@ func (w *Window) Flush(rank int) error {
 // FlushLocal completes the operations to a rank at the origin: their sources may be reused, and their
 // results are there. For puts and accumulates it does not wait for the target.
 func (w *Window) FlushLocal(rank int) error {
-	if w.settled(rank) && w.handle.Idle() {
+	if w.has(rank) && w.allows(&w.targets[rank], mayFlush) && w.targets[rank].mem.Mapped() != nil && w.handle.Idle() {
 		completeLoads()
 		return nil
 	}

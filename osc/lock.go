@@ -41,7 +41,7 @@ func modeOf(state uint32) lock.RWMode {
 func (w *Window) Lock(k LockType, rank int, a ...Assert) error {
 	if uint(rank) < uint(len(w.targets)) && len(a) == 0 && k.state != 0 {
 		if t := &w.targets[rank]; t.epoch.CompareAndSwap(armed, k.state) {
-			if w.locks.TryLock(rank, modeOf(k.state)) {
+			if l := w.locks.Direct(rank); l != nil && l.TryLock(modeOf(k.state)) {
 				return nil
 			}
 			t.epoch.Store(changing)
@@ -135,10 +135,13 @@ func (w *Window) acquire(ctx context.Context, rank int, state uint32) (err error
 // Unlock completes the process's operations to a rank, at origin and target, and ends the epoch of Lock.
 // The epoch ends even if the rank is lost.
 func (w *Window) Unlock(rank int) error {
-	if uint(rank) < uint(len(w.targets)) && w.handle.Idle() && w.locks.Direct(rank) {
-		t := &w.targets[rank]
-		if state := t.epoch.Load(); (state == lockedExclusive || state == lockedShared) && t.epoch.CompareAndSwap(state, armed) {
-			return w.failed("Unlock", rank, w.locks.UnlockDirect(rank, modeOf(state)))
+	if w.has(rank) && w.handle.Idle() {
+		t, l := &w.targets[rank], w.locks.Direct(rank)
+		if state := t.epoch.Load(); l != nil && (state == lockedExclusive || state == lockedShared) && t.epoch.CompareAndSwap(state, armed) {
+			if next, waits := l.Unlock(modeOf(state)); waits {
+				w.locks.Hint(rank, next)
+			}
+			return nil
 		}
 	}
 	return w.failed("Unlock", rank, w.unlock(rank))

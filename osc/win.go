@@ -48,6 +48,11 @@ func newWin[T any](c *Comm, p plan, opts []Option) (*Win[T], error) {
 		return nil, err
 	}
 	w.typed, w.element = (*T)(nil), e
+	for i := range w.targets {
+		if t := &w.targets[i]; t.unit == uint64(unit) {
+			t.elements = uint(t.mem.Size / unit)
+		}
+	}
 	w.counts, w.holder = e.scalar == apply.Int64 || e.scalar == apply.Uint64, uint32(c.pool.Rank()+1)
 	return &Win[T]{w}, nil
 }
@@ -163,11 +168,14 @@ func (w *Win[T]) Accumulate(src []T, at At, op Op) error {
 
 func (w *Win[T]) fetchAndOp(v T, at At, op Op) (prev T, err error) {
 	e := w.elementType()
-	if w.native() {
-		if mem, m, offset := w.mapped(at, len(apply.BytesOf(&v)), op); m != nil {
-			err = w.updateMapped(mem, m, offset, engine.Update{Op: apply.Op(op), Type: e.scalar}, apply.BytesOf(&prev), apply.BytesOf(&v))
-			return prev, w.failed("FetchAndOp", at.Rank, err)
+	if mem, offset := w.elementsAt(at, 1); mem != nil && apply.Allowed(apply.Op(op), e.scalar) {
+		u, fetched, operand := engine.Update{Op: apply.Op(op), Type: e.scalar}, apply.BytesOf(&prev), apply.BytesOf(&v)
+		if m := mem.Mapped(); m != nil {
+			err = w.updateMapped(mem, m, offset, u, fetched, operand)
+		} else {
+			err = w.handle.FetchAndOp(mem, offset, u, operand, fetched)
 		}
+		return prev, w.failed("FetchAndOp", at.Rank, err)
 	}
 	if err = e.err; err == nil {
 		if typ := cmp.Or(e.pair, e.plain); isPredefined(typ) {

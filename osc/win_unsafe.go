@@ -11,59 +11,84 @@ import (
 // The direct path of the typed operations. Each makes its checks with helpers that are inlined, and
 // leaves whatever fails one to a slow function, which either does it or says what is wrong.
 
-// accessible returns a target to which an epoch is open, or nil.
-func (w *Window) accessible(rank int) *target {
-	if uint(rank) < uint(len(w.targets)) && !sys.RaceEnabled {
-		if t := &w.targets[rank]; (w.epoch.Load()|t.epoch.Load())&mayAccess != 0 {
-			return t
-		}
-	}
-	return nil
+// smallElement is the most bytes that an assignment moves better than a copy.
+const smallElement = 16
+
+// has reports whether a rank exists. If the race detector runs, none does for the direct path.
+func (w *Window) has(rank int) bool { return uint(rank) < uint(len(w.targets)) && !sys.RaceEnabled }
+
+// allows reports whether the epoch of the window, or of its target t, allows what need says.
+func (w *Window) allows(t *target, need uint32) bool {
+	return (w.epoch.Load()|t.epoch.Load())&need != 0
 }
 
 // Put starts copying src to a place. It needs an access epoch.
 // src is reusable after [Window.FlushLocal], and the target has it after [Window.Flush]; or when the epoch ends.
 func (w *Win[T]) Put(src []T, at At) error {
-	n := len(src) * int(unsafe.Sizeof(src[0]))
-	if _, native := w.typed.(*T); native {
-		if t := w.accessible(at.Rank); t != nil {
-			if offset, ok := t.offset(at.Disp, n); ok {
-				if m := t.mem.Mapped(); m != nil {
-					if p := t.mem.At(m, offset); len(src) == 1 && n <= 16 {
-						*(*T)(p) = src[0]
-					} else {
-						apply.Copy(unsafe.Slice((*byte)(p), n), apply.Bytes(src))
-					}
-					if m.Watched() {
-						t.mem.Wake(offset, int64(n))
-					}
-					return nil
+	// The conditions are nested because the compiler makes worse code of a conjunction.
+	if _, native := w.typed.(*T); native && len(src) == 1 && unsafe.Sizeof(src[0]) <= smallElement && w.has(at.Rank) {
+		if t := &w.targets[at.Rank]; uint(at.Disp) < t.elements {
+			if m := t.mem.Mapped(); m != nil && w.allows(t, mayAccess) {
+				offset := int64(at.Disp) * int64(unsafe.Sizeof(src[0]))
+				*(*T)(t.mem.At(m, offset)) = src[0]
+				if m.Watched() {
+					t.mem.Wake(offset, int64(unsafe.Sizeof(src[0])))
 				}
+				return nil
 			}
 		}
 	}
-	return w.failed("Put", at.Rank, w.copyElements(operation{verb: put}, w.elementType(), nil, apply.Bytes(src), at))
+	return w.put(src, at)
 }
 
 // Get starts copying len(dst) elements from a place. It needs an access epoch.
 // dst holds them after a flush, or when the epoch ends.
 func (w *Win[T]) Get(dst []T, at At) error {
-	n := len(dst) * int(unsafe.Sizeof(dst[0]))
-	if _, native := w.typed.(*T); native {
-		if t := w.accessible(at.Rank); t != nil {
-			if offset, ok := t.offset(at.Disp, n); ok {
-				if m := t.mem.Mapped(); m != nil {
-					if p := t.mem.At(m, offset); len(dst) == 1 && n <= 16 {
-						dst[0] = *(*T)(p)
-					} else {
-						apply.Copy(apply.Bytes(dst), unsafe.Slice((*byte)(p), n))
-					}
-					return nil
-				}
+	if _, native := w.typed.(*T); native && len(dst) == 1 && unsafe.Sizeof(dst[0]) <= smallElement && w.has(at.Rank) {
+		if t := &w.targets[at.Rank]; uint(at.Disp) < t.elements {
+			if m := t.mem.Mapped(); m != nil && w.allows(t, mayAccess) {
+				dst[0] = *(*T)(t.mem.At(m, int64(at.Disp)*int64(unsafe.Sizeof(dst[0]))))
+				return nil
 			}
 		}
 	}
-	return w.failed("Get", at.Rank, w.copyElements(operation{verb: get}, w.elementType(), apply.Bytes(dst), nil, at))
+	return w.get(dst, at)
+}
+
+// elementsAt returns the memory that holds n elements at a place, or nil if that takes more than a glance.
+func (w *Win[T]) elementsAt(at At, n int) (mem *engine.Remote, offset int64) {
+	if w.native() && w.has(at.Rank) {
+		if t := &w.targets[at.Rank]; uint(at.Disp) < t.elements && uint(n-1) < t.elements-uint(at.Disp) && w.allows(t, mayAccess) {
+			return &t.mem, int64(at.Disp) * int64(t.unit)
+		}
+	}
+	return nil, 0
+}
+
+//go:noinline
+func (w *Win[T]) put(src []T, at At) error {
+	data := apply.Bytes(src)
+	mem, offset := w.elementsAt(at, len(src))
+	switch {
+	case mem != nil && copyMapped(mem, offset, nil, data):
+		return nil
+	case mem != nil && len(data) <= engine.MaxCopied:
+		return w.failed("Put", at.Rank, w.handle.Put(mem, offset, data))
+	}
+	return w.failed("Put", at.Rank, w.copyElements(operation{verb: put}, w.elementType(), nil, data, at))
+}
+
+//go:noinline
+func (w *Win[T]) get(dst []T, at At) error {
+	data := apply.Bytes(dst)
+	mem, offset := w.elementsAt(at, len(dst))
+	switch {
+	case mem == nil:
+		return w.failed("Get", at.Rank, w.copyElements(operation{verb: get}, w.elementType(), data, nil, at))
+	case copyMapped(mem, offset, data, nil):
+		return nil
+	}
+	return w.failed("Get", at.Rank, w.handle.StartGet(mem, offset, data, nil))
 }
 
 // copyMapped is the direct path of a put or a get whose bounds are checked. It reports whether that is open.
@@ -86,10 +111,10 @@ func copyMapped(mem *engine.Remote, offset int64, dst, src []byte) bool {
 // It needs an access epoch, and no flush.
 func (w *Win[T]) FetchAndOp(v T, at At, op Op) (T, error) {
 	// A counter is by far the commonest use.
-	if _, native := w.typed.(*T); native && unsafe.Sizeof(v) == 8 && op == Sum && w.counts {
-		if t := w.accessible(at.Rank); t != nil {
-			offset, ok := t.offset(at.Disp, 8)
-			if m, addr := t.mem.Mapped(), t.mem.Addr+uint64(offset); ok && m != nil && addr%8 == 0 {
+	if _, native := w.typed.(*T); native && unsafe.Sizeof(v) == 8 && op == Sum && w.counts && w.has(at.Rank) {
+		if t := &w.targets[at.Rank]; uint(at.Disp) < t.elements && w.allows(t, mayAccess) {
+			offset := 8 * int64(at.Disp)
+			if m, addr := t.mem.Mapped(), t.mem.Addr+uint64(offset); m != nil && addr%8 == 0 {
 				word, operand := (*uint64)(t.mem.At(m, offset)), *(*uint64)(unsafe.Pointer(&v))
 				if prev, ok := m.Stripes().TryAdd(w.holder, word, addr, operand); ok {
 					if m.Watched() {
@@ -114,22 +139,11 @@ func (w *Window) updateMapped(mem *engine.Remote, m *engine.Mapped, offset int64
 	return err
 }
 
-// mapped returns the direct path for n bytes of numbers at a place, to which op applies. m is nil if there is none.
-func (w *Window) mapped(at At, n int, op Op) (mem *engine.Remote, m *engine.Mapped, offset int64) {
-	if t := w.accessible(at.Rank); t != nil && apply.Allowed(apply.Op(op), w.element.scalar) {
-		if offset, ok := t.offset(at.Disp, n); ok {
-			return &t.mem, t.mem.Mapped(), offset
-		}
-	}
-	return nil, nil, 0
-}
-
 // CompareAndSwap replaces one integer or bool with new if it equals old, atomically, and waits for what it held.
 // It needs an access epoch, and no flush.
 func (w *Win[T]) CompareAndSwap(old, new T, at At) (prev T, err error) { //nolint:revive,gocritic // the names of sync/atomic
-	if _, native := w.typed.(*T); native && swappable(w.element.scalar) {
-		n := int(unsafe.Sizeof(old))
-		if mem, m, offset := w.mapped(at, n, Replace); m != nil {
+	if mem, offset := w.elementsAt(at, 1); mem != nil && swappable(w.element.scalar) {
+		if m, n := mem.Mapped(), int(unsafe.Sizeof(old)); m != nil {
 			guard, word := w.pool.GuardFor(m), unsafe.Slice((*byte)(mem.At(m, offset)), n)
 			err = guard.CompareSwap(word, mem.Addr+uint64(offset), apply.BytesOf(&old), apply.BytesOf(&new), apply.BytesOf(&prev))
 			if m.Watched() {

@@ -56,21 +56,16 @@ type Window struct {
 
 // A target is what an origin knows of one rank's part of a window.
 type target struct {
-	epoch   atomic.Uint32
-	unit    uint64
-	maxDisp uint64 // the last displacement that is not beyond the end
+	epoch atomic.Uint32
+	// elements is the length of the part, in a window made as a Win[T] whose displacements count Ts there.
+	elements uint
+	unit     uint64
 	// mem is empty in a dynamic window. In a contiguous shared one it belongs to the first rank.
 	mem   engine.Remote
 	known atomic.Pointer[lookups] // in a dynamic window
 
 	// How many of that rank's posts and completes this one has matched.
 	matched [2]uint32
-}
-
-// offset scales a displacement, and reports whether n bytes there are inside the window.
-func (t *target) offset(disp, n int) (int64, bool) {
-	offset := int64(uint64(disp) * t.unit)
-	return offset, uint64(disp) <= t.maxDisp && int64(n) <= t.mem.Size-offset
 }
 
 // A label tells windows apart in the same way on all ranks.

@@ -24,12 +24,12 @@ type peer struct {
 	start atomic.Pointer[byte]
 }
 
-// peer returns the PE's heap, or nil if the operation must take the slow path.
+// reachable reports whether an operation may try the direct path.
+func (pe PE) reachable() bool { return !sys.RaceEnabled && pe.exists() }
+
+// peer returns the heap of a PE that exists.
 func (pe PE) peer() *peer {
-	if sys.RaceEnabled || !pe.exists() {
-		return nil
-	}
-	return &pe.ctx.peers[pe.index]
+	return (*peer)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(pe.ctx.peers)), uintptr(pe.index)*unsafe.Sizeof(peer{})))
 }
 
 // mapped returns the start of the peer's heap and its segment. The direct path is open if neither is nil.
@@ -60,32 +60,40 @@ func (c *Ctx) inHeap(p unsafe.Pointer, n uintptr) (offset int64, ok bool) {
 
 // PutValue stores v in pe's copy of the symmetric *dst. The target has it after a quiet.
 func PutValue[T any](pe PE, dst *T, v T) {
-	if r := pe.peer(); r != nil {
-		start, m := r.mapped()
-		if offset, ok := pe.ctx.inHeap(unsafe.Pointer(dst), unsafe.Sizeof(v)); ok && start != nil && m != nil {
-			*(*T)(unsafe.Add(start, offset)) = v
-			if m.Watched() {
-				r.Wake(offset, int64(unsafe.Sizeof(v)))
+	if pe.reachable() {
+		r := pe.peer()
+		if offset, ok := pe.ctx.inHeap(unsafe.Pointer(dst), unsafe.Sizeof(v)); ok {
+			if start, m := r.mapped(); start != nil && m != nil {
+				*(*T)(unsafe.Add(start, offset)) = v
+				if m.Watched() {
+					r.Wake(offset, int64(unsafe.Sizeof(v)))
+				}
+				return
 			}
-			return
 		}
 	}
-	src := v // so that v itself can stay in a register
-	put(pe, pointee(pe.ctx, dst), one(&src))
+	putValue(pe, dst, v)
 }
+
+//go:noinline
+func putValue[T any](pe PE, dst *T, v T) { put(pe, pointee(pe.ctx, dst), one(&v)) }
 
 // GetValue returns pe's copy of the symmetric *src. It is not atomic: see [AtomicFetch].
 //
 //go:noinline
 func GetValue[T any](pe PE, src *T) T {
 	// Were this inlined, the compiler could take the load out of a loop that polls.
-	if r := pe.peer(); r != nil {
-		start, m := r.mapped()
+	if pe.reachable() {
+		start, m := pe.peer().mapped()
 		if offset, ok := pe.ctx.inHeap(unsafe.Pointer(src), unsafe.Sizeof(*src)); ok && start != nil && m != nil {
 			return *(*T)(unsafe.Add(start, offset))
 		}
 	}
-	var v T
+	return getValue(pe, src)
+}
+
+//go:noinline
+func getValue[T any](pe PE, src *T) (v T) {
 	get(pe, one(&v), pointee(pe.ctx, src))
 	return v
 }
@@ -93,7 +101,8 @@ func GetValue[T any](pe PE, src *T) T {
 // Put copies all of src to the start of pe's copy of the symmetric dst. src is reusable on return,
 // and the target has the data after a quiet. It panics if dst is shorter than src.
 func Put[T any](pe PE, dst, src []T) {
-	if r := pe.peer(); r != nil && len(dst) >= len(src) {
+	if pe.reachable() && len(dst) >= len(src) {
+		r := pe.peer()
 		n := len(src) * sizeOf[T]()
 		start, m := r.mapped()
 		if offset, ok := pe.ctx.inHeap(unsafe.Pointer(unsafe.SliceData(dst)), uintptr(n)); ok && start != nil && m != nil {
@@ -110,7 +119,8 @@ func Put[T any](pe PE, dst, src []T) {
 // Get copies all of pe's copy of the symmetric src to the start of dst, and returns when it is there.
 // It panics if dst is shorter than src.
 func Get[T any](pe PE, dst, src []T) {
-	if r := pe.peer(); r != nil && len(dst) >= len(src) {
+	if pe.reachable() && len(dst) >= len(src) {
+		r := pe.peer()
 		n := len(src) * sizeOf[T]()
 		start, m := r.mapped()
 		if offset, ok := pe.ctx.inHeap(unsafe.Pointer(unsafe.SliceData(src)), uintptr(n)); ok && start != nil && m != nil {

@@ -8,8 +8,8 @@ import (
 	"github.com/farside/farside/internal/engine"
 )
 
-// reduceBlock is how much of a vector is combined at a time, so that it stays in the nearest cache.
-const reduceBlock = 8 << 10
+// block is how much of a vector is combined at a time, so that it stays in the nearest cache.
+func (r Reduction) block() int { return max(8<<10/r.Size, 1) * r.Size }
 
 func (r Reduction) check(dst, src []byte) error {
 	if r.Size <= 0 || len(src)%r.Size != 0 || r.Apply == nil {
@@ -42,8 +42,7 @@ func (g *Group) Reduce(dst, src []byte, r Reduction) error {
 	if g.staged() && r.Size <= g.board.stage {
 		return g.reduceStaged(out, in, r)
 	}
-	move(out, in)
-	return g.reduceLong(out, r)
+	return g.reduceLong(out, in, r)
 }
 
 func (g *Group) reduceShort(c claim, dst, src []byte, r Reduction, mine error) error {
@@ -82,7 +81,7 @@ func (g *Group) reduceStaged(dst, src []byte, r Reduction) error {
 				return err
 			}
 		}
-		for at, block := lo, max(reduceBlock/r.Size, 1)*r.Size; at < hi; at += block {
+		for at, block := lo, r.block(); at < hi; at += block {
 			result := g.combine(min(block, hi-at), r, func(member int) []byte {
 				switch {
 				case member == g.me:
@@ -165,67 +164,4 @@ func (g *Group) mapSources(src []byte) ([][]byte, error) {
 		}
 	}
 	return sources, nil
-}
-
-// reduceLong is Rabenseifner's algorithm, in place: members halve the vector between them, and
-// then double it up again. Nearest partners come first, which makes it follow the one tree.
-func (g *Group) reduceLong(vector []byte, r Reduction) error {
-	width, pairs := fold(len(g.ranks))
-	if g.me >= 2*pairs {
-		return g.halveAndDouble(vector, r, g.me-pairs, 1, width, pairs)
-	}
-	if g.me%2 == 1 {
-		if err := g.trade(g.me-1, vector, 0, nil); err != nil {
-			return err
-		}
-		return g.trade(0, nil, g.me-1, vector)
-	}
-	theirs := g.room(len(vector))
-	if err := g.trade(0, nil, g.me+1, theirs); err != nil {
-		return err
-	}
-	r.Apply(vector, theirs)
-	if err := g.halveAndDouble(vector, r, g.me/2, 1, width, pairs); err != nil {
-		return err
-	}
-	return g.trade(g.me+1, vector, 0, nil)
-}
-
-func (g *Group) halveAndDouble(vector []byte, r Reduction, virtual, bit, width, pairs int) error {
-	if bit == width {
-		return nil
-	}
-	partner, middle := unfold(virtual^bit, pairs), len(vector)/r.Size/2*r.Size
-	kept, given, lower := vector[:middle], vector[middle:], virtual&bit == 0
-	if !lower {
-		kept, given = given, kept
-	}
-	theirs := g.room(len(kept))
-	if err := g.trade(partner, given, partner, theirs); err != nil {
-		return err
-	}
-	if lower {
-		r.apply(kept, theirs)
-	} else {
-		r.applyOnLeft(kept, theirs)
-	}
-	if err := g.halveAndDouble(kept, r, virtual, 2*bit, width, pairs); err != nil {
-		return err
-	}
-	return g.trade(partner, kept, partner, given)
-}
-
-func (r Reduction) apply(acc, in []byte) {
-	if len(acc) > 0 {
-		r.Apply(acc, in)
-	}
-}
-
-// applyOnLeft makes mine the combination of lower and mine, in that order. It overwrites lower.
-func (r Reduction) applyOnLeft(mine, lower []byte) {
-	block := max(reduceBlock/r.Size, 1) * r.Size
-	for at := 0; at < len(mine); at += block {
-		r.Apply(window(lower, at, block), window(mine, at, block))
-		move(mine[at:], window(lower, at, block))
-	}
 }

@@ -53,7 +53,7 @@ func (h *Handle) accumulate(r *Remote, offset int64, u Update, src, fetched []by
 			e.carry(src[:n], request)
 			e.expect(h.fetchInto(fetched[:n], request))
 			fetched = fetched[n:]
-		case n > copyLimit:
+		case n > MaxCopied:
 			e.beginBulk(&header, src[:n], request)
 		default:
 			e.begin(&header)
@@ -76,18 +76,21 @@ func (h *Handle) accumulateDirect(r *Remote, at place, u Update, src, fetched []
 
 // FetchAndOp is StartAccumulate for one element, and waits for it. The buffers may be on the stack.
 func (h *Handle) FetchAndOp(r *Remote, offset int64, u Update, src, fetched []byte) error {
-	at, err := r.resolve(offset, int64(len(fetched)))
-	if err != nil {
-		return err
+	n := len(fetched)
+	if !r.servesShort(offset, n) {
+		at, err := r.resolve(offset, int64(n))
+		if err != nil {
+			return err
+		}
+		if at.owner != nil {
+			return h.accumulateDirect(r, at, u, src, fetched)
+		}
 	}
-	if at.owner != nil {
-		return h.accumulateDirect(r, at, u, src, fetched)
+	if u.Op != apply.NoOp {
+		return h.fetchShort(r, u.header(h.tag|r.Key, offset, n), src[:n], nil, fetched)
 	}
-	c, n := h.pool.newCall(), len(fetched)
-	operand := c.result[len(c.result)-n:]
-	copy(operand, src)
-	err = h.accumulate(r, offset, u, operand, c.result[:n], &c.Request, true)
-	return c.end(h.pool, err, fetched)
+	c := h.pool.newCall()
+	return c.end(h.pool, h.accumulate(r, offset, u, nil, c.result[:n], &c.Request, true), fetched)
 }
 
 // CompareSwap replaces an element of 1, 2, 4 or 8 bytes if it equals old, and waits for what it held.
@@ -105,15 +108,21 @@ func (h *Handle) CompareSwap(r *Remote, offset int64, old, replacement, fetched 
 		h.pool.record(trace.Accumulate, direct, r.Rank, n)
 		return err
 	}
+	return h.fetchShort(r, wire.Header{Op: wire.CompareSwap, Length: uint32(2 * n), Key: h.tag | r.Key, Offset: offset}, old, replacement, fetched[:n])
+}
+
+// fetchShort sends a request with one or two operands, and waits for the element that it fetches.
+func (h *Handle) fetchShort(r *Remote, header wire.Header, first, second, fetched []byte) error {
 	e, err := h.ordered(r.Rank)
 	if err != nil {
 		return err
 	}
 	c := h.pool.newCall()
-	e.begin(&wire.Header{Op: wire.CompareSwap, Flags: wire.Answer | wire.Fetch, Length: uint32(2 * n), Key: h.tag | r.Key, Offset: offset})
-	e.out.batch = append(append(e.out.batch, old...), replacement...)
-	e.expect(h.fetchInto(c.result[:n], &c.Request))
+	header.Flags = wire.Answer | wire.Fetch
+	e.begin(&header)
+	e.out.batch = append(append(e.out.batch, first...), second...)
+	e.expect(h.fetchInto(c.result[:len(fetched)], &c.Request))
 	e.leave(true)
-	h.pool.record(trace.Accumulate, e.path, r.Rank, n)
-	return c.end(h.pool, nil, fetched[:n])
+	h.pool.record(trace.Accumulate, e.path, r.Rank, len(fetched))
+	return c.end(h.pool, nil, fetched)
 }

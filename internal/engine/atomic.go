@@ -20,12 +20,20 @@ type Atomic struct {
 
 // Atomic starts a, discarding the previous value. It is complete after a flush.
 func (h *Handle) Atomic(r *Remote, offset int64, a Atomic) error {
+	if _, done := r.TryAtomic(offset, a); done {
+		return nil
+	}
 	return h.startAtomic(r, offset, a, nil, nil, false)
 }
 
 // Signal is Atomic, ordered after the handle's earlier operations to that rank, and sent at once.
 // On one lane, that costs no round trip.
 func (h *Handle) Signal(r *Remote, offset int64, a Atomic) error {
+	if h.Idle() {
+		if _, done := r.TryAtomic(offset, a); done {
+			return nil
+		}
+	}
 	if err := h.Fence(r.Rank); err != nil {
 		return err
 	}
@@ -34,6 +42,9 @@ func (h *Handle) Signal(r *Remote, offset int64, a Atomic) error {
 
 // FetchAtomic runs a and returns the previous value.
 func (h *Handle) FetchAtomic(r *Remote, offset int64, a Atomic) (prev uint64, err error) {
+	if prev, done := r.TryAtomic(offset, a); done {
+		return prev, nil
+	}
 	at, err := h.resolveWord(r, offset, a)
 	if err != nil {
 		return 0, err
@@ -52,8 +63,16 @@ func (h *Handle) StartFetchAtomic(r *Remote, offset int64, a Atomic, dst []byte,
 	return h.startAtomic(r, offset, a, dst, request, false)
 }
 
+// holdsWord reports whether a is well formed, and its word aligned and inside r.
+func (r *Remote) holdsWord(offset int64, a Atomic) bool {
+	return a.Op.ValidFor(int(a.Width)) && (r.Addr+uint64(offset))&uint64(a.Width-1) == 0 && offset >= 0 && offset <= r.Size-int64(a.Width)
+}
+
 // resolveWord is resolve for an atomic. A word that belongs to the NIC has no direct path.
 func (h *Handle) resolveWord(r *Remote, offset int64, a Atomic) (place, error) {
+	if r.far && r.holdsWord(offset, a) {
+		return place{}, nil
+	}
 	if !a.Op.ValidFor(int(a.Width)) || (r.Addr+uint64(offset))&uint64(a.Width-1) != 0 {
 		return place{}, fmt.Errorf("%w: atomic %v of %d bytes at offset %d on rank %d", ErrAlign, a.Op, a.Width, offset, r.Rank)
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/segment"
+	"github.com/farside/farside/internal/sys"
 )
 
 // Mapped is the start of a rank's main segment, in the address space of whoever maps it.
@@ -64,6 +65,24 @@ func (r *Remote) At(m *Mapped, offset int64) unsafe.Pointer {
 
 // Stripes returns the lock table of the segment's owner.
 func (m *Mapped) Stripes() *apply.Stripes { return &m.stripes }
+
+// TryAtomic runs a with plain instructions, and returns the previous value, if that needs nothing else.
+// It follows the caller's stores, but not a handle's served operations.
+func (r *Remote) TryAtomic(offset int64, a Atomic) (prev uint64, done bool) {
+	m := r.Mapped()
+	if sys.RaceEnabled || m == nil || !r.holdsWord(offset, a) || a.Width == 8 && r.pool.AnyNICAtomics() {
+		return 0, false
+	}
+	if a.Width == 4 {
+		prev = uint64(apply.Atomic32(a.Op, (*uint32)(r.At(m, offset)), uint32(a.Operand), uint32(a.Compare)))
+	} else {
+		prev = apply.Atomic64(a.Op, (*uint64)(r.At(m, offset)), a.Operand, a.Compare)
+	}
+	if m.Watched() && a.Op != apply.AtomicLoad {
+		r.Wake(offset, int64(a.Width))
+	}
+	return prev, true
+}
 
 // atomicOn runs an atomic operation on an aligned word of 4 or 8 bytes.
 func atomicOn(word []byte, op apply.AtomicOp, operand, compare uint64) uint64 {

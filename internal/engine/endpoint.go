@@ -102,7 +102,7 @@ func (e *endpoint) begin(h *wire.Header) {
 
 // carry adds a payload: by copy if it is small, and otherwise by loan until the request hears.
 func (e *endpoint) carry(payload []byte, request *Request) {
-	if len(payload) <= copyLimit {
+	if len(payload) <= MaxCopied {
 		e.out.batch = append(e.out.batch, payload...)
 		return
 	}
@@ -130,7 +130,7 @@ func (e *endpoint) beginBulk(h *wire.Header, payload []byte, request *Request) {
 // lends reports whether n bytes are worth sending without a copy. The origin then depends on the
 // target's progress for its buffer, so that takes an agent.
 func (e *endpoint) lends(n int) bool {
-	if e.path != transport.TCP || n <= copyLimit || !e.pool.tuning.agent {
+	if e.path != transport.TCP || n <= MaxCopied || !e.pool.tuning.agent {
 		return false
 	}
 	least := config.TCPZeroCopy.Get(e.pool.settings)
@@ -208,9 +208,12 @@ func (e *endpoint) Ready() {
 	}
 	if err != nil {
 		e.fault(err)
-	} else if e.out.parcels.Len() > 0 {
+		return
+	}
+	if e.out.parcels.Len() > 0 {
 		e.pump()
 	}
+	e.retireIfQuiet() // so that a flush after a blocking call finds nothing to do
 }
 
 func (e *endpoint) lockToPoll() {

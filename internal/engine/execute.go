@@ -51,7 +51,7 @@ func (in *inlet) executeOnMemory(payload []byte) error {
 		store(mem, payload)
 		in.acknowledge()
 	case wire.Get:
-		if n <= copyLimit {
+		if n <= MaxCopied {
 			load(in.answer(len(mem)), mem)
 		} else {
 			in.out.batch = wire.Reply{Status: wire.Done, Length: h.Length}.Append(in.out.batch)

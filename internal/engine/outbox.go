@@ -9,8 +9,9 @@ import (
 const (
 	// batchSize is how much is gathered before it is sent without being asked.
 	batchSize = 32 << 10
-	// copyLimit is the largest payload that is cheaper to copy into a batch than to send in place.
-	copyLimit = 4 << 10
+	// MaxCopied is the largest payload that is cheaper to copy into a batch than to send in place.
+	// A put of no more never waits for its source.
+	MaxCopied = 4 << 10
 
 	// An outbox that holds this much pushes back.
 	maxBacklog = 256 << 10

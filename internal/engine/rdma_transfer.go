@@ -30,7 +30,7 @@ func (h *Handle) transferByRDMA(r *Remote, offset int64, buffer []byte, piece in
 		return err != nil, err
 	}
 	h.pool.record(kind, transport.Verbs, r.Rank, len(buffer))
-	urgent := request != nil || len(buffer) > copyLimit
+	urgent := request != nil || len(buffer) > MaxCopied
 	for len(buffer) > 0 {
 		x, err := h.extentAt(r, offset)
 		if err != nil {

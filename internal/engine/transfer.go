@@ -15,7 +15,7 @@ func (h *Handle) Put(r *Remote, offset int64, src []byte) error {
 	if done, err := h.putDirect(r, offset, src); done {
 		return err
 	}
-	if len(src) <= copyLimit || sys.OnStack(src) {
+	if len(src) <= MaxCopied || sys.OnStack(src) {
 		return h.putCopied(r, offset, src)
 	}
 	c := h.pool.newCall()
@@ -31,7 +31,7 @@ func (h *Handle) StartPut(r *Remote, offset int64, src []byte, request *Request)
 	if done, err := h.putDirect(r, offset, src); done {
 		return err
 	}
-	if len(src) <= copyLimit {
+	if len(src) <= MaxCopied {
 		return h.putCopied(r, offset, src)
 	}
 	return h.putLent(r, offset, src, request)
@@ -160,7 +160,7 @@ func (h *Handle) getServed(r *Remote, offset int64, dst []byte, request *Request
 		}
 		e.begin(&header)
 		e.expect(h.fetchInto(dst[:n], request))
-		e.leave(how == awaited || n > copyLimit)
+		e.leave(how == awaited || n > MaxCopied)
 		h.pool.record(trace.Get, e.path, r.Rank, n)
 		dst, offset = dst[n:], offset+int64(n)
 	}

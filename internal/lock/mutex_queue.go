@@ -49,11 +49,7 @@ func (m *Mutex) String() string {
 func (m *Mutex) ticket() uint64 { return uint64(m.Self + 1) }
 
 func (m *Mutex) onTail(op apply.AtomicOp, operand, compare uint64) (prev uint64, err error) {
-	home, a := &m.Members[m.Home], engine.Atomic{Op: op, Width: 4, Operand: operand, Compare: compare}
-	if prev, done := direct(home, m.Offset+tailOffset, a); done {
-		return prev, nil
-	}
-	return m.Handle.FetchAtomic(home, m.Offset+tailOffset, a)
+	return m.Handle.FetchAtomic(&m.Members[m.Home], m.Offset+tailOffset, engine.Atomic{Op: op, Width: 4, Operand: operand, Compare: compare})
 }
 
 // tell adds to the node of the member with that ticket.
@@ -62,7 +58,7 @@ func (m *Mutex) tell(ticket, news uint64) error {
 		return fmt.Errorf("%w: the %v was not zero at first, or has been overwritten", engine.ErrRange, m)
 	}
 	member, a := &m.Members[ticket-1], engine.Atomic{Op: apply.AtomicAdd, Width: 4, Operand: news}
-	if _, done := direct(member, m.Offset+nodeOffset, a); done {
+	if _, done := member.TryAtomic(m.Offset+nodeOffset, a); done {
 		return nil
 	}
 	err := m.Handle.Signal(member, m.Offset+nodeOffset, a)
@@ -135,7 +131,7 @@ func (m *Mutex) dequeue(ctx context.Context) error {
 func (m *Mutex) standAside() {
 	look := engine.Atomic{Op: apply.AtomicLoad, Width: 4}
 	for range standAsideNaps {
-		if tail, seen := direct(&m.Members[m.Home], m.Offset+tailOffset, look); !seen || tail == 0 {
+		if tail, seen := m.Members[m.Home].TryAtomic(m.Offset+tailOffset, look); !seen || tail == 0 {
 			return
 		}
 		time.Sleep(standAsideNap)

@@ -51,8 +51,9 @@ func RWAreaSize(p *engine.Pool, members int) int64 { return newRWLayout(p, membe
 // An RWSet is one member's view of a fair shared-exclusive lock at every member: a window's locks.
 // It is safe for concurrent use, but a member takes each lock once at a time, and none beside LockAll.
 type RWSet struct {
-	members []rwLock
+	areas   []engine.Remote
 	staking bool // ranks outlive one another
+	members []rwLock
 
 	handle      *engine.Handle
 	pool        *engine.Pool
@@ -72,7 +73,7 @@ type RWSet struct {
 func (s *RWSet) Init(h *engine.Handle, areas []engine.Remote, me int, own []byte, name fmt.Stringer) {
 	s.handle, s.pool, s.name, s.me, s.own, s.bell = h, h.Pool(), name, me, own, rwBellIn(own)
 	s.staking, s.rwLayout = s.pool.Survives(), newRWLayout(s.pool, len(areas))
-	s.members = make([]rwLock, len(areas))
+	s.areas, s.members = areas, make([]rwLock, len(areas))
 	for i := range areas {
 		s.members[i] = rwLock{set: s, area: &areas[i], owner: int32(i)}
 	}
@@ -81,7 +82,7 @@ func (s *RWSet) Init(h *engine.Handle, areas []engine.Remote, me int, own []byte
 }
 
 // Area returns a member's area.
-func (s *RWSet) Area(member int) *engine.Remote { return s.members[member].area }
+func (s *RWSet) Area(member int) *engine.Remote { return &s.areas[member] }
 
 // Name returns what a wait for a member's lock calls it.
 func (s *RWSet) Name(member int) string { return s.members[member].String() }

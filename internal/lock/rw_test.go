@@ -55,7 +55,7 @@ func TestRWTalliesWrapAround(t *testing.T) {
 			if (i+s.me)%3 == 0 {
 				mode, weight = RWExclusive, writer
 			}
-			if !s.TryLock(0, mode) {
+			if l := s.Direct(0); l == nil || !l.TryLock(mode) {
 				require.NoError(t, s.Lock(context.Background(), 0, mode))
 			}
 			held := holders.Add(weight)

@@ -4,53 +4,49 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/sys"
 )
 
-// rwWords is a lock's line, as the direct path sees it.
-type rwWords struct{ requests, completions, note atomic.Uint64 }
+// RWDirect is a lock's line, as the direct path sees it.
+type RWDirect struct{ requests, completions, note atomic.Uint64 }
 
 func rwBellIn(area []byte) *atomic.Uint64 { return (*atomic.Uint64)(unsafe.Pointer(&area[rwBell])) }
 
-// direct returns a member's lock if it can be taken with plain instructions, and otherwise nil.
-func (s *RWSet) direct(member int) *rwWords {
-	area := s.members[member].area
+// Direct returns a member's lock if it can be taken with plain instructions, and otherwise nil.
+func (s *RWSet) Direct(member int) *RWDirect {
+	area := &s.areas[member]
 	if m := area.Mapped(); m != nil && !s.staking && !sys.RaceEnabled {
-		return (*rwWords)(area.At(m, 0))
+		return (*RWDirect)(area.At(m, 0))
 	}
 	return nil
 }
 
-// TryLock takes a member's lock if that needs neither a wait nor a message.
-func (s *RWSet) TryLock(member int, mode RWMode) bool {
-	l := s.direct(member)
-	if l == nil {
-		return false
-	}
+// TryLock takes the lock if that needs no wait.
+func (l *RWDirect) TryLock(mode RWMode) bool {
 	// Whoever closes the member takes a ticket first, so the swap vouches for the note too.
-	ticket := tally(l.requests.Load())
-	return tally(l.completions.Load()).admits(ticket, mode) && (mode == RWShared || l.note.Load() != 0) &&
-		l.requests.CompareAndSwap(uint64(ticket), uint64(ticket.plus(mode)))
+	ticket := l.requests.Load()
+	if mode == RWExclusive {
+		return l.completions.Load() == ticket && l.note.Load() != 0 && l.requests.CompareAndSwap(ticket, ticket+uint64(RWExclusive))
+	}
+	return l.tryShared(tally(ticket))
 }
 
-// UnlockDirect is Unlock for a handle that has nothing in flight.
-func (s *RWSet) UnlockDirect(member int, mode RWMode) error {
-	l := s.direct(member)
-	if l == nil {
-		return s.Unlock(member, mode)
-	}
-	for {
-		before := l.completions.Load()
-		completions := tally(before).plus(mode)
-		if !l.completions.CompareAndSwap(before, uint64(completions)) {
-			continue
-		}
-		if completions.mayAdmit(tally(l.requests.Load()), mode) {
-			s.members[member].hint(completions.place())
-		}
-		return nil
-	}
+func (l *RWDirect) tryShared(ticket tally) bool {
+	return tally(l.completions.Load()).admits(ticket, RWShared) && l.requests.CompareAndSwap(uint64(ticket), uint64(ticket.plus(RWShared)))
 }
 
-// Direct reports whether a member's lock is reached with no message, and so is released at once.
-func (s *RWSet) Direct(member int) bool { return s.direct(member) != nil }
+// Unlock releases the lock, for a handle that has nothing in flight. If someone may be waiting,
+// the caller passes next to [RWSet.Hint].
+func (l *RWDirect) Unlock(mode RWMode) (next uint32, waits bool) {
+	var completions tally
+	if mode == RWExclusive {
+		completions = tally(l.completions.Add(uint64(RWExclusive))) // the high half wraps by itself
+	} else {
+		completions = tally(apply.Atomic64(apply.AtomicAddHalves, (*uint64)(unsafe.Pointer(&l.completions)), uint64(mode), 0)).plus(mode)
+	}
+	return completions.place(), completions.mayAdmit(tally(l.requests.Load()), mode)
+}
+
+// Hint wakes whoever waits at a place in the queue for a member's lock.
+func (s *RWSet) Hint(member int, place uint32) { s.members[member].hint(place) }
