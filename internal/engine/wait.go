@@ -158,7 +158,7 @@ func (p *Pool) waitLonger(w *Wait, done func() bool) (err error) {
 			}
 			now = sys.Nanotime()
 			quietSince, yields = now, 0
-		case p.mayYield(now, quietSince, yields):
+		case p.mayYield(w, now, quietSince, yields):
 			yields++
 			now = p.timedYield(now, yields)
 		case !p.crowded && p.waiters.Load() == 1 && now-quietSince < int64(roomySpinning):
@@ -194,10 +194,12 @@ func (p *Pool) interruption(w *Wait) error {
 	return p.FirstLoss(w.Ranks)
 }
 
-func (p *Pool) mayYield(now, quietSince int64, yields int) bool {
+func (p *Pool) mayYield(w *Wait, now, quietSince int64, yields int) bool {
 	switch {
 	case now < p.noYieldTill.Load():
 		return false
+	case p.crowded && w.Class == trace.WaitLock:
+		return false // only one of the queue can go on, and the scheduler would not know which
 	case p.crowded || p.waiters.Load() > 1:
 		return yields < crowdedYields
 	default:

@@ -21,6 +21,8 @@ type Mutexes struct {
 	mu    sync.Mutex
 	inUse map[*MutexWord]*seat
 	spare *seat
+
+	convoy convoy
 }
 
 // Lock acquires m. If ctx ends first, it returns the cause and m is not held.
@@ -33,7 +35,7 @@ func (ms *Mutexes) Lock(ctx context.Context, m *Mutex) error {
 		return err
 	}
 	acquired, err := s.enqueue()
-	if err == nil && !acquired {
+	if s.inConvoy = !acquired && ms.convoy.joins(m); err == nil && !acquired {
 		if err = s.await(ctx, granted); err != nil && ctx.Err() != nil && ms.abandon(s) {
 			return err
 		}
@@ -71,7 +73,10 @@ func (ms *Mutexes) Unlock(m *Mutex) error {
 	}
 	flushed := m.Handle.Flush(engine.AllRanks)
 	err := s.dequeue(context.Background())
-	ms.settle(s, false)
+	inConvoy := s.inConvoy
+	if ms.settle(s, false); m.Handle.Pool().Crowded() {
+		ms.convoy.leave(m, inConvoy)
+	}
 	if flushed != nil {
 		return flushed
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strconv"
 	"sync/atomic"
-	"time"
 
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/engine"
@@ -28,8 +27,6 @@ const (
 
 	granted  = 1
 	nextUnit = 2
-
-	standAsideNap, standAsideNaps = 500 * time.Microsecond, 2
 )
 
 // A Mutex says where a mutex lives. Members agree on all of it but Handle, Self and Word.
@@ -120,22 +117,7 @@ func (m *Mutex) dequeue(ctx context.Context) error {
 	// Nobody writes the node again until this member is back, so clearing it can wait for the handover.
 	err := m.tell(uint64(atomic.LoadUint32(node)/nextUnit), granted)
 	atomic.StoreUint32(node, 0)
-	if m.Handle.Pool().Crowded() {
-		m.standAside()
-	}
 	return err
-}
-
-// standAside sleeps for a moment, and for a few more while the queue lasts. With more ranks than CPUs,
-// a member that came straight back would keep up a convoy, in which every handover waits for the scheduler.
-func (m *Mutex) standAside() {
-	look := engine.Atomic{Op: apply.AtomicLoad, Width: 4}
-	for range standAsideNaps {
-		if tail, seen := m.Members[m.Home].TryAtomic(m.Offset+tailOffset, look); !seen || tail == 0 {
-			return
-		}
-		time.Sleep(standAsideNap)
-	}
 }
 
 func (m *Mutex) within(mem []byte) bool {

@@ -13,6 +13,8 @@ import (
 type seat struct {
 	Mutex // constant while the seat is in use
 
+	inConvoy bool // belongs to the goroutine whose turn it is
+
 	// Under Mutexes.mu.
 	held      bool
 	stopProxy func()    // set while a goroutine finishes an abandoned wait
@@ -35,7 +37,7 @@ func (ms *Mutexes) newSeat(m *Mutex) *seat {
 	if ms.inUse == nil {
 		ms.inUse = map[*MutexWord]*seat{}
 	}
-	s.Mutex, ms.inUse[m.Word] = *m, s
+	s.Mutex, s.inConvoy, ms.inUse[m.Word] = *m, false, s
 	return s
 }
 

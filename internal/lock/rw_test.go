@@ -62,7 +62,11 @@ func TestRWTalliesWrapAround(t *testing.T) {
 			require.True(t, held <= writer && (mode == RWExclusive) == (held == writer), "holders: %#x", held)
 			runtime.Gosched()
 			holders.Add(-weight)
-			require.NoError(t, s.UnlockDirect(0, mode))
+			if l := s.Direct(0); l == nil {
+				require.NoError(t, s.Unlock(0, mode))
+			} else if next, waits := l.Unlock(mode); waits {
+				s.Hint(0, next)
+			}
 		}
 	})
 }
