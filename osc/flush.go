@@ -25,7 +25,7 @@ func (w *Window) Flush(rank int) error {
 }
 
 // FlushLocal completes the operations to a rank at the origin: their sources may be reused, and their
-// results are there. For puts and accumulates it does not wait for the target.
+// results are there. For puts and accumulates it waits for the target only if they are large or many.
 func (w *Window) FlushLocal(rank int) error {
 	if w.has(rank) && w.allows(&w.targets[rank], mayFlush) && w.targets[rank].mem.Mapped() != nil && w.handle.Idle() {
 		completeLoads()

@@ -94,6 +94,7 @@ type timer struct {
 	world *shmem.Team
 	me    int
 	ns    float64 // the result, on PE 0
+	least int     // operations in a round, if that must be more than two
 }
 
 const (
@@ -114,10 +115,11 @@ func (t *timer) loop(here bool, body func(n int)) {
 		return time.Since(start)
 	}
 	round(1)
-	n := 2
+	least := max(t.least, 2)
+	n := least
 	for took := time.Duration(0); took < roundTime/2; {
 		took = shmem.ReduceValue(t.world, round(n), shmem.Max)
-		n = max(2, min(16*n, int(float64(n)*float64(roundTime)/float64(took))))
+		n = max(least, min(16*n, int(float64(n)*float64(roundTime)/float64(took))))
 	}
 	times := make([]float64, rounds)
 	for i := range times {

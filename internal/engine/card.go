@@ -29,7 +29,7 @@ type card struct {
 	terms   terms
 	_       uint8
 	pid     uint32
-	cpus    uint32
+	cpus    uint32 // in its affinity mask
 	machine uint64 // equal when abstract sockets and loopback are shared
 	host    uint64 // the machine, or a pretended part of it
 	cpuSet  uint64 // equal when two ranks compete for the same CPUs
@@ -89,7 +89,7 @@ func newCard(s *config.Settings) card {
 		version: wire.Version,
 		terms:   terms{policy: config.PeerFailure.Get(s)},
 		pid:     uint32(os.Getpid()),
-		cpus:    uint32(sys.CPUs()),
+		cpus:    uint32(sys.AllowedCPUs()),
 		machine: digest(machine[:]),
 		host:    digest(machine[:], []byte(pretended)),
 		cpuSet:  digest([]byte(sys.BootID()), apply.BytesOf(&affinity)),

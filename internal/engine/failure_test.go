@@ -146,6 +146,8 @@ func TestOpenFailsOnEveryRank(t *testing.T) {
 		assert.ErrorContains(t, err, "rank 1: ")
 		assert.ErrorContains(t, err, `transports`)
 		assert.ErrorContains(t, open(g, "transports", "tcp"), "ranks 0 and 1 differ")
+		_, err = engine.Open(engine.Options{Group: g, Settings: []config.Assignment{{Key: "transports", Value: "tcp"}, {Key: "tcp.congestion", Value: "nonesuch"}}})
+		assert.ErrorContains(t, err, `tcp.congestion: the kernel refuses "nonesuch"`)
 		_, err = engine.Open(engine.Options{Group: otherVersion{g}})
 		assert.ErrorContains(t, err, "and rank 2 version 99")
 	})

@@ -42,7 +42,7 @@ func (h *Handle) Flush(rank int) error {
 }
 
 // FlushLocal is Flush, but waits only until the operations' buffers are free or filled.
-// For puts that needs nothing of the target, as long as the queues have room.
+// For puts that needs nothing of the target, as long as they are copied and the queues have room.
 func (h *Handle) FlushLocal(rank int) error {
 	if h.Idle() {
 		return nil

@@ -139,6 +139,39 @@ func TestNeitherSideNeedsToCallTheLibrary(t *testing.T) {
 	})
 }
 
+// TCP sends this much from where it lies, and reads it until the other end has it.
+func TestABulkBufferIsFreeWhenTheCallSaysSo(t *testing.T) {
+	const size = 600 << 10
+	eachMemory(t, 2, size, func(j *job) {
+		buffer, to := make([]byte, size), j.next()
+		for round, put := range []func(){
+			func() { j.must(j.h.Put(to, 0, buffer)) },
+			func() { j.must(j.h.StartPut(to, 0, buffer, nil)); j.must(j.h.FlushLocal(to.Rank)) },
+			func() {
+				var r engine.Request
+				j.must(j.h.StartPut(to, 0, buffer, &r))
+				j.must(j.Await(&r))
+			},
+		} {
+			want := pattern(round, size)
+			copy(buffer, want)
+			put()
+			clear(buffer[size-64:])
+			j.must(j.h.Fence(to.Rank))
+			j.must(j.h.Get(to, 0, buffer))
+			assert.True(j, bytes.Equal(want, buffer), "way %d", round)
+
+			// Nor does a later put show in an earlier get.
+			j.must(j.h.StartGet(to, 0, buffer, nil))
+			j.must(j.h.Fence(to.Rank))
+			j.must(j.h.Put(to, size-64, make([]byte, 64)))
+			j.must(j.h.Flush(to.Rank))
+			assert.True(j, bytes.Equal(want, buffer), "way %d", round)
+		}
+		j.barrier()
+	})
+}
+
 func TestWaitersMakeProgressWithoutAnAgent(t *testing.T) {
 	eachMemory(t, 3, 64, func(j *job) {
 		for round := range uint64(20) {

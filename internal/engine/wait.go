@@ -73,6 +73,7 @@ const (
 
 type waiting struct {
 	spins     int
+	cpus      int
 	crowded   bool // there are more ranks than CPUs
 	spareCPUs bool
 	inProcess int // ranks in this process
@@ -85,8 +86,11 @@ type waiting struct {
 
 func (p *Pool) startWaiting() {
 	sharing, cpus := p.neighbours(func(c *card) uint64 { return c.cpuSet }), int(p.cards[p.rank].cpus)
+	if sharing <= cpus { // or else a quota, which takes several files to learn, would change nothing
+		cpus = sys.CPUs()
+	}
 	p.inProcess = p.neighbours(func(c *card) uint64 { return c.process })
-	p.crowded, p.spareCPUs = sharing > cpus, 2*sharing <= cpus
+	p.cpus, p.crowded, p.spareCPUs = cpus, sharing > cpus, 2*sharing <= cpus
 	p.spins = roomySpins
 	if p.crowded {
 		p.spins = crowdedSpins

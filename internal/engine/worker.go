@@ -52,7 +52,7 @@ func (p *Pool) startWorkers() {
 	w.hints.New = func() any { return new(w.nextHint.Inc()) }
 	spare := config.Workers.Get(p.settings)
 	if spare == 0 {
-		spare = min(int(p.cards[p.rank].cpus), maxSpare)
+		spare = min(p.cpus, maxSpare)
 	}
 	if p.tuning.threads == config.ThreadMultiple {
 		w.spare = make([]atomic.Pointer[worker], spare)

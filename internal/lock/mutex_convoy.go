@@ -16,7 +16,7 @@ import (
 type convoy struct{ releasedAt atomic.Int64 }
 
 const (
-	straightBack                  = 100 * time.Microsecond
+	straightBack                  = 5 * time.Millisecond
 	standAsideNap, standAsideNaps = 500 * time.Microsecond, 2
 )
 

@@ -35,13 +35,15 @@ func MachineID() (id [16]byte) {
 }
 
 // CPUs returns how many CPUs this process can keep busy, given its affinity mask and its cgroup's quota.
-func CPUs() int {
-	n := runtime.NumCPU() // the mask at start-up, however many CPUs there are
+func CPUs() int { return max(1, min(AllowedCPUs(), ownCgroups().cpu.cpus())) }
+
+// AllowedCPUs returns how many CPUs are in this process's affinity mask.
+func AllowedCPUs() int {
 	var mask unix.CPUSet
 	if unix.SchedGetaffinity(os.Getpid(), &mask) == nil {
-		n = mask.Count()
+		return mask.Count()
 	}
-	return max(1, min(n, ownCgroups().cpu.cpus()))
+	return runtime.NumCPU() // the mask at start-up, however many CPUs there are
 }
 
 // TotalMemory returns the bytes of memory that the host has. It costs one system call.
