@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -137,6 +138,26 @@ func inChild(t *testing.T, attr *syscall.SysProcAttr) (child bool, output string
 	return false, string(out), err
 }
 
+// spareTheRuntimeNewMappings is for a process that is about to use them up: Go's runtime dies if it
+// cannot map the heap profiler's table, a thread's stack or more heap.
+func spareTheRuntimeNewMappings() {
+	runtime.MemProfileRate = 0
+	var held, done sync.WaitGroup
+	const threads = 8
+	held.Add(threads)
+	for range threads {
+		done.Go(func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			held.Done()
+			held.Wait()
+			_ = memoryLimits()
+		})
+	}
+	done.Wait()
+	runtime.GC()
+}
+
 func TestExplainNamesTheMappingLimit(t *testing.T) {
 	most, _ := number(readFile("/proc/sys/vm/max_map_count"))
 	if most == 0 || most > 1<<17 || RaceEnabled {
@@ -148,6 +169,7 @@ func TestExplainNamesTheMappingLimit(t *testing.T) {
 		assert.Contains(t, out, fmt.Sprintf("vm.max_map_count is %d, and this process has reached it", most))
 		return
 	}
+	spareTheRuntimeNewMappings()
 	page := os.Getpagesize()
 	mem, err := unix.Mmap(-1, 0, int(most+2)*page, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	require.NoError(t, err)

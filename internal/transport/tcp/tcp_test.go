@@ -58,18 +58,22 @@ func pair(t *testing.T, congestion string) (d *Driver, near, far *conn) {
 }
 
 func TestLentBytesArriveInOrder(t *testing.T) {
-	for name, prepare := range map[string]func(*Driver){
-		"spliced": func(*Driver) {},
-		"no pipe": func(d *Driver) { d.noSplice.Store(true) },
-		"refused": func(d *Driver) { // splice fails with EINVAL when neither end is a pipe
+	for name, prepare := range map[string]func(*testing.T, *Driver){
+		"spliced": func(*testing.T, *Driver) {},
+		"no pipe": func(_ *testing.T, d *Driver) { d.noSplice.Store(true) },
+		"refused": func(t *testing.T, d *Driver) { // splice fails with EINVAL when neither end is a pipe
 			p := d.takePipe()
-			require.NoError(t, unix.Dup3(d.epoll, p.out, unix.O_CLOEXEC))
+			reader := p.out
+			t.Cleanup(func() { _ = unix.Close(reader) })
+			var err error
+			p.out, err = unix.Eventfd(0, unix.EFD_CLOEXEC)
+			require.NoError(t, err)
 			d.sparePipe.Store(p)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			d, near, far := pair(t, "")
-			prepare(d)
+			prepare(t, d)
 			head, body := []byte("a header"), make([]byte, 3*pipeSize+5)
 			_, _ = rand.NewChaCha8([32]byte{}).Read(body)
 			want, got, calls := slices.Concat(head, body), []byte(nil), 0
