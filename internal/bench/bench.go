@@ -94,7 +94,6 @@ type timer struct {
 	world *shmem.Team
 	me    int
 	ns    float64 // the result, on PE 0
-	least int     // operations in a round, if that must be more than two
 }
 
 const (
@@ -115,17 +114,23 @@ func (t *timer) loop(here bool, body func(n int)) {
 		return time.Since(start)
 	}
 	round(1)
-	least := max(t.least, 2)
-	n := least
-	for took := time.Duration(0); took < roundTime/2; {
-		took = shmem.ReduceValue(t.world, round(n), shmem.Max)
-		n = max(least, min(16*n, int(float64(n)*float64(roundTime)/float64(took))))
+	for n, times := 2, make([]float64, 1); ; {
+		for i := range times {
+			times[i] = float64(round(n))
+		}
+		// One slow round may be a hiccup of the host, so it does not settle the size.
+		took := shmem.ReduceValue(t.world, median(times), shmem.Max)
+		switch long := took >= float64(roundTime/2); {
+		case long && len(times) == rounds:
+			t.ns = median(times) / float64(n)
+			return
+		case long:
+			times = make([]float64, rounds)
+		default:
+			times = times[:1]
+		}
+		n = max(2, min(16*n, int(float64(n)*float64(roundTime)/took)))
 	}
-	times := make([]float64, rounds)
-	for i := range times {
-		times[i] = float64(round(n)) / float64(n)
-	}
-	t.ns = median(times)
 }
 
 // loopWarm is loop on all ranks, for a body whose page faults would spoil the sizing.

@@ -149,7 +149,6 @@ func contendedLock(t *timer) {
 	all, free := symmetric[guarded](t, 1)
 	defer free()
 	g, home := &all[0], t.world.PE(0)
-	t.least = 100 // as the probe makes in a crowd, where fewer would time only the start of the queue
 	t.loop(true, func(n int) {
 		for range n {
 			t.world.Lock(&g.lock)
