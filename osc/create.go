@@ -70,6 +70,9 @@ func (c *Comm) newWindow(p plan, opts []Option) (*Window, error) {
 		_ = w.release(c.pool.FirstLoss(g.Ranks()) == nil)
 		return nil, failed(p.call, c.rank, err)
 	}
+	if p.flavor == FlavorAllocate {
+		w.pool.PreferHuge(w.local)
+	}
 	if name := w.hints[keyName]; name != "" {
 		w.SetName(name)
 	}

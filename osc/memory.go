@@ -37,6 +37,7 @@ func (s *session) alloc(size, alignment int64) ([]byte, error) {
 	}
 	mem, err := s.world.pool.Alloc(size, alignment)
 	if err == nil {
+		s.world.pool.PreferHuge(mem)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.blocks[sys.Address(mem)] = mem

@@ -60,6 +60,7 @@ func (j *job) allocate(a *allocation, also int, mine error) error {
 		}
 		return err
 	}
+	j.pool.PreferHuge(mem)
 	if j.blocks == nil {
 		j.blocks = map[*byte]*allocation{}
 	}

@@ -17,7 +17,9 @@ func (p *Pool) Alloc(n int) ([]byte, error) {
 	if err := p.engine().Start(); err != nil || n == 0 {
 		return nil, err
 	}
-	return p.engine().Alloc(int64(n), 0)
+	mem, err := p.engine().Alloc(int64(n), 0)
+	p.engine().PreferHuge(mem)
+	return mem, err
 }
 
 // Free gives back what Alloc returned, which no region may still cover and no operation still use.

@@ -24,7 +24,8 @@ var (
 	StartTimeout = define("start_timeout", "60s", duration(time.Microsecond), "How long start-up waits for the other ranks.")
 	Rendezvous   = define("rendezvous", "", text, "Where ranks meet under a launcher without PMI-1: host:port or a shared directory.")
 
-	HeapMax = define("heap.max", "0", size(0, math.MaxInt64), "Address space reserved for the symmetric heap, and again for windows. 0 means the host's memory.")
+	HeapMax  = define("heap.max", "0", size(0, math.MaxInt64), "Address space reserved for the symmetric heap, and again for windows. 0 means the host's memory.")
+	HeapHuge = define("heap.huge", "256M", size(0, math.MaxInt64), "Allocations from 4 MiB up to this size get huge pages at once, where the kernel has them. 0 means none.")
 
 	ShmDirect = define("shm.direct", "true", boolean, "Map the memory of peers on this host, and reach it with loads and stores.")
 	ShmCMA    = define("shm.cma", "true", boolean, "Move bulk data with process_vm_writev where the kernel allows it.")

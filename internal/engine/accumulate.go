@@ -51,7 +51,7 @@ func (h *Handle) accumulate(r *Remote, offset int64, u Update, src, fetched []by
 			header.Flags = wire.Answer | wire.Fetch
 			e.begin(&header)
 			e.carry(src[:n], request)
-			e.expect(h.fetchInto(fetched[:n], request))
+			h.fetchInto(e, fetched[:n], request)
 			fetched = fetched[n:]
 		case n > MaxCopied:
 			e.beginBulk(&header, src[:n], request)
@@ -121,7 +121,7 @@ func (h *Handle) fetchShort(r *Remote, header wire.Header, first, second, fetche
 	header.Flags = wire.Answer | wire.Fetch
 	e.begin(&header)
 	e.out.batch = append(append(e.out.batch, first...), second...)
-	e.expect(h.fetchInto(c.result[:len(fetched)], &c.Request))
+	h.fetchInto(e, c.result[:len(fetched)], &c.Request)
 	e.leave(true)
 	h.pool.record(trace.Accumulate, e.path, r.Rank, len(fetched))
 	return c.end(h.pool, nil, fetched)

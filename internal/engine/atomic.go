@@ -120,7 +120,7 @@ func (h *Handle) startAtomic(r *Remote, offset int64, a Atomic, dst []byte, requ
 		e.out.batch = binary.LittleEndian.AppendUint64(e.out.batch, a.Compare)
 	}
 	if dst != nil {
-		e.expect(h.fetchInto(dst, request))
+		h.fetchInto(e, dst, request)
 	}
 	e.leave(urgent)
 	h.pool.record(trace.Atomic, e.path, r.Rank, int(a.Width))

@@ -26,6 +26,7 @@ type endpoint struct {
 	answered atomic.Uint64 // replies received
 	shipped  atomic.Uint64 // parcels that have left
 	broken   atomic.Bool
+	troubled atomic.Bool   // broken, or refused is not empty: set before the progress that a flush waits for
 	fenced   atomic.Bool   // later operations must follow the stream: see fence
 	polls    atomic.Uint64 // by those who lock only to make progress: begun in the high half, under way in the low
 
@@ -118,13 +119,13 @@ func (e *endpoint) beginBulk(h *wire.Header, payload []byte, request *Request) {
 	e.begin(h)
 	if !e.lends(len(payload)) {
 		e.carry(payload, request)
-		e.expect(expectation{})
+		e.expect()
 		return
 	}
 	// The connection reads the payload until the target has it, which only the reply proves.
 	e.carry(payload, nil)
 	e.out.last().lend = true
-	e.expect(expectation{request: request, lent: &payload[0]})
+	e.expectFor(request).lent = &payload[0]
 }
 
 // lends reports whether n bytes are worth sending without a copy. The origin then depends on the
@@ -138,14 +139,18 @@ func (e *endpoint) lends(n int) bool {
 }
 
 // expect registers the reply that the latest request asked for.
-func (e *endpoint) expect(x expectation) {
-	x.request.add(e.rank)
-	e.expected.Push(x)
+func (e *endpoint) expect() *expectation {
 	e.asked++
 	e.unasked = false
-	if x.dst != nil || x.result != nil || x.lent != nil {
-		e.lastData = e.asked
-	}
+	return e.expected.Extend()
+}
+
+// expectFor is expect for a reply that fills or frees a buffer. request may be nil.
+func (e *endpoint) expectFor(request *Request) *expectation {
+	request.add(e.rank)
+	x := e.expect()
+	x.request, e.lastData = request, e.asked
+	return x
 }
 
 // askAnswer makes sure that a reply will vouch for every request so far.
@@ -158,7 +163,7 @@ func (e *endpoint) askAnswer() {
 	default:
 		e.begin(&wire.Header{Op: wire.Flush, Flags: wire.Answer})
 	}
-	e.expect(expectation{})
+	e.expect()
 }
 
 // leave unlocks the endpoint. Unless urgent, a small batch waits for company.
@@ -267,6 +272,7 @@ func (e *endpoint) fail(err error) {
 	if e.err == nil {
 		e.retireIfQuiet()
 		e.err = err
+		e.troubled.Store(true)
 		if e.conn != nil {
 			e.conn.Close()
 			e.conn = nil

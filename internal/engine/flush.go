@@ -109,7 +109,9 @@ func (h *Handle) complete(marks []mark, remotely bool) (err error) {
 		if !m.reached() {
 			h.pool.settle(m.rank, m.reached)
 		}
-		err = cmp.Or(err, m.verdict(h.tag))
+		if m.troubled.Load() {
+			err = cmp.Or(err, m.verdict(h.tag))
+		}
 	}
 	return err
 }
@@ -117,8 +119,8 @@ func (h *Handle) complete(marks []mark, remotely bool) (err error) {
 func (m *mark) set(remotely bool) {
 	e := m.endpoint
 	e.mu.Lock()
-	defer e.mu.Unlock()
 	if e.err != nil {
+		e.mu.Unlock()
 		return
 	}
 	m.answered, m.moved = e.lastData, e.rdma.mark(remotely)
@@ -129,6 +131,8 @@ func (m *mark) set(remotely bool) {
 		m.shipped = e.lastLoan
 	}
 	e.pump()
+	e.retireIfQuiet()
+	e.mu.Unlock()
 }
 
 // verdict returns what went wrong with the operations of the handle with that tag.
@@ -142,6 +146,7 @@ func (m *mark) verdict(tag uint64) (err error) {
 		delete(e.refused, uint32(tag>>wire.RegionBits))
 	}
 	if e.err == nil {
+		e.troubled.Store(len(e.refused) > 0)
 		e.retireIfQuiet()
 	} else if e.unflushed && e.issuers.has(tag) {
 		err = e.err

@@ -122,8 +122,8 @@ func FuzzReplies(f *testing.F) {
 		buffer := make([]byte, 16)
 		var result []byte
 		e := &endpoint{conn: &script{incoming: stream, piece: 1 + int(piece)}}
-		e.expect(expectation{dst: buffer[:8]})
-		e.expect(expectation{result: &result})
+		e.expectFor(nil).dst = buffer[:8]
+		e.expectFor(nil).result = &result
 		_ = e.receive()
 		require.Equal(t, make([]byte, 8), buffer[8:])
 		require.LessOrEqual(t, len(result), wire.MaxData)

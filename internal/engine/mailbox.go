@@ -128,7 +128,7 @@ func (h *Handle) Call(rank int, id uint64, request []byte) ([]byte, error) {
 	c := h.pool.newCall()
 	e.begin(&wire.Header{Op: wire.Call, Flags: wire.Answer | wire.Fetch, Length: uint32(len(request)), Key: id})
 	e.out.batch = append(e.out.batch, request...)
-	e.expect(expectation{result: &result, request: &c.Request})
+	e.expectFor(&c.Request).result = &result
 	e.leave(true)
 	h.pool.record(trace.Message, e.path, rank, len(request))
 	err = c.end(h.pool, nil, nil)

@@ -142,6 +142,19 @@ func (p *Pool) Alloc(n, align int64) ([]byte, error) {
 	return m.segment.Bytes()[offset : offset+n : offset+n], nil
 }
 
+// leastHuge is the smallest block that is sure to hold a whole huge page.
+const leastHuge = 4 << 20
+
+// PreferHuge gives huge pages to a new block of the user's, so that scattered accesses miss the TLB less.
+// That commits it, so it comes after every rank's check of the host's memory, which would count it twice.
+// A very large block stays sparse, since it may only be room to grow into.
+func (p *Pool) PreferHuge(block []byte) {
+	if n := int64(len(block)); n >= leastHuge && n <= config.HeapHuge.Get(p.settings) {
+		offset, _ := p.memory.segment.Offset(block)
+		p.memory.segment.MakeHuge(offset, n)
+	}
+}
+
 // Free gives back memory from Alloc, which no rank may use any more.
 func (p *Pool) Free(mem []byte) error { return p.free(p.memory.arenaBlocks, mem) }
 

@@ -63,20 +63,25 @@ func (e *endpoint) decode(arrived []byte) error {
 			e.advance(n)
 			continue
 		}
-		n := copy(d.header[d.have:], arrived)
-		arrived = arrived[n:]
-		if d.have += n; d.have == wire.ReplySize {
-			d.have = 0
-			if err := e.startReply(); err != nil {
-				return err
+		header := arrived
+		if d.have == 0 && len(arrived) >= wire.ReplySize {
+			arrived = arrived[wire.ReplySize:]
+		} else {
+			n := copy(d.header[d.have:], arrived)
+			if arrived, d.have = arrived[n:], d.have+n; d.have < wire.ReplySize {
+				break
 			}
+			header, d.have = d.header[:], 0
+		}
+		if err := e.startReply(header); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func (e *endpoint) startReply() error {
-	reply, err := wire.DecodeReply(e.reply.header[:])
+func (e *endpoint) startReply(header []byte) error {
+	reply, err := wire.DecodeReply(header)
 	switch {
 	case err != nil:
 		return err
@@ -114,11 +119,12 @@ func (e *endpoint) advance(n int) {
 }
 
 func (e *endpoint) completeReply(err error) {
-	x := e.expected.Pop()
+	x := e.expected.At(0)
 	if x.scatter != nil && err == nil {
 		apply.Scatter(x.scatter.Mem, x.scatter.Base, x.scatter.Runs, x.dst)
 	}
 	x.request.finish(err)
+	e.expected.Drop()
 	e.answered.Inc()
 }
 
@@ -127,6 +133,7 @@ func (e *endpoint) denial() error {
 }
 
 func (e *endpoint) noteRefusal(tag uint32) {
+	e.troubled.Store(true)
 	if e.refused == nil {
 		e.refused = map[uint32]error{}
 	}

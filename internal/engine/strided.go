@@ -147,7 +147,7 @@ func (h *Handle) sendRuns(r *Remote, header wire.Header, runs []apply.Run, src, 
 			apply.Gather(e.out.batch[len(batch):], src.Mem, src.Base, c.src)
 		}
 		if dst != nil {
-			e.expect(h.fetchIntoRuns(dst, c.dst, c.bytes, request))
+			h.fetchIntoRuns(e, dst, c.dst, c.bytes, request)
 		}
 		e.leave(false)
 		h.pool.record(tracedKinds[header.Op], e.path, r.Rank, int(c.bytes))
@@ -155,11 +155,10 @@ func (h *Handle) sendRuns(r *Remote, header wire.Header, runs []apply.Run, src, 
 	return nil
 }
 
-func (h *Handle) fetchIntoRuns(dst *Layout, runs []apply.Run, bytes int64, request *Request) expectation {
+func (h *Handle) fetchIntoRuns(e *endpoint, dst *Layout, runs []apply.Run, bytes int64, request *Request) {
 	if len(runs) == 1 && runs[0].Count == 1 {
-		return h.fetchInto(dst.Mem[dst.Base+runs[0].Offset:][:bytes], request)
+		h.fetchInto(e, dst.Mem[dst.Base+runs[0].Offset:][:bytes], request)
+	} else {
+		h.fetchInto(e, make([]byte, bytes), request).scatter = &Layout{Mem: dst.Mem, Base: dst.Base, Runs: slices.Clone(runs)}
 	}
-	x := h.fetchInto(make([]byte, bytes), request)
-	x.scatter = &Layout{Mem: dst.Mem, Base: dst.Base, Runs: slices.Clone(runs)}
-	return x
 }

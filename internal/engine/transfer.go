@@ -159,7 +159,7 @@ func (h *Handle) getServed(r *Remote, offset int64, dst []byte, request *Request
 			header.Flags |= wire.Lend
 		}
 		e.begin(&header)
-		e.expect(h.fetchInto(dst[:n], request))
+		h.fetchInto(e, dst[:n], request)
 		e.leave(how == awaited || n > MaxCopied)
 		h.pool.record(trace.Get, e.path, r.Rank, n)
 		dst, offset = dst[n:], offset+int64(n)
@@ -167,6 +167,9 @@ func (h *Handle) getServed(r *Remote, offset int64, dst []byte, request *Request
 	return nil
 }
 
-func (h *Handle) fetchInto(dst []byte, request *Request) expectation {
-	return expectation{dst: dst, request: request, tag: uint32(h.tag >> wire.RegionBits)}
+// fetchInto expects the data that e's latest request asked for.
+func (h *Handle) fetchInto(e *endpoint, dst []byte, request *Request) *expectation {
+	x := e.expectFor(request)
+	x.dst, x.tag = dst, uint32(h.tag>>wire.RegionBits)
+	return x
 }

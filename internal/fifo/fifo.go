@@ -11,12 +11,15 @@ type Queue[T any] struct {
 func (q *Queue[T]) Len() int { return q.size }
 
 // Push adds an item at the back.
-func (q *Queue[T]) Push(item T) {
+func (q *Queue[T]) Push(item T) { *q.Extend() = item }
+
+// Extend adds a zero item at the back, to be filled in place.
+func (q *Queue[T]) Extend() *T {
 	if q.size == len(q.ring) {
 		q.grow()
 	}
 	q.size++
-	*q.At(q.size - 1) = item
+	return q.At(q.size - 1)
 }
 
 // At returns the i-th item from the front. The pointer is valid until the next Push or Pop.
@@ -24,13 +27,17 @@ func (q *Queue[T]) At(i int) *T { return &q.ring[(q.first+i)&(len(q.ring)-1)] }
 
 // Pop removes and returns the front item.
 func (q *Queue[T]) Pop() T {
+	item := *q.At(0)
+	q.Drop()
+	return item
+}
+
+// Drop is Pop without the copy.
+func (q *Queue[T]) Drop() {
 	var zero T
-	front := q.At(0)
-	item := *front
-	*front = zero
+	*q.At(0) = zero
 	q.first++
 	q.size--
-	return item
 }
 
 func (q *Queue[T]) grow() {

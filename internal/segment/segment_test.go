@@ -97,6 +97,21 @@ func TestZeroTouchesExactlyItsRange(t *testing.T) {
 	}
 }
 
+func TestMakeHugeStaysInsideItsRangeAndKeepsItsContents(t *testing.T) {
+	s := create(t, 5*hugePage)
+	s.Bytes()[2*hugePage+5] = 7
+	s.MakeHuge(1, 4*hugePage)
+	if s.Resident() < hugePage {
+		t.Skip("this kernel gives shared memory no huge pages")
+	}
+	assert.LessOrEqual(t, s.Resident(), int64(3*hugePage))
+	want := make([]byte, 5*hugePage)
+	want[2*hugePage+5] = 7
+	assert.True(t, bytes.Equal(want, s.Bytes()))
+	s.Zero(1, 4*hugePage)
+	assert.True(t, bytes.Equal(make([]byte, 5*hugePage), s.Bytes()))
+}
+
 // permissions returns those of the mapping that holds b, or "".
 func permissions(t *testing.T, b []byte) string {
 	t.Helper()
