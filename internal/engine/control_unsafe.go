@@ -22,9 +22,11 @@ type Mapped struct {
 	bell Bell
 	_    [120]byte
 
-	// attended is set while the owner's waiters are polling for requests. It is only a hint.
+	// attended is set while the owner's waiters are polling for requests, and resting counts those
+	// that sleep. They are only hints.
 	attended atomic.Uint32
-	_        [124]byte
+	resting  atomic.Int32
+	_        [120]byte
 
 	stripes apply.Stripes
 }

@@ -120,19 +120,26 @@ func (h *Handle) Call(rank int, id uint64, request []byte) ([]byte, error) {
 	if rank == h.pool.rank {
 		return h.pool.callOwn(id, request)
 	}
-	e, err := h.ordered(rank)
-	if err != nil {
-		return nil, err
-	}
 	var result []byte
 	c := h.pool.newCall()
-	e.begin(&wire.Header{Op: wire.Call, Flags: wire.Answer | wire.Fetch, Length: uint32(len(request)), Key: id})
-	e.out.batch = append(e.out.batch, request...)
-	e.expectFor(&c.Request).result = &result
-	e.leave(true)
-	h.pool.record(trace.Message, e.path, rank, len(request))
-	err = c.end(h.pool, nil, nil)
+	err := h.startCall(rank, id, request, &result, &c.Request)
+	if err == nil {
+		h.pool.record(trace.Message, h.pool.peers[rank].lanes.Short, rank, len(request))
+	}
+	err = c.end(h.pool, err, nil)
 	return result, err
+}
+
+func (h *Handle) startCall(rank int, id uint64, payload []byte, result *[]byte, request *Request) error {
+	e, err := h.ordered(rank)
+	if err != nil {
+		return err
+	}
+	e.begin(&wire.Header{Op: wire.Call, Flags: wire.Answer | wire.Fetch, Length: uint32(len(payload)), Key: id})
+	e.out.batch = append(e.out.batch, payload...)
+	e.expectFor(request).result = result
+	e.leave(true)
+	return nil
 }
 
 func (p *Pool) callOwn(id uint64, request []byte) ([]byte, error) {

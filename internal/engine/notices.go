@@ -59,7 +59,7 @@ func (h *linkHandler) Request(from int, topic link.Topic, payload []byte) (link.
 	case topicBlock:
 		return p.lendBlock(payload)
 	case topicNameAddress:
-		return p.nameAddress(), nil
+		return link.Reply{Payload: binary.LittleEndian.AppendUint64(nil, p.nameAddress()), FD: -1}, nil
 	case topicOffer:
 		reply, err := p.answerOffer(from, payload)
 		return link.Reply{Payload: reply, FD: -1}, err

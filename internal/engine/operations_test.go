@@ -172,6 +172,22 @@ func TestABulkBufferIsFreeWhenTheCallSaysSo(t *testing.T) {
 	})
 }
 
+// On one host, a target that is waiting copies half of each piece.
+func TestLongTransfersToAWaitingTarget(t *testing.T) {
+	const size = 5<<20 + 13
+	eachMemory(t, 2, size+2, func(j *job) {
+		for round := 0; round < 3 && j.me == 0; round++ {
+			want, got := pattern(round, size), make([]byte, size+2)
+			j.must(j.h.Put(j.next(), 1, want))
+			j.must(j.h.Flush(1))
+			j.must(j.h.Get(j.next(), 0, got))
+			assert.True(j, bytes.Equal(slices.Concat([]byte{0}, want, []byte{0}), got))
+		}
+		j.barrier()
+		assert.True(j, j.me == 0 || bytes.Equal(pattern(2, size), j.mem[1:][:size]))
+	})
+}
+
 func TestWaitersMakeProgressWithoutAnAgent(t *testing.T) {
 	eachMemory(t, 3, 64, func(j *job) {
 		for round := range uint64(20) {

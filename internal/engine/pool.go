@@ -194,7 +194,7 @@ func (p *Pool) start() error {
 	p.startRecorder()
 	p.startWaiting()
 	p.startWorkers()
-	p.regions, p.services = map[uint64]*Region{}, map[uint64]Service{}
+	p.regions, p.services = map[uint64]*Region{}, map[uint64]Service{copyService: p.copyShare}
 	p.meeting.changed = make(chan struct{}, 1)
 	if err := p.startMemory(); err != nil {
 		return err

@@ -154,7 +154,7 @@ func (p *Pool) lieDown(w *Wait) (bell *Bell, rings uint32) {
 		return nil, 0
 	}
 	control := p.memory.control
-	p.asleep.Inc()
+	control.resting.Store(p.asleep.Inc())
 	if bell = &control.bell; w.Bell != nil {
 		if bell = w.Bell; p.foreign == nil {
 			p.foreign = map[*Bell]int{}
@@ -190,7 +190,7 @@ func (p *Pool) getUp(w *Wait, bell *Bell) {
 			control.watched.Store(0)
 		}
 	}
-	p.asleep.Dec()
+	control.resting.Store(p.asleep.Dec())
 }
 
 // evictSleepers returns once no goroutine sleeps, or ever will, on memory that is to be unmapped.
