@@ -17,17 +17,20 @@ import (
 //
 // While waiters poll, it naps without watching the transports, or each message would cost its
 // sender a system call and this host a context switch. After a nap in which nobody polled,
-// it arms the transports and sleeps until something arrives.
+// it arms the transports and sleeps until something arrives. A waiter that finds it so muffles it:
+// it disarms them and starts the watchdog, which turns that sleep into a nap without waking it.
 type agent struct {
 	state    atomic.Int32
 	polled   atomic.Bool // a waiter has polled since the agent last looked
 	stopping atomic.Bool
+	// Set under Pool.polling. While muffled, the watchdog runs.
+	armed, muffled atomic.Bool
 
 	mu     sync.RWMutex // keeps the descriptor open
 	wakeup int          // an eventfd, while running
 	on     bool
 	done   chan struct{}
-	dog    *watchdog // others use it without the lock if they have seen the agent napping
+	dog    *watchdog // others use it without the lock if they have seen the agent napping, armed or muffled
 }
 
 const (
@@ -61,6 +64,8 @@ func (a *agent) relieve() {
 	a.polled.Store(false)
 	if a.state.CompareAndSwap(agentNapping, agentAwake) {
 		a.dog.interrupt()
+	} else if a.muffled.Load() && a.muffled.Swap(false) {
+		a.kick()
 	}
 }
 
@@ -108,6 +113,8 @@ func (p *Pool) stopAgent() {
 	a.kick()
 	<-a.done
 	p.lockPolling() // so that no waiter is still feeding it
+	a.armed.Store(false)
+	a.muffled.Store(false)
 	_ = a.dog.timer.Close()
 	p.polling.Unlock()
 	a.mu.Lock()
@@ -147,7 +154,7 @@ func (p *Pool) runAgent() {
 		case now < busyUntil:
 			sys.Yield()
 		default:
-			fds = append(fds[:0], unix.PollFd{Fd: int32(a.wakeup), Events: unix.POLLIN})
+			fds = append(fds[:0], unix.PollFd{Fd: int32(a.wakeup), Events: unix.POLLIN}, unix.PollFd{Fd: int32(a.dog.fd), Events: unix.POLLIN})
 			fds = p.restAgent(fds, sendAt != 0, time.Duration(sendAt-now))
 		}
 	}
@@ -156,70 +163,4 @@ func (p *Pool) runAgent() {
 func (p *Pool) pollAlone() bool {
 	p.lockPolling()
 	return p.pollAndUnlock()
-}
-
-// nap returns once waiters have stopped polling.
-func (p *Pool) nap() {
-	a := &p.agent
-	p.advertise(true)
-	defer p.advertise(false)
-	defer a.state.Store(agentAwake)
-	a.dog.reset()
-	// A waiter that goes to sleep now either sees this state, or is seen to be asleep.
-	if a.state.Store(agentNapping); p.asleep.Load() != 0 && !a.polled.Load() || a.stopping.Load() {
-		return
-	}
-	for polled := true; polled; polled = a.polled.Swap(false) {
-		if p.polling.TryLock() { // the last waiter may just have left
-			p.pollAndUnlock()
-		}
-		if !a.dog.wait() {
-			return
-		}
-		p.sendGathered()
-	}
-}
-
-func (p *Pool) advertise(attended bool) {
-	var word uint32
-	if attended {
-		word = 1
-	}
-	if hint := &p.memory.control.attended; hint.Load() != word {
-		hint.Store(word)
-	}
-}
-
-// restAgent sleeps in the kernel until something arrives, or a batch is due.
-func (p *Pool) restAgent(fds []unix.PollFd, sending bool, untilSend time.Duration) []unix.PollFd {
-	a := &p.agent
-	defer a.state.Store(agentAwake)
-	var timeout *unix.Timespec
-	if sending {
-		timeout = new(unix.NsecToTimespec(int64(max(untilSend, minTick))))
-	} else if a.state.Store(agentAsleep); p.anyGathered.Load() {
-		return fds
-	}
-	fds, armed := p.arm(fds)
-	if !armed {
-		p.yield(true)
-		return fds
-	}
-	if _, _ = unix.Ppoll(fds, timeout, nil); fds[0].Revents != 0 {
-		var count [8]byte
-		_, _ = unix.Read(a.wakeup, count[:])
-	}
-	return fds
-}
-
-func (p *Pool) arm(fds []unix.PollFd) (_ []unix.PollFd, armed bool) {
-	p.lockPolling()
-	defer p.polling.Unlock()
-	for _, poller := range p.pollers {
-		if !poller.Arm() {
-			return fds, false
-		}
-		fds = append(fds, unix.PollFd{Fd: int32(poller.WakeFD()), Events: unix.POLLIN})
-	}
-	return fds, len(p.resuming) == 0
 }

@@ -101,6 +101,9 @@ func (h *Handle) unflushed(marks []mark, rank int) []mark {
 
 // complete starts every endpoint on its way before it waits for any.
 func (h *Handle) complete(marks []mark, remotely bool) (err error) {
+	if len(marks) > 0 {
+		h.pool.expectTraffic()
+	}
 	for i := range marks {
 		marks[i].set(remotely)
 	}

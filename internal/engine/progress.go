@@ -51,7 +51,7 @@ func (p *Pool) Poll() bool {
 	if p.wanted.Load() != 0 || !p.polling.TryLock() {
 		return false
 	}
-	if p.agent.state.Load() == agentNapping {
+	if p.agent.state.Load() == agentNapping || p.agent.muffled.Load() {
 		p.agent.dog.feed(p.pollCost.Load())
 	}
 	return p.pollAndUnlock()

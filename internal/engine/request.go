@@ -76,6 +76,7 @@ var calls = sync.Pool{New: func() any { return new(call) }}
 // still has the endpoint, and it would then block on that with the polling lock held.
 func (p *Pool) newCall() *call {
 	p.agent.notePoll()
+	p.expectTraffic()
 	return calls.Get().(*call)
 }
 

@@ -131,6 +131,7 @@ func (p *Pool) spin(spins int, done func() bool) bool {
 		case p.Poll():
 			spun, worked = 0, worked+1
 		default:
+			p.expectTraffic()
 			spun += int(p.pollCost.Load())
 		}
 	}

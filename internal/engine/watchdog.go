@@ -4,6 +4,7 @@ import (
 	"os"
 	"time"
 
+	"go.uber.org/atomic"
 	"golang.org/x/sys/unix"
 
 	"github.com/farside/farside/internal/sys"
@@ -15,9 +16,10 @@ import (
 // The agent waits for it in Go's poller. A short blocking call, made again and again, would keep
 // Go's monitor thread waking every 20 µs on the waiters' CPUs.
 type watchdog struct {
-	timer  *os.File // a timerfd
-	fd     int
-	period time.Duration
+	timer   *os.File // a timerfd
+	fd      int
+	period  time.Duration
+	running atomic.Bool // or expired
 
 	// Under Pool.polling.
 	spins   int32 // since the last look at the clock
@@ -45,14 +47,30 @@ func (w *watchdog) feed(spins int32) {
 func (w *watchdog) renew() {
 	w.spins = 0
 	if now := sys.Nanotime(); now >= w.renewAt {
-		w.renewAt = now + int64(w.period)*3/4
-		sys.SetTimer(w.fd, w.period)
+		w.start(now)
 	}
+}
+
+// start and stop are called under Pool.polling.
+func (w *watchdog) start(now int64) {
+	w.renewAt = now + int64(w.period)*3/4
+	w.set()
+}
+
+func (w *watchdog) stop() {
+	if w.running.Swap(false) {
+		sys.SetTimer(w.fd, 0)
+	}
+}
+
+func (w *watchdog) set() {
+	w.running.Store(true)
+	sys.SetTimer(w.fd, w.period)
 }
 
 // wait returns true after a period in which nobody fed it, or false if it is interrupted.
 func (w *watchdog) wait() bool {
-	sys.SetTimer(w.fd, w.period)
+	w.set()
 	var expirations [8]byte
 	_, err := w.timer.Read(expirations[:])
 	return err == nil

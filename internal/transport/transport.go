@@ -58,6 +58,12 @@ type Poller interface {
 	Close(ctx context.Context)
 }
 
+// A Disarmer is a Poller that can take an Arm back, so that events wake nobody until the next.
+type Disarmer interface {
+	// Disarm is called by one goroutine at a time, as Poll and Arm are.
+	Disarm()
+}
+
 // A SocketDriver makes each connection out of an authenticated socket.
 type SocketDriver interface {
 	Poller

@@ -130,6 +130,13 @@ func (d *Driver) Arm() bool {
 	return !slices.ContainsFunc(conns, func(c *conn) bool { return c.closed.Load() || c.due() })
 }
 
+// Disarm implements [transport.Disarmer].
+func (d *Driver) Disarm() {
+	for _, c := range *d.conns.Load() {
+		c.mine.asleep.Store(0)
+	}
+}
+
 func (d *Driver) silenceDoorbells(conns []*conn) {
 	var events [16]unix.EpollEvent
 	var rings [64]byte

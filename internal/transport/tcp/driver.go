@@ -16,7 +16,8 @@ import (
 
 // Driver is a [transport.SocketDriver] for TCP sockets.
 type Driver struct {
-	epoll      int
+	epoll      int // the sockets
+	alarm      int // another, which holds the first while armed
 	congestion string
 	sparePipe  atomic.Pointer[pipe]
 	noSplice   atomic.Bool
@@ -24,6 +25,7 @@ type Driver struct {
 	// Poll's own.
 	events        [64]unix.EpollEvent
 	polls         uint
+	armed         bool
 	latest        *conn // where bytes last arrived
 	latestHandler transport.Handler
 
@@ -40,7 +42,12 @@ func Open(congestion string) (*Driver, error) {
 	if err != nil {
 		return nil, fmt.Errorf("tcp: %w", sys.Explain(err))
 	}
-	return &Driver{epoll: epoll, congestion: congestion, conns: map[int32]*conn{}}, nil
+	alarm, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		_ = unix.Close(epoll)
+		return nil, fmt.Errorf("tcp: %w", sys.Explain(err))
+	}
+	return &Driver{epoll: epoll, alarm: alarm, congestion: congestion, conns: map[int32]*conn{}}, nil
 }
 
 // Adopt makes a connection of a non-blocking socket.
@@ -98,14 +105,24 @@ func (d *Driver) Poll() bool {
 	return len(events) > 0
 }
 
-// Arm implements [transport.Poller]. An epoll descriptor is always armed, and whoever it wakes must ask it.
+// Arm implements [transport.Poller]. Whoever is woken must ask epoll.
 func (d *Driver) Arm() bool {
 	d.polls = directPolls - 1
-	return true
+	if !d.armed {
+		d.armed = unix.EpollCtl(d.alarm, unix.EPOLL_CTL_ADD, d.epoll, &unix.EpollEvent{Events: unix.EPOLLIN}) == nil
+	}
+	return d.armed
+}
+
+// Disarm implements [transport.Disarmer].
+func (d *Driver) Disarm() {
+	if d.armed {
+		d.armed = unix.EpollCtl(d.alarm, unix.EPOLL_CTL_DEL, d.epoll, nil) != nil
+	}
 }
 
 // WakeFD implements [transport.Poller].
-func (d *Driver) WakeFD() int { return d.epoll }
+func (d *Driver) WakeFD() int { return d.alarm }
 
 // Close implements [transport.Poller]. The kernel delivers what the sockets still hold.
 func (d *Driver) Close(context.Context) {
@@ -116,5 +133,6 @@ func (d *Driver) Close(context.Context) {
 	}
 	clear(d.conns)
 	d.sparePipe.Swap(nil).close()
+	_ = unix.Close(d.alarm)
 	_ = unix.Close(d.epoll)
 }
