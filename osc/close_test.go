@@ -137,7 +137,8 @@ func TestAFreeThatOthersAreNotInChangesNothing(t *testing.T) {
 
 func TestCloseIsWholeOnASharedPool(t *testing.T) {
 	each(t, 2, func(r *rank) {
-		for range 4 { // the memory of three rounds does not fit
+		// The memory of four rounds does not fit. That of two must: a rank may start one while the other ends the last.
+		for range 6 {
 			c, mem := must(osc.Init(wpool.WithPool(r.Pool()))), make([]int64, 1)
 			must(osc.Allocate[byte](c, 1<<20))
 			must(osc.AllocMem[byte](c, 1<<20))
@@ -150,7 +151,7 @@ func TestCloseIsWholeOnASharedPool(t *testing.T) {
 			r.ok(c.Close())
 			r.equal([]int64{int64(7 * r.next)}, mem)
 		}
-	}, soon, launchtest.Set("heap.max", "4M"))
+	}, soon, launchtest.Set("heap.max", "8M"))
 }
 
 func TestCloseLetsGoOfALockThatComesLate(t *testing.T) {

@@ -101,9 +101,7 @@ func (p *Pool) muffle() {
 }
 
 func (p *Pool) disarm() {
-	if !p.agent.armed.Swap(false) {
-		return
-	}
+	p.agent.armed.Store(false)
 	for _, poller := range p.pollers {
 		if d, ok := poller.(transport.Disarmer); ok {
 			d.Disarm()

@@ -27,7 +27,7 @@ type card struct {
 	version uint16
 	failed  bool
 	terms   terms
-	_       uint8
+	agent   bool // it serves while its program computes
 	pid     uint32
 	cpus    uint32 // in its affinity mask
 	machine uint64 // equal when abstract sockets and loopback are shared
@@ -88,6 +88,7 @@ func newCard(s *config.Settings) card {
 	c := card{
 		version: wire.Version,
 		terms:   terms{policy: config.PeerFailure.Get(s)},
+		agent:   config.Agent.Get(s),
 		pid:     uint32(os.Getpid()),
 		cpus:    uint32(sys.AllowedCPUs()),
 		machine: digest(machine[:]),

@@ -42,7 +42,7 @@ func (h *Handle) crossMemory(r *Remote, offset int64, buffer []byte, kind trace.
 		return false
 	}
 	c := crossing{pid: int(p.cards[r.Rank].pid), addr: r.Addr + uint64(offset), outward: kind == trace.Put}
-	if long && p.tuning.agent && !p.crowded && (polling || target.resting.Load() != 0) {
+	if long && p.cards[r.Rank].agent && !p.crowded && (polling || target.resting.Load() != 0) {
 		err = h.crossTogether(r, offset, c, sys.Unescaped(buffer))
 	} else {
 		err = c.move(buffer)

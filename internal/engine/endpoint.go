@@ -129,9 +129,9 @@ func (e *endpoint) beginBulk(h *wire.Header, payload []byte, request *Request) {
 }
 
 // lends reports whether n bytes are worth sending without a copy. The origin then depends on the
-// target for its buffer and cannot take it back, so that needs an agent, and a job that ends with a loss.
+// target for its buffer and cannot take it back, so that needs an agent there, and a job that ends with a loss.
 func (e *endpoint) lends(n int) bool {
-	if e.path != transport.TCP || n <= MaxCopied || !e.pool.tuning.agent || e.pool.Survives() {
+	if e.path != transport.TCP || n <= MaxCopied || !e.pool.cards[e.rank].agent || e.pool.Survives() {
 		return false
 	}
 	least := config.TCPZeroCopy.Get(e.pool.settings)

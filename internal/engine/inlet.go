@@ -205,7 +205,8 @@ func (in *inlet) advance(n int) {
 // lend sends a reply's data from where it lies. No later request is executed until it has gone.
 func (in *inlet) lend(region *Region, data []byte) {
 	in.out.seal(0, data, nil)
-	in.out.last().lend = in.header.Flags&wire.Lend != 0
+	// A connection's hold on pages cannot be ended, so it gets none of a region that can be closed.
+	in.out.last().lend = in.header.Flags&wire.Lend != 0 && region.key < firstFreeKey
 	in.loan = region
 	region.lent++
 }

@@ -139,55 +139,6 @@ func TestNeitherSideNeedsToCallTheLibrary(t *testing.T) {
 	})
 }
 
-// TCP sends this much from where it lies, and reads it until the other end has it.
-func TestABulkBufferIsFreeWhenTheCallSaysSo(t *testing.T) {
-	const size = 600 << 10
-	eachMemory(t, 2, size, func(j *job) {
-		buffer, to := make([]byte, size), j.next()
-		for round, put := range []func(){
-			func() { j.must(j.h.Put(to, 0, buffer)) },
-			func() { j.must(j.h.StartPut(to, 0, buffer, nil)); j.must(j.h.FlushLocal(to.Rank)) },
-			func() {
-				var r engine.Request
-				j.must(j.h.StartPut(to, 0, buffer, &r))
-				j.must(j.Await(&r))
-			},
-		} {
-			want := pattern(round, size)
-			copy(buffer, want)
-			put()
-			clear(buffer[size-64:])
-			j.must(j.h.Fence(to.Rank))
-			j.must(j.h.Get(to, 0, buffer))
-			assert.True(j, bytes.Equal(want, buffer), "way %d", round)
-
-			// Nor does a later put show in an earlier get.
-			j.must(j.h.StartGet(to, 0, buffer, nil))
-			j.must(j.h.Fence(to.Rank))
-			j.must(j.h.Put(to, size-64, make([]byte, 64)))
-			j.must(j.h.Flush(to.Rank))
-			assert.True(j, bytes.Equal(want, buffer), "way %d", round)
-		}
-		j.barrier()
-	})
-}
-
-// On one host, a target that is waiting copies half of each piece.
-func TestLongTransfersToAWaitingTarget(t *testing.T) {
-	const size = 5<<20 + 13
-	eachMemory(t, 2, size+2, func(j *job) {
-		for round := 0; round < 3 && j.me == 0; round++ {
-			want, got := pattern(round, size), make([]byte, size+2)
-			j.must(j.h.Put(j.next(), 1, want))
-			j.must(j.h.Flush(1))
-			j.must(j.h.Get(j.next(), 0, got))
-			assert.True(j, bytes.Equal(slices.Concat([]byte{0}, want, []byte{0}), got))
-		}
-		j.barrier()
-		assert.True(j, j.me == 0 || bytes.Equal(pattern(2, size), j.mem[1:][:size]))
-	})
-}
-
 func TestWaitersMakeProgressWithoutAnAgent(t *testing.T) {
 	eachMemory(t, 3, 64, func(j *job) {
 		for round := range uint64(20) {

@@ -60,7 +60,8 @@ type Poller interface {
 
 // A Disarmer is a Poller that can take an Arm back, so that events wake nobody until the next.
 type Disarmer interface {
-	// Disarm is called by one goroutine at a time, as Poll and Arm are.
+	// Disarm is called by one goroutine at a time, as Poll and Arm are, whether armed or not.
+	// The next Poll looks at every connection, as it does after Arm.
 	Disarm()
 }
 

@@ -59,7 +59,7 @@ const (
 	Fetch
 	// Strided puts a layout, relative to Offset, in front of the data.
 	Strided
-	// Lend lets a Get's reply be read from the target's memory until it has arrived, and so after
+	// Lend lets a Get's reply be read from symmetric memory until it has arrived, and so after
 	// later requests. Only an origin that waits for the reply can allow that.
 	Lend
 	knownFlags = Answer | Fetch | Strided | Lend

@@ -133,7 +133,9 @@ func (d *Driver) Arm() bool {
 // Disarm implements [transport.Disarmer].
 func (d *Driver) Disarm() {
 	for _, c := range *d.conns.Load() {
-		c.mine.asleep.Store(0)
+		if c.mine.asleep.Load() != 0 { // the peer reads this line at every send
+			c.mine.asleep.Store(0)
+		}
 	}
 }
 

@@ -116,6 +116,7 @@ func (d *Driver) Arm() bool {
 
 // Disarm implements [transport.Disarmer].
 func (d *Driver) Disarm() {
+	d.polls = directPolls - 1
 	if d.armed {
 		d.armed = unix.EpollCtl(d.alarm, unix.EPOLL_CTL_DEL, d.epoll, nil) != nil
 	}

@@ -88,12 +88,14 @@ func (c *conn) splice(head, body []byte) (sent int, err error) {
 	}
 	for p := c.pipe; len(body) > 0; {
 		if p.holds == 0 {
-			if p.holds, err = lendPages(p.in, body); err != nil {
+			if p.holds, err = lendPages(p.in, body); errors.Is(err, unix.EINTR) {
+				continue
+			} else if err != nil {
 				return sent, err
 			}
 		}
 		n, err := movePages(p.out, c.socket, p.holds)
-		if err != nil {
+		if err != nil && !errors.Is(err, unix.EINTR) { // a C program's handler may lack SA_RESTART
 			return sent, err
 		}
 		p.holds, body, sent = p.holds-n, body[n:], sent+n

@@ -110,6 +110,31 @@ func TestLendingToAClosedPeerFails(t *testing.T) {
 	}
 }
 
+type counted struct{ calls int }
+
+func (c *counted) Ready() { c.calls++ }
+
+// Most polls read only the socket that spoke last, but a napping agent makes just one.
+func TestThePollAfterDisarmLooksAtEverySocket(t *testing.T) {
+	d, near, far := pair(t, "")
+	var heard counted
+	far.Watch(&heard)
+	for turn := range uint(directPolls) {
+		_, err := near.Send([]byte{1}, nil)
+		require.NoError(t, err)
+		for ready := 0; ready <= 0; { // a signal may cut it short
+			ready, _ = unix.Poll([]unix.PollFd{{Fd: int32(d.epoll), Events: unix.POLLIN}}, -1)
+		}
+		d.polls, d.latest, d.latestHandler = turn, near, ignored{}
+		d.Disarm()
+		d.Poll()
+		require.EqualValues(t, turn+1, heard.calls)
+		arrived, err := far.Peek()
+		require.NoError(t, err)
+		far.Consume(len(arrived))
+	}
+}
+
 func TestCongestionControl(t *testing.T) {
 	inUse := func(setting string) string {
 		_, near, _ := pair(t, setting)
