@@ -28,7 +28,16 @@ type Number interface {
 }
 
 // Sum is the [Op] that adds. Integers wrap around.
-func Sum[T Number](acc, in []T) { combine(apply.Sum, acc, in) }
+func Sum[T Number](acc, in []T) {
+	// One number is the commonest case. Only a NaN needs more, to have the same bits everywhere.
+	if len(in) == 1 {
+		if sum := acc[0] + in[0]; sum == sum { //nolint:gocritic,staticcheck // false for a NaN
+			acc[0] = sum
+			return
+		}
+	}
+	combine(apply.Sum, acc, in)
+}
 
 // Prod is the [Op] that multiplies. Integers wrap around.
 func Prod[T Number](acc, in []T) { combine(apply.Prod, acc, in) }

@@ -6,15 +6,20 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"sync"
 
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/bootstrap"
 	"github.com/farside/farside/internal/config"
 	"github.com/farside/farside/internal/link"
+	"github.com/farside/farside/internal/sys"
 	"github.com/farside/farside/internal/transport"
 	"github.com/farside/farside/internal/transport/tcp"
 	"github.com/farside/farside/internal/transport/verbs"
 )
+
+// ownDescriptors is about how many a rank has open beside its links.
+const ownDescriptors = 24
 
 func allgather[T any](g bootstrap.Group, mine T) ([]T, error) {
 	all := make([]T, g.Size())
@@ -47,6 +52,12 @@ func shareFailure(g bootstrap.Group, first int, mine error) error {
 // exchange opens this rank's sockets and learns everyone's. A failure on one rank, such as
 // the one passed in, fails on all.
 func (p *Pool) exchange(failure error) (err error) {
+	// Rank 0 leads a board and the last meeting, and so is about to hold a link to each of their members.
+	if need := min(p.size, 2*meetingRadix) + ownDescriptors; p.rank == 0 && need >= sys.FirstDescriptors {
+		var reserving sync.WaitGroup
+		defer reserving.Wait()
+		reserving.Go(func() { sys.ReserveDescriptors(need) })
+	}
 	mine := newCard(p.settings)
 	if failure == nil && p.size > 1 {
 		listener, err := link.ListenLocal(mine.name)

@@ -4,6 +4,8 @@ import (
 	"fmt"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/farside/farside/internal/sys"
 )
 
 const (
@@ -13,8 +15,6 @@ const (
 	descriptorsPerSpawner = 5
 	// ownDescriptors is what this process needs for itself.
 	ownDescriptors = 16
-	// firstTable is how many descriptors a process has room for before the kernel must grow its table.
-	firstTable = 64
 )
 
 // checkDescriptors refuses a job that cannot fit under the limit on open files.
@@ -27,15 +27,7 @@ func checkDescriptors(ranks int) error {
 	return nil
 }
 
-// growDescriptorTable makes room for all ranks in one step, given any open descriptor. In a process with threads,
-// each doubling of the table waits for an RCU grace period of some 10 ms, during which no rank could be started.
-// This wait passes while the first ranks start.
-func growDescriptorTable(open, ranks, spawners int) {
-	highest := ranks*descriptorsPerRank + (spawners-1)*descriptorsPerSpawner + ownDescriptors
-	if highest < firstTable {
-		return
-	}
-	if fd, err := unix.FcntlInt(uintptr(open), unix.F_DUPFD_CLOEXEC, highest); err == nil {
-		_ = unix.Close(fd)
-	}
+// growDescriptorTable makes room for all ranks. Its wait passes while the first ones start.
+func growDescriptorTable(ranks, spawners int) {
+	sys.ReserveDescriptors(ranks*descriptorsPerRank + (spawners-1)*descriptorsPerSpawner + ownDescriptors)
 }

@@ -47,7 +47,7 @@ func (n *Node) startAll(over <-chan struct{}) {
 
 	var started sync.WaitGroup
 	spawners := max(1, min(len(n.spec.Ranks)-1, runtime.NumCPU(), maxSpawners))
-	started.Go(func() { growDescriptorTable(s.null, len(n.spec.Ranks), spawners) })
+	started.Go(func() { growDescriptorTable(len(n.spec.Ranks), spawners) })
 	var thread func(first bool)
 	thread = func(first bool) {
 		// The parent-death signal fires when the thread that forked ends, so no other goroutine may get to end this one.
