@@ -21,9 +21,6 @@ func (k Key[T]) Get(s *Settings) T {
 	return v.parsed.(T)
 }
 
-// Given reports whether anybody chose the value. It does not mark the setting as used.
-func (k Key[T]) Given(s *Settings) bool { return s.values[k.index].source != FromDefault }
-
 // A setting is one line of the table, with its type erased.
 type setting struct {
 	name, fallback, accepts, help string

@@ -29,7 +29,6 @@ func TestDefaults(t *testing.T) {
 	assert.Equal(t, PortRange{}, TCPPorts.Get(s))
 	assert.Equal(t, -1, VerbsGID.Get(s))
 	assert.True(t, Agent.Get(s))
-	assert.False(t, Agent.Given(s))
 	assert.Empty(t, s.Unused())
 }
 
@@ -110,7 +109,6 @@ func TestUnused(t *testing.T) {
 		readers.Go(func() { Workers.Get(s) })
 	}
 	readers.Wait()
-	assert.True(t, VerbsDevice.Given(s))
 	s.All()
 	assert.NoError(t, s.Conflict([]Assignment{{"verbs.device", "mlx5_0"}}))
 	assert.Equal(t, []string{"verbs.device"}, s.Unused())

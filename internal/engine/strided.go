@@ -44,25 +44,6 @@ func (h *Handle) PutRuns(r *Remote, offset int64, runs []apply.Run, src Layout) 
 	return nil
 }
 
-// GetRuns is Get between layouts.
-func (h *Handle) GetRuns(r *Remote, offset int64, runs []apply.Run, dst Layout) error {
-	at, base, bytes, err := r.resolveRuns(offset, runs)
-	if err != nil || bytes == 0 {
-		return err
-	}
-	if at.owner != nil {
-		h.getRunsDirect(r, at, base, runs, dst, bytes)
-		return nil
-	}
-	packed, c := make([]byte, bytes), h.pool.newCall()
-	whole := Layout{Mem: packed, Runs: []apply.Run{{Len: bytes, Count: 1}}}
-	err = h.sendRuns(r, wire.Header{Op: wire.Get, Offset: offset}, runs, nil, &whole, &c.Request)
-	if err = c.end(h.pool, err, nil); err == nil {
-		apply.Scatter(dst.Mem, dst.Base, dst.Runs, packed)
-	}
-	return err
-}
-
 // StartGetRuns is StartGet between layouts. It keeps dst.Mem, but neither list of runs.
 func (h *Handle) StartGetRuns(r *Remote, offset int64, runs []apply.Run, dst Layout, request *Request) error {
 	at, base, bytes, err := r.resolveRuns(offset, runs)
@@ -72,13 +53,9 @@ func (h *Handle) StartGetRuns(r *Remote, offset int64, runs []apply.Run, dst Lay
 	if at.owner == nil {
 		return h.sendRuns(r, wire.Header{Op: wire.Get, Offset: offset}, runs, nil, &dst, request)
 	}
-	h.getRunsDirect(r, at, base, runs, dst, bytes)
-	return nil
-}
-
-func (h *Handle) getRunsDirect(r *Remote, at place, base int64, runs []apply.Run, dst Layout, bytes int64) {
 	apply.CopyRuns(dst.Mem, dst.Base, dst.Runs, at.mem, base, runs)
 	h.pool.record(trace.Get, direct, r.Rank, int(bytes))
+	return nil
 }
 
 // StartAccumulateRuns is StartAccumulate between layouts. The target's blocks hold whole elements.

@@ -63,18 +63,6 @@ func (p *Pool) HeapAlloc(n, align int64) ([]byte, error) {
 // HeapFree gives back a block from HeapAlloc, which no rank may use any more.
 func (p *Pool) HeapFree(mem []byte) error { return p.free(p.memory.heapBlocks, mem) }
 
-// HeapBlock returns the whole of the live block that starts where mem does.
-func (p *Pool) HeapBlock(mem []byte) ([]byte, error) {
-	m := &p.memory
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	offset, n, err := m.block(m.heapBlocks, mem)
-	if err != nil {
-		return nil, err
-	}
-	return m.segment.Bytes()[offset : offset+n : offset+n], nil
-}
-
 // Adopt makes symmetric the memory that the caller has mapped from a sealed memfd: a C program's
 // globals. Every rank adopts its own, once, before any uses another's. fd stays the caller's, and open.
 func (p *Pool) Adopt(fd int, mem []byte) (*Symmetric, error) {

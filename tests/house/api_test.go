@@ -8,6 +8,7 @@ import (
 	"go/types"
 	"io"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -18,7 +19,7 @@ import (
 
 var update = flag.Bool("update", false, "add what is new in the public interface to its record")
 
-var publicPackages = []string{"atomics", "launcher", "launcher/launchtest", "memhooks", "osc", "shmem", "shmem/convey", "wpool"}
+var publicPackages = []string{".", "atomics", "launcher", "launcher/launchtest", "memhooks", "osc", "shmem", "shmem/convey", "wpool"}
 
 const record = root + "/api/go.txt"
 
@@ -46,12 +47,12 @@ func describeInterface(t *testing.T) (lines []string) {
 		args = append(args, "./"+pkg)
 	}
 	for line := range strings.Lines(run(t, root, nil, args...)) {
-		path, file, _ := strings.Cut(strings.TrimSpace(line), "=")
-		exports[path] = file
+		importPath, file, _ := strings.Cut(strings.TrimSpace(line), "=")
+		exports[importPath] = file
 	}
-	packages := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) { return os.Open(exports[path]) })
+	packages := importer.ForCompiler(token.NewFileSet(), "gc", func(name string) (io.ReadCloser, error) { return os.Open(exports[name]) })
 	for _, name := range publicPackages {
-		pkg, err := packages.Import(module + "/" + name)
+		pkg, err := packages.Import(path.Join(module, name))
 		require.NoError(t, err)
 		for _, id := range pkg.Scope().Names() {
 			if object := pkg.Scope().Lookup(id); object.Exported() {

@@ -77,7 +77,7 @@ func dependencies(t *testing.T, packages ...string) []string {
 }
 
 func TestLibrariesHaveFewDependencies(t *testing.T) {
-	allowed := []string{module + "/", "golang.org/x/sys/", "go.uber.org/atomic"}
+	allowed := []string{module, "golang.org/x/sys/", "go.uber.org/atomic"}
 	var patterns []string
 	for _, pkg := range publicPackages {
 		patterns = append(patterns, "./"+pkg)
