@@ -109,7 +109,7 @@ func (p *Pool) hasSpareCPU() bool { return p.spareCPUs || !p.crowded && p.asleep
 // the job fails, one of w.Ranks is lost or w.Ctx ends. Every wait in the library is this one.
 func (p *Pool) Wait(w *Wait, done func() bool) error {
 	spins := p.spins
-	if w.Class == trace.WaitLock && spins == crowdedSpins {
+	if w.Class == trace.WaitLock && p.crowded && p.recorder == nil {
 		spins = lockSpins
 	}
 	if !p.spin(spins, done) {
