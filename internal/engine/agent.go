@@ -129,6 +129,8 @@ func (p *Pool) runAgent() {
 	defer close(a.done)
 	runtime.LockOSThread() // and the thread ends with it, since its scheduling is changed
 	sys.ShortSlice()
+	naps := napper{pool: p}
+	defer naps.stop()
 	var fds []unix.PollFd
 	var busyUntil, sendAt int64 // sendAt is 0 while no batch is known to wait
 	for !a.stopping.Load() {
@@ -143,10 +145,7 @@ func (p *Pool) runAgent() {
 		switch attended := a.polled.Swap(false); {
 		case attended:
 			sys.Yield() // to the waiter that it may have preempted just as its reply came
-			// On a goroutine that is not bound to this thread, and so wakes more cheaply.
-			napped := make(chan struct{})
-			go func() { p.nap(); close(napped) }()
-			<-napped
+			naps.take()
 		case p.pollAlone():
 			if p.hasSpareCPU() {
 				busyUntil = now + int64(linger)

@@ -9,6 +9,34 @@ import (
 	"github.com/farside/farside/internal/transport"
 )
 
+// A napper takes the agent's naps on a goroutine that is not bound to a thread, and so wakes more cheaply.
+type napper struct {
+	pool       *Pool
+	begin, end chan struct{} // nil until the first nap
+}
+
+func (n *napper) take() {
+	if n.begin == nil {
+		n.begin, n.end = make(chan struct{}), make(chan struct{})
+		go func() {
+			defer close(n.end)
+			for range n.begin {
+				n.pool.nap()
+				n.end <- struct{}{}
+			}
+		}()
+	}
+	n.begin <- struct{}{}
+	<-n.end
+}
+
+func (n *napper) stop() {
+	if n.begin != nil {
+		close(n.begin)
+		<-n.end
+	}
+}
+
 // nap returns once waiters have stopped polling.
 func (p *Pool) nap() {
 	a := &p.agent
