@@ -3,9 +3,8 @@ package osc_test
 import (
 	"testing"
 
-	"github.com/stretchr/testify/require"
-
 	"github.com/farside/farside/internal/sys"
+	"github.com/farside/farside/internal/testing/allocs"
 	"github.com/farside/farside/launcher/launchtest"
 	"github.com/farside/farside/osc"
 )
@@ -28,14 +27,14 @@ func TestTheDirectPathDoesNotAllocate(t *testing.T) {
 				r.ok(w.GetAccumulate(kept[:1], kept[1:], at, osc.Sum))
 				r.ok(w.Window.Put(osc.Buf(kept), target))
 			}
-			require.Zero(r, testing.AllocsPerRun(100, func() {
+			allocs.None(r, "a lock's epoch in a window that is "+kind, 100, func() {
 				r.ok(w.Lock(osc.Exclusive, r.next))
 				operate()
 				r.ok(w.Flush(r.next))
 				r.ok(w.Unlock(r.next))
-			}), "a lock's epoch in a window that is %s", kind)
+			})
 			r.meet()
-			require.Zero(r, testing.AllocsPerRun(100, func() {
+			allocs.None(r, "active epochs in a window that is "+kind, 100, func() {
 				r.ok(w.Fence())
 				operate()
 				r.ok(w.Fence())
@@ -44,7 +43,7 @@ func TestTheDirectPathDoesNotAllocate(t *testing.T) {
 				operate()
 				r.ok(w.Complete())
 				r.ok(w.Wait())
-			}), "active epochs in a window that is %s", kind)
+			})
 		}
 	}))
 }

@@ -4,9 +4,8 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/stretchr/testify/require"
-
 	"github.com/farside/farside/internal/sys"
+	"github.com/farside/farside/internal/testing/allocs"
 	"github.com/farside/farside/internal/testing/paths"
 	"github.com/farside/farside/launcher/launchtest"
 	"github.com/farside/farside/shmem"
@@ -45,20 +44,19 @@ func TestDirectPathDoesNotAllocate(t *testing.T) {
 	if sys.RaceEnabled {
 		t.Skip("race builds do not use the direct path's own code")
 	}
-	// Allocations are counted for the whole process.
 	launchtest.Run(t, 2, asPE(func(t testing.TB, world *shmem.Team) {
 		cells, sig, lock := alloc[int64](t, world, 600), word[uint64](t, world), word[shmem.Lock](t, world)
 		if world.MyPE() == 0 {
 			for name, f := range operations(world, cells, sig, lock) {
-				require.Zero(t, testing.AllocsPerRun(200, f), name)
+				allocs.None(t, name, 200, f)
 			}
 		}
-		require.Zero(t, testing.AllocsPerRun(200, func() {
+		allocs.None(t, "collectives", 200, func() {
 			var local [4]float64
 			world.Barrier()
 			shmem.Reduce(world, local[:], local[:], shmem.Sum)
 			shmem.Broadcast(world, local[:], local[:], shmem.ReduceValue(world, 0, shmem.Max))
-		}), "collectives")
+		})
 	}))
 }
 

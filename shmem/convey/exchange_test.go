@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/farside/farside/internal/testing/allocs"
 	"github.com/farside/farside/launcher/launchtest"
 	"github.com/farside/farside/shmem"
 	"github.com/farside/farside/shmem/convey"
@@ -149,11 +150,11 @@ func TestSendDoesNotAllocate(t *testing.T) {
 	launchtest.InProcess(t, 1, inWorld(func(t testing.TB, world *shmem.Team) {
 		eachConveyor(t, world, convey.New[int], func(c *convey.Conveyor[int]) {
 			require.NoError(t, c.Exchange(context.Background(), func(s *sender) error {
-				assert.Zero(t, testing.AllocsPerRun(5, func() {
+				allocs.None(t, "Send", 5, func() {
 					for i := range 50000 {
 						s.Send(0, i)
 					}
-				}))
+				})
 				return nil
 			}, ignore))
 		})

@@ -16,6 +16,7 @@ import (
 
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/engine"
+	"github.com/farside/farside/internal/testing/allocs"
 	"github.com/farside/farside/internal/transport"
 	"github.com/farside/farside/launcher/launchtest"
 )
@@ -196,12 +197,11 @@ func TestSmallPutsAndGetsDoNotAllocate(t *testing.T) {
 		r.roundTrip(1-r.me, p, []byte{1})
 		var request engine.Request
 		dst := make([]byte, 8)
-		// Starting only: a wait that lasts may allocate to report itself.
-		require.Zero(r, testing.AllocsPerRun(20, func() {
+		allocs.None(r, "a put and a get", 100, func() {
 			var value [8]byte
-			_ = r.Put(&p.remotes[1-r.me], p.offset, value[:])
-			_ = r.StartGet(&p.remotes[1-r.me], p.offset+8, dst, &request)
-		}))
+			r.must(r.Put(&p.remotes[1-r.me], p.offset, value[:]))
+			r.must(r.StartGet(&p.remotes[1-r.me], p.offset+8, dst, &request))
+		})
 		r.must(r.pool.Await(&request))
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/farside/farside/internal/testing/allocs"
 	"github.com/farside/farside/internal/testing/rig"
 	"github.com/farside/farside/internal/transport"
 	"github.com/farside/farside/memhooks"
@@ -245,7 +246,7 @@ func TestSmallOperationsDoNotAllocate(t *testing.T) {
 	_, at, _ := expose(t, p.b, 4096)
 	buf := noise(1000)
 	deadline := time.Now().Add(patience)
-	require.Zero(t, testing.AllocsPerRun(50, func() {
+	allocs.None(t, "a write, a read and a send", 50, func() {
 		_, _, _ = x.Write(buf[:8], at)
 		_, _ = x.Read(buf, at)
 		_, _ = x.Send(buf[:8], nil)
@@ -258,6 +259,6 @@ func TestSmallOperationsDoNotAllocate(t *testing.T) {
 				y.Consume(len(b))
 			}
 		}
-	}))
+	})
 	require.NoError(t, p.finish(x))
 }
