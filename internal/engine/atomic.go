@@ -53,7 +53,7 @@ func (h *Handle) FetchAtomic(r *Remote, offset int64, a Atomic) (prev uint64, er
 		return h.atomicDirect(r, at, a), nil
 	}
 	c := h.pool.newCall()
-	err = h.startAtomic(r, offset, a, c.result[:a.Width], &c.Request, true)
+	err = h.sendAtomic(r, offset, a, c.result[:a.Width], &c.Request, true)
 	err = c.end(h.pool, err, apply.BytesOf(&prev)[:a.Width])
 	return prev, err
 }
@@ -63,18 +63,18 @@ func (h *Handle) StartFetchAtomic(r *Remote, offset int64, a Atomic, dst []byte,
 	return h.startAtomic(r, offset, a, dst, request, false)
 }
 
-// holdsWord reports whether a is well formed, and its word aligned and inside r.
-func (r *Remote) holdsWord(offset int64, a Atomic) bool {
-	return a.Op.ValidFor(int(a.Width)) && (r.Addr+uint64(offset))&uint64(a.Width-1) == 0 && offset >= 0 && offset <= r.Size-int64(a.Width)
+// alignsWith reports whether a is well formed, and its word aligned.
+func (r *Remote) alignsWith(offset int64, a Atomic) bool {
+	return a.Op.ValidFor(int(a.Width)) && (r.Addr+uint64(offset))&uint64(a.Width-1) == 0
 }
 
 // resolveWord is resolve for an atomic. A word that belongs to the NIC has no direct path.
 func (h *Handle) resolveWord(r *Remote, offset int64, a Atomic) (place, error) {
-	if r.far && r.holdsWord(offset, a) {
-		return place{}, nil
-	}
-	if !a.Op.ValidFor(int(a.Width)) || (r.Addr+uint64(offset))&uint64(a.Width-1) != 0 {
+	if !r.alignsWith(offset, a) {
 		return place{}, fmt.Errorf("%w: atomic %v of %d bytes at offset %d on rank %d", ErrAlign, a.Op, a.Width, offset, r.Rank)
+	}
+	if r.servesShort(offset, int(a.Width)) {
+		return place{}, nil
 	}
 	at, err := r.resolve(offset, int64(a.Width))
 	if h.pool.NICAtomic(r, offset, a.Width) {
@@ -103,7 +103,13 @@ func (h *Handle) startAtomic(r *Remote, offset int64, a Atomic, dst []byte, requ
 		prev := h.atomicDirect(r, at, a)
 		copy(dst, apply.BytesOf(&prev))
 		return nil
-	case h.pool.NICAtomic(r, offset, a.Width):
+	}
+	return h.sendAtomic(r, offset, a, dst, request, urgent)
+}
+
+// sendAtomic starts an atomic for which resolveWord found no direct path.
+func (h *Handle) sendAtomic(r *Remote, offset int64, a Atomic, dst []byte, request *Request, urgent bool) error {
+	if h.pool.NICAtomic(r, offset, a.Width) {
 		return h.atomicByNIC(r, offset, a, dst, request)
 	}
 	e, err := h.ordered(r.Rank)

@@ -72,7 +72,7 @@ func (m *Mapped) Stripes() *apply.Stripes { return &m.stripes }
 // It follows the caller's stores, but not a handle's served operations.
 func (r *Remote) TryAtomic(offset int64, a Atomic) (prev uint64, done bool) {
 	m := r.Mapped()
-	if sys.RaceEnabled || m == nil || !r.holdsWord(offset, a) || a.Width == 8 && r.pool.AnyNICAtomics() {
+	if sys.RaceEnabled || m == nil || !r.alignsWith(offset, a) || !within(offset, int64(a.Width), r.Size) || a.Width == 8 && r.pool.AnyNICAtomics() {
 		return 0, false
 	}
 	if a.Width == 4 {

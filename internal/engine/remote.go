@@ -34,7 +34,7 @@ func (r *Remote) Init(p *Pool, rank int, d Descriptor) {
 // servesShort reports that n bytes at offset are few and in bounds, and go by the served path.
 // It spares the commonest requests the whole of resolve.
 func (r *Remote) servesShort(offset int64, n int) bool {
-	return r.far && uint(n-1) < MaxCopied && offset >= 0 && offset <= r.Size-int64(n)
+	return r.far && uint(n-1) < MaxCopied && within(offset, int64(n), r.Size)
 }
 
 // place is some of a region's bytes, in this address space.
