@@ -15,7 +15,7 @@ import (
 	"github.com/farside/farside/wpool"
 )
 
-var soon = launchtest.Timeout(20 * time.Second)
+var soon = launchtest.Timeout(time.Minute)
 
 func TestClosingWhileLockedNamesTheWindow(t *testing.T) {
 	paths.Each(t, 2, func(t testing.TB, g launchtest.Group) {

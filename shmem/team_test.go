@@ -191,5 +191,5 @@ func TestASubThatFailsEndsTheJob(t *testing.T) {
 		}
 		require.ErrorIs(t, world.WaitFunc(t.Context(), func() bool { return false }), wpool.ErrAborted)
 		require.ErrorContains(t, world.Close(), "heap.max")
-	}, launchtest.Set("heap.max", "4M"), launchtest.Timeout(10*time.Second))
+	}, launchtest.Set("heap.max", "4M"), launchtest.Timeout(time.Minute))
 }

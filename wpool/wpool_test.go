@@ -5,9 +5,10 @@ import (
 	"fmt"
 	"log"
 	"log/slog"
+	"net/netip"
 	"os"
 	"path/filepath"
-	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
+	"golang.org/x/sys/unix"
 
 	"github.com/farside/farside/internal/testing/paths"
 	"github.com/farside/farside/launcher/launchtest"
@@ -74,18 +76,27 @@ func TestPoolsLeaveNothingBehind(t *testing.T) {
 	assert.NotContains(t, string(must(os.ReadFile("/proc/self/maps"))), "memfd:farside")
 }
 
+// listeningIPs asks this process's own sockets. /proc/net/tcp skips and repeats lines while other processes change it.
+func listeningIPs() (ips []string) {
+	for _, entry := range must(os.ReadDir("/proc/self/fd")) {
+		fd := must(strconv.Atoi(entry.Name()))
+		if listens, err := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_ACCEPTCONN); err != nil || listens == 0 {
+			continue
+		}
+		switch address := must(unix.Getsockname(fd)).(type) {
+		case *unix.SockaddrInet4:
+			ips = append(ips, netip.AddrFrom4(address.Addr).String())
+		case *unix.SockaddrInet6:
+			ips = append(ips, netip.AddrFrom16(address.Addr).String())
+		}
+	}
+	return ips
+}
+
 func TestAJobOnOneMachineListensOnLoopbackOnly(t *testing.T) {
 	launchtest.Run(t, 2, func(t testing.TB, g launchtest.Group) {
 		p := must(wpool.Open(wpool.WithGroup(g), wpool.Set("transports", "tcp")))
-		var listening []string
-		for _, table := range must(filepath.Glob("/proc/self/net/tcp*")) {
-			for line := range strings.Lines(string(must(os.ReadFile(table)))) {
-				if f := strings.Fields(line); f[3] == "0A" && slices.Contains(descriptors(), "socket:["+f[9]+"]") {
-					listening = append(listening, strings.Split(f[1], ":")[0])
-				}
-			}
-		}
-		assert.Equal(t, []string{"0100007F"}, listening)
+		assert.Equal(t, []string{"127.0.0.1"}, listeningIPs())
 		require.NoError(t, p.Close())
 	})
 }

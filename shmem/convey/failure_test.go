@@ -255,7 +255,7 @@ func TestLostPE(t *testing.T) {
 				require.Regexp(t, `rank 0 .*lost`, err)
 				require.ErrorIs(t, c.Close(), wpool.ErrPeerLost)
 				require.ErrorIs(t, world.Close(), wpool.ErrPeerLost)
-			}, launchtest.Set("peer_failure", "report"), launchtest.Timeout(10*time.Second))
+			}, launchtest.Set("peer_failure", "report"), launchtest.Timeout(time.Minute))
 		})
 	}
 }

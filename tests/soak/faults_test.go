@@ -63,10 +63,10 @@ type trial struct {
 	output bytes.Buffer
 }
 
-func startTrial(t *testing.T, path string) *trial {
+func startTrial(t *testing.T, path string, settings ...string) *trial {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
-	r := &trial{tmp: t.TempDir(), cmd: exec.CommandContext(ctx, must(os.Executable()), "role", "launcher", "peer_timeout=1500ms")}
+	r := &trial{tmp: t.TempDir(), cmd: exec.CommandContext(ctx, must(os.Executable()), append([]string{"role", "launcher"}, settings...)...)}
 	r.mark = "TMPDIR=" + r.tmp
 	r.cmd.Env = append(os.Environ(), r.mark, path)
 	r.cmd.Stdout, r.cmd.Stderr, r.cmd.WaitDelay = &r.output, &r.output, patience
@@ -153,7 +153,11 @@ func TestFaultsAtRandomMoments(t *testing.T) {
 		// A third of the moments fall in start-up, and a third around closing.
 		moment := []float64{0.2 * random.Float64(), random.Float64(), 0.8 + 0.3*random.Float64()}[random.IntN(3)]
 		t.Run(fmt.Sprintf("%d %v rank %d at %.2f %s", i, signal, rank, moment, path), func(t *testing.T) {
-			r := startTrial(t, path)
+			var settings []string
+			if rank >= 0 && signal == unix.SIGSTOP { // in any other trial, a rank that is only slow must not count as lost
+				settings = append(settings, "peer_timeout=1500ms")
+			}
+			r := startTrial(t, path, settings...)
 			time.Sleep(time.Duration(moment * float64(lasts[path])))
 			r.strike(rank, signal)
 			resumed := rank < 0 && signal == unix.SIGSTOP
