@@ -181,14 +181,14 @@ func (e ownFault) Unwrap() error { return e.error }
 
 // unreachable decides what a failed attempt to reach a rank means.
 func (p *Pool) unreachable(rank int, err error) error {
+	closed := errors.Is(err, link.ErrDeparted) || errors.Is(err, link.ErrClosed) || p.meeting.excuses(rank)
+	own := errors.As(err, new(ownFault)) || errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) || errors.Is(err, unix.ENOMEM)
 	switch {
 	case p.PeerErr(rank) != nil:
-	case errors.Is(err, link.ErrDeparted) || errors.Is(err, link.ErrClosed) || p.meeting.excuses(rank):
-		return fmt.Errorf("rank %d: %w", rank, ErrClosed)
-	case errors.As(err, new(ownFault)) || errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) || errors.Is(err, unix.ENOMEM):
+	case !closed && own:
 		p.Abort(1, fmt.Errorf("connecting to rank %d: %w", rank, err))
-	case p.endsSoon():
-	case p.meeting.excuses(rank): // by now
+	case !closed && p.endsSoon():
+	case closed || p.meeting.excuses(rank): // as it may by now
 		return fmt.Errorf("rank %d: %w", rank, ErrClosed)
 	case errors.Is(err, unix.ECONNREFUSED) && p.SameHost(rank):
 		return p.lose(rank, "it exited without closing")
