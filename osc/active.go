@@ -46,6 +46,8 @@ func (w *Window) await(c counter, rank int) error {
 		return nil
 	}
 	wait := engine.Wait{Ranks: w.group.Ranks()[rank : rank+1], Detail: w.awaiting[c]}
+	id := engine.DeriveID(^w.group.ID(), uint64(w.counterAt(c, rank)))
+	wait.Need = engine.Need{Ranks: wait.Ranks, ID: id, Scope: w.comm.session.world.id}
 	wait.Watch(w.control[w.counterAt(c, rank):][:4])
 	return w.pool.Wait(&wait, func() bool { return w.signalled(c, rank) })
 }
@@ -183,7 +185,7 @@ func (w *Window) completeAccess() (err error) {
 }
 
 // Wait ends the epoch of Post. It returns once each of its ranks has called Complete, and their
-// operations have taken effect. If one is lost it waits for the rest, and the epoch ends.
+// operations have taken effect. If one is lost or closing it waits for the rest, and the epoch ends.
 func (w *Window) Wait() error {
 	if err := w.takeExposure(); err != nil {
 		return w.failed("Wait", ProcNull, err)

@@ -16,7 +16,8 @@ import (
 //
 // On the one from Init it is collective, and ends everything made from it. It completes every pending
 // operation, and stands in for the Free of each window that is left. Until the other ranks close too,
-// their other collectives on that communicator and those windows fail with ErrNotSame.
+// their other collectives on that communicator and those windows fail with ErrNotSame. A Start, a Wait
+// or a collective of a Sub that waits for this rank fails with ErrComm.
 //
 // If a window is still locked, started or posted, Close ends that epoch so that no peer waits for it,
 // closes all the same, and returns an ErrRMASync that names the window. So do ranks that wait in that
@@ -50,6 +51,7 @@ func (s *session) end() (unfinished, err error) {
 	for i, w := range windows {
 		left[i] = leftover{Window: w, unfinished: w.abandon()}
 	}
+	pool.Withdraw(s.world.id)
 	// Every rank has the same order, so that none waits for a window that another has not come to.
 	slices.SortFunc(left, func(a, b leftover) int {
 		return cmp.Or(cmp.Compare(a.label.number, b.label.number), cmp.Compare(a.group.ID(), b.group.ID()))

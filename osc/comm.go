@@ -157,6 +157,9 @@ func (c *Comm) join() (err error) {
 		ranks = c.pool.Ranks()
 	}
 	if c.group, err = coll.Join(c.pool, c.id, ranks); err == nil {
+		if c != c.session.world {
+			c.group.EndsWith(c.session.world.id)
+		}
 		c.session.joined(c)
 	}
 	return err

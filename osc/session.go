@@ -57,6 +57,12 @@ func (s *session) live() ([]*Window, []*Comm) {
 	return slices.Collect(maps.Keys(s.windows)), slices.Collect(maps.Keys(s.comms))
 }
 
+// Lingers implements the engine's Lingerer, for a collective that another goroutine is still in.
+func (s *session) Lingers(id uint64) bool {
+	_, comms := s.live()
+	return slices.ContainsFunc(comms, func(c *Comm) bool { return c.id == id && c.busy.Load() })
+}
+
 // Report implements the engine's Reporter.
 func (s *session) Report(r *status.Report) {
 	windows, _ := s.live()

@@ -14,7 +14,8 @@ import (
 //
 // On the world, Close undoes one [Init] and is a barrier. The last also waits for the goroutines
 // from [Team.Go], completes every context, and then releases all teams and symmetric memory.
-// If the job has failed or a PE is lost, it returns why.
+// If the job has failed or a PE is lost, it returns why. Meanwhile, PEs that wait for this one
+// in a collective of another team, or for a lock that it holds, fail with wpool.ErrClosed.
 //
 // No other call on the team may overlap Close. A goroutine that was left asleep in [WaitUntil],
 // its kin or [Team.WaitFunc] fails with wpool.ErrClosed.
@@ -81,6 +82,7 @@ func (j *job) shutDown() error {
 	}
 	j.stream.setSession(false)
 	if err = cmp.Or(err, j.stream.flush(engine.AllRanks)); err == nil {
+		j.pool.Withdraw(j.scope)
 		err = j.world.barrier(coll.Close)
 	}
 	// Before the heap is zeroed, which a wait could take for its condition.

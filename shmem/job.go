@@ -17,6 +17,7 @@ import (
 type job struct {
 	pool    *engine.Pool
 	library *library
+	scope   uint64 // the world's identifier, from which the last Close withdraws
 	log     *slog.Logger
 	world   *Team
 	stream  *stream // of the default context
@@ -104,7 +105,7 @@ func newJob(pool *engine.Pool, l *library) (*job, error) {
 	if err != nil {
 		return nil, err
 	}
-	j := &job{pool: pool, library: l, log: env.logger(pool), stream: &stream{handle: pool.NewHandle()}}
+	j := &job{pool: pool, library: l, scope: group.ID(), log: env.logger(pool), stream: &stream{handle: pool.NewHandle()}}
 	j.world = newTeam(j, group)
 	pool.AddReporter(&j.locks)
 	return j, nil

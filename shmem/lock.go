@@ -58,6 +58,6 @@ func (t *Team) mutex(l *Lock) lock.Mutex {
 	home, _ := bits.Mul64(engine.DeriveID(0, uint64(offset)), uint64(j.pool.Size()))
 	return lock.Mutex{
 		Handle: j.stream.handle, Members: space.Remotes(), Self: j.pool.Rank(), Home: int(home),
-		Offset: offset, Word: &l.word, Space: name,
+		Offset: offset, Word: &l.word, Space: name, Scope: j.scope,
 	}
 }

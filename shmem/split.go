@@ -156,6 +156,7 @@ func (t *Team) join(id uint64, pes []int) (*Team, error) {
 	if err != nil {
 		return nil, err
 	}
+	group.EndsWith(j.scope)
 	team := newTeam(j, group)
 	j.log.Debug("made a team", "pes", ranks)
 	j.mu.Lock()

@@ -109,6 +109,7 @@ func (g *Group) step(c claim) (unanimous bool, err error) {
 			if difference&stepMask != 0 {
 				if g.seat == 0 { // the leader keeps an eye on who is missing
 					g.wait.Sender = g.ranks[g.mates[seen]:][:1]
+					g.wait.Need.Ranks = g.wait.Sender
 				}
 				return false
 			}
@@ -120,9 +121,11 @@ func (g *Group) step(c claim) (unanimous bool, err error) {
 		b.bell.Ring()
 		sys.RaceAcquire()
 	} else {
-		g.wait.Bell = b.bell
+		if g.wait.Bell = b.bell; g.seat != 0 { // the others hear from the leader, to which they have a link
+			g.wait.Need.Ranks = g.ranks[g.mates[0]:][:1]
+		}
 		if err := g.pool.Wait(&g.wait, passed); err != nil {
-			return false, err
+			return false, g.waitFailed(err)
 		}
 	}
 	if dissent != 0 || brief == tooLong {

@@ -36,6 +36,7 @@ type Group struct {
 	state atomic.Uint64
 
 	board   board
+	absent  error // a member is closing, which has left the others out of step for good
 	wait    engine.Wait
 	forests [3]forest
 	scratch []byte
@@ -97,7 +98,7 @@ func Join(p *engine.Pool, id uint64, ranks []int) (*Group, error) {
 
 func newGroup(p *engine.Pool, s *shape, id uint64, boardAt int64, stage int) (*Group, error) {
 	g := &Group{shape: s, pool: p, handle: p.NewHandle(), id: id}
-	g.wait = engine.Wait{Class: trace.WaitBarrier, Ranks: s.ranks, Group: id}
+	g.wait = engine.Wait{Class: trace.WaitBarrier, Ranks: s.ranks, Group: id, Need: engine.Need{ID: id}}
 	if n := len(s.mates); n > 1 {
 		block, err := p.OpenBlock(s.ranks[s.mates[0]], boardAt, boardSize(n, stage), n)
 		if err != nil {
@@ -117,6 +118,10 @@ func giveUp(p *engine.Pool, err error) error {
 	}
 	return err
 }
+
+// EndsWith has collectives fail that wait for a member which has withdrawn from the scope.
+// It comes before the first, and is not for a group in which members meet to close.
+func (g *Group) EndsWith(scope uint64) { g.wait.Need.Scope = scope }
 
 // Close releases this member's part of the group. It is local.
 func (g *Group) Close() {
@@ -164,8 +169,20 @@ func (g *Group) enter() error {
 	if state&1 != 0 || !g.state.CompareAndSwap(state, state+1) {
 		return ErrBusy
 	}
+	if g.absent != nil {
+		g.state.Store(state)
+		return g.absent
+	}
 	g.wait.Seq = state/2 + 1
 	return nil
+}
+
+// waitFailed notes the error of a wait, and returns it.
+func (g *Group) waitFailed(err error) error {
+	if _, closing := errors.AsType[*engine.ClosingError](err); closing {
+		g.absent = err
+	}
+	return err
 }
 
 func (g *Group) exit() { g.state.Store(2 * g.wait.Seq) }

@@ -23,8 +23,12 @@ func (g *Group) sendPieces(to int, head, body []byte) error {
 }
 
 func (g *Group) receive(from int) ([]byte, error) {
-	g.wait.Bell = nil
-	return g.pool.Receive(&g.wait, g.ranks[from], g.id)
+	g.wait.Bell, g.wait.Need.Ranks = nil, g.ranks[from:][:1]
+	message, err := g.pool.Receive(&g.wait, g.ranks[from], g.id)
+	if err != nil {
+		return nil, g.waitFailed(err)
+	}
+	return message, nil
 }
 
 // trade sends out to one member while it fills in from another. Both ends know each length,

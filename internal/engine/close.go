@@ -58,19 +58,23 @@ func (p *Pool) Close() error {
 }
 
 func (p *Pool) finish() error {
-	p.flushAll()
+	p.Withdraw(everyScope)
+	p.flushAll(AllRanks)
 	err := p.collectTraces()
-	p.flushAll()
+	p.flushAll(AllRanks)
 	p.meet()
 	return err
 }
 
-// flushAll completes what every worker has in flight, messages included.
+// flushAll completes what every worker has in flight to a rank, or to AllRanks, messages included.
 // Operations to a rank that is lost have failed already, and were reported then.
-func (p *Pool) flushAll() {
+func (p *Pool) flushAll(to int) {
 	var marks []mark
 	p.mu.Lock()
-	for _, endpoints := range p.workers.endpoints {
+	for rank, endpoints := range p.workers.endpoints {
+		if to != AllRanks && rank != to {
+			continue
+		}
 		for _, e := range endpoints {
 			marks = append(marks, mark{endpoint: e})
 		}

@@ -28,6 +28,15 @@ func (e *LostError) Error() string {
 
 func (e *LostError) Unwrap() error { return ErrPeerLost }
 
+// ClosingError says that a wait depends on a rank that has begun to close.
+type ClosingError struct{ Rank int }
+
+func (e *ClosingError) Error() string {
+	return fmt.Sprintf("rank %d is closing, and will never do its part", e.Rank)
+}
+
+func (e *ClosingError) Unwrap() error { return ErrClosed }
+
 // AbortError says that a rank ended the job. Status 0 is an orderly global exit.
 type AbortError struct {
 	Rank   int // or Launcher

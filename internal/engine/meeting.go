@@ -108,11 +108,11 @@ func (p *Pool) meetSurvivors() (released bool) {
 	return released
 }
 
-func (p *Pool) tell(rank int, topic link.Topic) {
+func (p *Pool) tell(rank int, topic link.Topic, payload ...byte) {
 	if p.PeerErr(rank) != nil {
 		return
 	}
-	if err := p.mesh.Notify(rank, topic, nil); err != nil {
+	if err := p.mesh.Notify(rank, topic, payload); err != nil {
 		_ = p.unreachable(rank, err)
 	}
 }

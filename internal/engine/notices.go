@@ -24,6 +24,8 @@ const (
 	topicArrived
 	topicReleased
 	topicFinished
+	topicAreYouAbsent // a Need's identifier and scope
+	topicAbsent       // the identifier, and the rank that is closing
 )
 
 // ask sends a request over the link to a rank, and parks until it is answered.
@@ -73,16 +75,25 @@ func (h *linkHandler) Notice(from int, topic link.Topic, payload []byte) {
 	if p.peers[from].lost.Load() != nil {
 		return // it may have come back, and think that everyone else is gone
 	}
-	if topic != topicAbort && topic != topicLost {
-		p.meeting.hear(from, topic)
-		return
-	}
-	if topic == topicLost {
+	switch topic {
+	case topicLost:
 		if rank, cause, ok := cutNumber(payload); ok && rank >= 0 && rank < p.size {
 			_ = p.lose(rank, string(cause))
 		}
-	} else if e := decodeAbort(payload); e != nil {
-		p.abort(e)
+	case topicAbort:
+		if e := decodeAbort(payload); e != nil {
+			p.abort(e)
+		}
+	case topicAreYouAbsent:
+		if id, scope, ok := decodePair(payload); ok {
+			p.answerIfAbsent(from, id, scope)
+		}
+	case topicAbsent:
+		if id, closer, ok := decodePair(payload); ok {
+			p.hearAbsent(from, id, closer)
+		}
+	default:
+		p.meeting.hear(from, topic)
 	}
 }
 

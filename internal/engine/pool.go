@@ -59,6 +59,7 @@ type Pool struct {
 	mailbox   mailbox
 	blocks    blocks
 	meeting   meeting
+	absences  absences
 	reporters reporters
 
 	failure  atomic.Pointer[error] // why the job, or the pool, has ended
@@ -131,6 +132,13 @@ func (p *Pool) NextID(name string) uint64 {
 		p.names = map[string]uint64{}
 	}
 	p.names[name]++
+	return DeriveID(digest([]byte(name)), p.names[name])
+}
+
+// LatestID returns what NextID last returned for that name.
+func (p *Pool) LatestID(name string) uint64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	return DeriveID(digest([]byte(name)), p.names[name])
 }
 

@@ -106,7 +106,7 @@ func (p *Pool) sleep(w *Wait, reported bool, quiet time.Duration, done func() bo
 	if done() {
 		return true
 	}
-	if p.interruption(w) != nil || p.Poll() {
+	if p.interruption(w) != nil || p.absence(&w.Need) != nil || p.Poll() {
 		return false
 	}
 	p.agent.relieve()

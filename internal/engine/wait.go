@@ -31,6 +31,8 @@ type Wait struct {
 	Ranks []int
 	// Sender, if set, narrows down whom to keep an eye on.
 	Sender []int
+	// Need, if set, ends the wait with a [ClosingError] when it cannot be met any more.
+	Need Need
 
 	Class      trace.WaitClass
 	Detail     string       // continues "waits ..."
@@ -106,7 +108,8 @@ func (p *Pool) Crowded() bool { return p.crowded }
 func (p *Pool) hasSpareCPU() bool { return p.spareCPUs || !p.crowded && p.asleep.Load() != 0 }
 
 // Wait returns nil once done does, and drives the served path meanwhile. It returns an error when
-// the job fails, one of w.Ranks is lost or w.Ctx ends. Every wait in the library is this one.
+// the job fails, one of w.Ranks is lost, one of w.Need is closing or w.Ctx ends.
+// Every wait in the library is this one.
 func (p *Pool) Wait(w *Wait, done func() bool) error {
 	spins := p.spins
 	if w.Class == trace.WaitLock && p.crowded && p.recorder == nil {
@@ -146,12 +149,20 @@ func (p *Pool) waitLonger(w *Wait, done func() bool) (err error) {
 		p.waiters.Dec()
 		p.endWait(w, entry, began)
 	}()
-	for quietSince, yields, now := began, 0, began; !done(); {
-		if err := p.interruption(w); err != nil {
+	for quietSince, asked, yields, now := began, began, 0, began; !done(); {
+		// In this order, since a rank may close because of a loss, which is then the cause.
+		if closing, err := p.absence(&w.Need), p.interruption(w); err != nil || closing != nil {
 			if done() {
 				break
 			}
+			if err == nil {
+				err = p.dropOut(w.Need.ID, closing)
+			}
 			return err
+		}
+		if now-asked > int64(askEvery) {
+			asked = now
+			p.askIfAbsent(&w.Need)
 		}
 		if entry == nil && now-began > int64(reportAfter) {
 			entry = p.beginReport(w, began)

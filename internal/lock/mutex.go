@@ -34,14 +34,22 @@ func (ms *Mutexes) Lock(ctx context.Context, m *Mutex) error {
 	if err != nil {
 		return err
 	}
-	acquired, err := s.enqueue()
+	ahead, err := s.enqueue()
+	acquired := err == nil && ahead == 0
 	if s.inConvoy = !acquired && ms.convoy.joins(m); err == nil && !acquired {
-		if err = s.await(ctx, granted); err != nil && ctx.Err() != nil && ms.abandon(s) {
+		if err = s.awaitGrant(ctx, ahead); err != nil && (ctx.Err() != nil && ms.abandon(s, ahead) || stranded(err)) {
 			return err
 		}
 	}
 	ms.settle(s, err == nil)
 	return err
+}
+
+// stranded reports whether a wait has ended behind a rank that closes with the mutex. The place in
+// the queue cannot be left, so the seat stays taken, and later waits for it fail in the same way.
+func stranded(err error) bool {
+	_, closing := errors.AsType[*engine.ClosingError](err)
+	return closing
 }
 
 // TryLock acquires m if nobody holds it or waits for it. A caller that may loop polls the pool after a refusal.
@@ -85,7 +93,7 @@ func (ms *Mutexes) Unlock(m *Mutex) error {
 
 // abandon leaves a cancelled wait to a goroutine, since nobody can leave the middle of the queue.
 // That passes the mutex on as soon as it gets it.
-func (ms *Mutexes) abandon(s *seat) (started bool) {
+func (ms *Mutexes) abandon(s *seat, ahead uint64) (started bool) {
 	pool := s.Handle.Pool()
 	ctx, cancel := context.WithCancel(context.Background())
 	finished := make(chan struct{})
@@ -95,7 +103,13 @@ func (ms *Mutexes) abandon(s *seat) (started bool) {
 	started = pool.Go(func() {
 		defer close(finished)
 		defer cancel()
-		err := s.await(ctx, granted)
+		err := s.awaitGrant(ctx, ahead)
+		if stranded(err) {
+			ms.mu.Lock()
+			defer ms.mu.Unlock()
+			s.stopProxy = nil
+			return
+		}
 		if err == nil {
 			err = s.dequeue(ctx)
 		}
@@ -129,6 +143,18 @@ func (ms *Mutexes) Forget(mem []byte) {
 	for _, stop := range stops {
 		stop()
 	}
+}
+
+// Lingers implements [engine.Lingerer]: an abandoned wait still passes its mutex on.
+func (ms *Mutexes) Lingers(id uint64) bool {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	for _, s := range ms.inUse {
+		if !s.held && s.need(nil).ID == id {
+			return true
+		}
+	}
+	return false
 }
 
 // Report implements [engine.Reporter].

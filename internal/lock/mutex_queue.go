@@ -37,10 +37,18 @@ type Mutex struct {
 	Offset     int64           // of the word in each member's memory, which the caller has checked
 	Word       *MutexWord      // this member's copy
 	Space      string          // names the memory in reports, as in "heap"
+	Scope      uint64          // as in [engine.Need]
 }
 
 func (m *Mutex) String() string {
 	return "lock at " + m.Space + "+0x" + strconv.FormatInt(m.Offset, 16)
+}
+
+// need is that of a wait for those ranks to pass the mutex on.
+func (m *Mutex) need(ranks []int) engine.Need {
+	home := &m.Members[m.Home]
+	memory := engine.DeriveID(engine.DeriveID(m.Scope, uint64(home.Rank)), home.Key)
+	return engine.Need{Ranks: ranks, ID: engine.DeriveID(memory, uint64(m.Offset)), Scope: m.Scope}
 }
 
 func (m *Mutex) ticket() uint64 { return uint64(m.Self + 1) }
@@ -65,13 +73,13 @@ func (m *Mutex) tell(ticket, news uint64) error {
 	return err
 }
 
-// enqueue joins the queue, and reports whether it was empty.
-func (m *Mutex) enqueue() (acquired bool, err error) {
+// enqueue joins the queue, and returns the ticket of the member ahead, or 0 if it was empty.
+func (m *Mutex) enqueue() (ahead uint64, err error) {
 	prev, err := m.onTail(apply.AtomicSwap, m.ticket(), 0)
 	if err != nil || prev == 0 {
-		return err == nil, err
+		return 0, err
 	}
-	return false, m.tell(prev, m.ticket()*nextUnit)
+	return prev, m.tell(prev, m.ticket()*nextUnit)
 }
 
 // enterIfEmpty joins the queue only if that acquires the mutex.
@@ -90,9 +98,14 @@ func (m *Mutex) ranks() (ranks []int) {
 	return ranks
 }
 
+// awaitGrant waits for the member with that ticket to pass the mutex on.
+func (m *Mutex) awaitGrant(ctx context.Context, ahead uint64) error {
+	return m.await(ctx, granted, m.need(m.Handle.Pool().Ranks()[m.Members[ahead-1].Rank:][:1]))
+}
+
 // await waits until the node has any of the bits in mask.
-func (m *Mutex) await(ctx context.Context, mask uint32) error {
-	w := engine.Wait{Ctx: ctx, Class: trace.WaitLock, Lock: m, Ranks: m.ranks()}
+func (m *Mutex) await(ctx context.Context, mask uint32, need engine.Need) error {
+	w := engine.Wait{Ctx: ctx, Class: trace.WaitLock, Lock: m, Ranks: m.ranks(), Need: need}
 	w.Watch(apply.BytesOf(&m.Word.node))
 	return m.Handle.Pool().Wait(&w, func() bool { return atomic.LoadUint32(&m.Word.node)&mask != 0 })
 }
@@ -110,7 +123,7 @@ func (m *Mutex) dequeue(ctx context.Context) error {
 			return nil
 		}
 		// A successor has taken the tail, and is about to say who it is.
-		if err := m.await(ctx, ^uint32(granted)); err != nil {
+		if err := m.await(ctx, ^uint32(granted), engine.Need{}); err != nil {
 			return err
 		}
 	}

@@ -71,7 +71,7 @@ func (t *turn) await(ctx context.Context, m Mutex) error {
 	pool := m.Handle.Pool()
 	select {
 	case <-t.first:
-		return pool.Wait(&engine.Wait{Ctx: ctx, Class: trace.WaitLock, Lock: &m, Ranks: m.ranks()}, t.mine.Load)
+		return pool.Wait(&engine.Wait{Ctx: ctx, Class: trace.WaitLock, Lock: &m, Ranks: m.ranks(), Need: m.need(nil)}, t.mine.Load)
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	case <-pool.Context().Done():

@@ -18,6 +18,7 @@ type station struct {
 	pool     *engine.Pool
 	ranks    []int // in the pool, by PE
 	children []int
+	need     engine.Need // of an exchange: the PEs next to this one in the tree
 	region   *engine.Region
 	alarm    *alarm
 	state    atomic.Int32
@@ -66,6 +67,10 @@ func openStation(t *shmem.Team, itemSize int, opts []Option, unfit error) (_ *st
 	}
 	for _, c := range cards {
 		st.ranks = append(st.ranks, c.rank)
+	}
+	st.need = engine.Need{ID: cards[0].id, Scope: pool.LatestID("shmem")}
+	for _, pe := range append([]int{parentOf(me)}, st.children...) { // PE 0 is its own parent
+		st.need.Ranks = append(st.need.Ranks, st.ranks[pe])
 	}
 	st.network = newNetwork(pool, mine.shape, me, mem, cards)
 	st.alarm = newAlarm(pool, cards[0].id, me, st.ranks)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -50,6 +51,19 @@ func Each(t *testing.T, n int, body Body, opts ...launchtest.Option) {
 	t.Helper()
 	for _, p := range selected(t) {
 		t.Run(p.name, func(t *testing.T) { p.run(t, n, body, opts) })
+	}
+}
+
+// EachAtOnce is Each for a body that mostly sleeps. The paths that need only Go run side by side.
+func EachAtOnce(t *testing.T, n int, body Body, opts ...launchtest.Option) {
+	t.Helper()
+	var running sync.WaitGroup
+	defer running.Wait()
+	for _, p := range selected(t) {
+		running.Go(func() { t.Run(p.name, func(t *testing.T) { p.run(t, n, body, opts) }) })
+		if p.onRequest {
+			running.Wait()
+		}
 	}
 }
 
