@@ -46,5 +46,8 @@ type Node interface {
 	Signal(rank int, sig syscall.Signal)
 }
 
+// Flusher is a Node that queues what it is told. Flush waits until that has left this process.
+type Flusher interface{ Flush() }
+
 // StartHere runs a site's ranks as children of this process.
 func StartHere(spec node.Spec, ports Ports) Node { return node.Start(spec, ports.Ports) }

@@ -12,8 +12,10 @@ import (
 const (
 	// interruptDelay is how long ranks have to act on a request to stop.
 	interruptDelay = 10 * time.Second
-	// suspendDelay lets the news of a Ctrl-Z leave for other hosts before the launcher stops itself.
+	// After a Ctrl-Z the launcher stops itself. suspendDelay lets a SIGCONT that is on its way call that off,
+	// and suspendLimit bounds the wait for a link that is stuck.
 	suspendDelay = 50 * time.Millisecond
+	suspendLimit = 2 * time.Second
 )
 
 // takeSignals catches what a user sends to a job. It leaves alone those that nohup or a shell's & has disabled.
@@ -34,12 +36,7 @@ func (s *supervisor) signal(sig syscall.Signal) {
 	switch {
 	case sig == syscall.SIGTSTP:
 		s.signalAll(sig)
-		s.ending.suspending = true
-		s.after(suspendDelay, func() {
-			if s.ending.suspending {
-				_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
-			}
-		})
+		s.suspend()
 	case sig == syscall.SIGCONT:
 		s.ending.suspending = false
 		s.signalAll(sig)
@@ -53,6 +50,26 @@ func (s *supervisor) signal(sig syscall.Signal) {
 		s.signalAll(syscall.SIGCONT) // a stopped rank could not act on it
 		s.after(interruptDelay, s.insist)
 	}
+}
+
+// suspend stops this process once the news has left for the other hosts, which would otherwise give the launcher up.
+func (s *supervisor) suspend() {
+	s.ending.suspending = true
+	stop := func() {
+		if s.ending.suspending {
+			s.ending.suspending = false
+			_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
+		}
+	}
+	s.after(suspendLimit, stop)
+	go func() {
+		for _, at := range s.sites {
+			if far, ok := at.node.(Flusher); ok {
+				far.Flush()
+			}
+		}
+		s.after(suspendDelay, stop)
+	}()
 }
 
 // insist kills ranks that have not acted on a request to stop.

@@ -115,6 +115,9 @@ func (h *host) Signal(rank int, sig syscall.Signal) {
 	}
 }
 
+// Flush implements launch.Flusher.
+func (h *host) Flush() { h.link.outbox.Flush() }
+
 // cut ends the link. A helper that can still be reached then kills its ranks, and exits.
 func (h *host) cut(cause error) {
 	h.cutting.Do(func() {
