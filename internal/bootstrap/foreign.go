@@ -24,7 +24,7 @@ type foreign struct {
 	gathering atomic.Bool
 	again     meeting
 	closeDesk func()
-	// slurm says that the launcher takes any abort for a failure.
+	// slurm says that the launcher ignores an abort's status, and reports its own SIGKILL.
 	slurm bool
 }
 
