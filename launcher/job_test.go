@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -101,14 +102,23 @@ func TestRanksSurviveTheEndOfThreads(t *testing.T) {
 	require.NoError(t, job.Run(t.Context()))
 }
 
-func TestJobsShareAProcessAndLeakNothing(t *testing.T) {
-	descriptors := func() int {
-		open, err := os.ReadDir("/proc/self/fd")
-		require.NoError(t, err)
-		return len(open)
+// descriptors lists each open descriptor's number and file.
+func descriptors(t *testing.T) (open []string) {
+	entries, err := os.ReadDir("/proc/self/fd")
+	require.NoError(t, err)
+	for _, entry := range entries {
+		if file, err := os.Readlink("/proc/self/fd/" + entry.Name()); err == nil {
+			open = append(open, entry.Name()+" "+file)
+		}
 	}
+	return open
+}
+
+func TestJobsShareAProcessAndLeakNothing(t *testing.T) {
+	// A finalizer would hide a leak.
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	require.NoError(t, shell(1, "true").Run(t.Context())) // the runtime opens its poller
-	before := descriptors()
+	before := descriptors(t)
 	stranger := exec.Command("sh", "-c", "exit 9")
 	require.NoError(t, stranger.Start())
 
@@ -127,7 +137,7 @@ func TestJobsShareAProcessAndLeakNothing(t *testing.T) {
 	}
 	jobs.Wait()
 	require.EqualError(t, stranger.Wait(), "exit status 9", "the launcher must reap only its own ranks")
-	require.Equal(t, before, descriptors())
+	require.Subset(t, before, descriptors(t)) // an earlier test's job may have been closing its own
 }
 
 func TestBadJobsAreRefused(t *testing.T) {

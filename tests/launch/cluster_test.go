@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/farside/farside/internal/testing/rig"
 )
@@ -75,8 +76,9 @@ func (c *cluster) withSSH() *cluster {
 	ssh, _ := exec.LookPath("ssh")
 	command(t, sh(`printf '#!/bin/sh\nexec %s -F %s "$@"\n' "$0" "$1" >ssh && chmod +x ssh`), ssh, client).in(c.dir).expect(0)
 	for _, host := range clusterHosts {
-		sshd := c.on(t, host, "/usr/sbin/sshd", "-D", "-e", "-f", server).start()
-		sshd.await("sshd", func() bool { return strings.Contains(sshd.stderr.String(), "Server listening") })
+		sshd := c.on(t, host, "/usr/sbin/sshd", "-D", "-e", "-f", server)
+		sshd.WaitDelay = time.Millisecond // a session that was cut off keeps the log open until it gives its client up
+		sshd.start().await("sshd", func() bool { return strings.Contains(sshd.stderr.String(), "Server listening") })
 	}
 	return c
 }

@@ -114,13 +114,22 @@ func (p *process) explains(name, text string) bool {
 
 // awaitExplanation asks until every rank has reached its wait.
 func (p *process) awaitExplanation(name string, ask func() string) {
+	p.awaitAnswer(ask, func(text string) bool { return p.explains(name, text) })
+}
+
+// awaitStatus asks until the launcher has learned of what the test has done to the job.
+func (p *process) awaitStatus(want string) {
+	p.awaitAnswer(func() string { return askStatus(p.t, p.Process.Pid) }, func(text string) bool { return strings.Contains(text, want) })
+}
+
+func (p *process) awaitAnswer(ask func() string, right func(string) bool) {
 	last := ""
 	defer func() {
 		if p.t.Failed() {
 			p.t.Log("the last answer was:\n" + last)
 		}
 	}()
-	p.await("the explanation", func() bool { last = ask(); return p.explains(name, last) })
+	p.await("the explanation", func() bool { last = ask(); return right(last) })
 }
 
 func TestDeadlocksExplainThemselves(t *testing.T) {
@@ -136,10 +145,11 @@ func TestDeadlocksExplainThemselves(t *testing.T) {
 	}
 }
 
-func TestTimeoutExplainsADeadlockOnSeveralHosts(t *testing.T) {
+func TestADeadlockOnSeveralHostsExplainsItself(t *testing.T) {
 	t.Parallel()
-	p := job(t, pretendHosts(t, "a:3,b:1"), "--timeout", "4s", role("lock")).expect(124, "the job timed out after 4s")
-	require.True(t, p.explains("lock", p.stderr.String()), p.transcript())
+	p := job(t, pretendHosts(t, "a:3,b:1"), role("lock"))
+	p.ready(4)
+	p.awaitExplanation("lock", func() string { return askStatus(t, p.Process.Pid) })
 }
 
 func TestARankKilledInABarrierOrHoldingALock(t *testing.T) {

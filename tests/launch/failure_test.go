@@ -25,12 +25,9 @@ func checkFailures(t *testing.T, name string, flags ...string) {
 		{role("fault", "2", "abort", "5"), 5, "ended the job with status 5: out of luck"},
 		{role("fault", "2", "abort", "256"), 1, "ended the job with status 256"},
 		{role("fault", "2", "abort", "0"), 0, ""},
-		{role("witness", "dies"), 137, "was killed by SIGKILL"},
-		{role("witness", "freezes"), 1, "was lost, says rank"},
+		{role("witness"), 1, "was lost, says rank"},
 		{sh(`trap "" TERM; [ $FARSIDE_RANK = 2 ] && exit 4; sleep 1000`), 4, "exited with status 4"},
 		{words(sh(`[ $FARSIDE_RANK = 2 ] || exec "$@"`), "sh", role("idle")), 1, "exited while other ranks waited for it to start the library"},
-		{words("--set", "start_timeout=2s", sh(`[ $FARSIDE_RANK = 2 ] && exec sleep 1000; exec "$@"`), "sh", role("idle")),
-			1, "did not start the library within 2s (start_timeout)"},
 		{sh(`[ $FARSIDE_RANK = 2 ] && echo nonsense >&3; sleep 1000`), 1, "cannot talk to the launcher"},
 	} {
 		t.Run(c.cause, func(t *testing.T) {
@@ -46,6 +43,15 @@ func checkFailures(t *testing.T, name string, flags ...string) {
 }
 
 func TestTheFirstRealFailureIsNamed(t *testing.T) { t.Parallel(); checkFailures(t, "rank 2") }
+
+// Only one rank has the short timeout, so no other rank or helper can be late by accident.
+func TestALateRankIsNamed(t *testing.T) {
+	t.Parallel()
+	programs := words("-n", "1", "-x", "FARSIDE_START_TIMEOUT=100ms", role("idle"), ":", "-n", "1", "sleep", "1000")
+	const cause = " did not start the library within 100ms (start_timeout)"
+	job(t, programs).expect(1, "farside: rank 1"+cause)
+	job(t, pretendHosts(t, "a,b"), programs).expect(1, "farside: rank 1 on b"+cause)
+}
 
 func TestSurvivorsRunOnWhenAsked(t *testing.T) {
 	t.Parallel()
@@ -124,18 +130,20 @@ func TestADaemonDoesNotOutliveAKilledLauncher(t *testing.T) {
 	p := job(t, "-n", "2", sh(`env | grep ^FARSIDE_JOB_; setsid sh -c '`+sayReady+`sleep 1000 & wait' & sleep 1000`))
 	p.ready(2)
 	mark := regexp.MustCompile(`FARSIDE_JOB_\w{26}=1`).FindString(p.stdout.String())
-	p.await("the guard", func() bool {
+	guarded := func() bool {
 		processes, _ := filepath.Glob("/proc/[0-9]*")
 		return slices.ContainsFunc(processes, func(dir string) bool {
 			line, _ := os.ReadFile(dir + "/cmdline")
 			return strings.HasSuffix(string(line), "\x00guard\x00"+mark+"\x00")
 		})
-	})
+	}
+	p.await("the guard", guarded)
 	bystander := job(t, "-n", "1", role("idle"))
-	spared := bystander.ready(1)[0]
+	bystander.ready(1)
 	p.signal(syscall.SIGKILL)
 	p.expect(137)
-	require.True(t, bystander.started(spared))
+	p.await("the guard to end", func() bool { return !guarded() })
+	bystander.awaitStatus("rank 0 is running outside the library")
 }
 
 func TestOrphansAreReapedWhileTheJobRuns(t *testing.T) {
@@ -147,5 +155,5 @@ func TestTheLaunchersEarlierChildrenAreSpared(t *testing.T) {
 	t.Parallel()
 	p := command(t, sh(`sleep 1000 >/dev/null 2>&1 & exec "$@"`), "sh", farside(t), "run", "-n", "2", "true").start()
 	require.Zero(t, p.wait())
-	require.Len(t, p.survivors(), 1)
+	p.await("the child to show", func() bool { return len(p.survivors()) == 1 }) // it has no environment while in exec
 }

@@ -101,6 +101,11 @@ func TestSlurm(t *testing.T) {
 	t.Run("a dead rank ends a plain step", func(t *testing.T) {
 		srun("-N1")(t, 3, role("fault", "2", "exit", "3")).expect(3, "rank 2 ended without closing the library")
 	})
+	t.Run("the status of an abort", func(t *testing.T) {
+		abort := role("fault", "2", "abort", "5")
+		srun("-N1")(t, 3, abort).expect(5)
+		srun("--mpi=pmi2", "-N1")(t, 3, abort).expect(137)
+	})
 	t.Run("farside run in an allocation", func(t *testing.T) {
 		salloc := func(parts ...any) *process {
 			return c.on(t, "a", "salloc", "-N2", "--ntasks-per-node=2", words(parts...))

@@ -3,6 +3,7 @@ package launch
 import (
 	"flag"
 	"os"
+	"os/signal"
 	"testing"
 
 	"github.com/farside/farside/internal/testing/scratch"
@@ -15,6 +16,9 @@ func TestMain(m *testing.M) {
 	if len(os.Args) > 2 && os.Args[1] == "role" {
 		roles[os.Args[2]](os.Args[3:])
 		return
+	}
+	if signal.Ignored(os.Interrupt) { // as after a script's &: jobs would inherit that, but not a handler
+		signal.Notify(make(chan os.Signal, 1), os.Interrupt)
 	}
 	_ = flag.Set("test.parallel", "6") // these tests mostly wait; the command line still overrides it
 	scratch.Main(m)

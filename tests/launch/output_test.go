@@ -88,5 +88,6 @@ func TestAClosedPipeEndsTheJob(t *testing.T) {
 
 func TestAChildMayFinishARanksOutput(t *testing.T) {
 	t.Parallel()
-	require.Equal(t, []string{"late"}, job(t, "-n", "1", sh(`(sleep 0.01; echo late) &`)).expect(0).lines())
+	afterTheRank := sh(`(while kill -0 $$ 2>/dev/null; do :; done; echo late) &`)
+	require.Equal(t, []string{"late"}, job(t, "-n", "1", afterTheRank).expect(0).lines())
 }

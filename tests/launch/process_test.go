@@ -49,7 +49,7 @@ func command(t testing.TB, parts ...any) *process {
 		return strings.HasPrefix(e, "SLURM_") || strings.HasPrefix(e, "GOMAXPROCS=")
 	}), p.mark, "GORACE=atexit_sleep_ms=0")
 	p.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	p.Stdout, p.Stderr, p.WaitDelay = &p.stdout, &p.stderr, time.Second
+	p.Stdout, p.Stderr, p.WaitDelay = &p.stdout, &p.stderr, deadline
 	return p
 }
 
@@ -67,9 +67,14 @@ func (p *process) start() *process {
 	go func() { _ = p.Wait(); close(p.done) }()
 	p.t.Cleanup(func() {
 		_ = p.Process.Kill() // a daemon may have written over its environment
-		for _, pid := range p.survivors() {
-			_ = syscall.Kill(pid, syscall.SIGKILL)
-		}
+		// A job that is still ending would show in a later test's farside status.
+		p.await("the rest to be killed", func() bool {
+			left := p.survivors()
+			for _, pid := range left {
+				_ = syscall.Kill(pid, syscall.SIGKILL)
+			}
+			return len(left) == 0
+		})
 		<-p.done
 	})
 	return p

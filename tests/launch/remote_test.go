@@ -3,6 +3,7 @@ package launch
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -81,7 +82,7 @@ func TestHelpersOutliveASilentLauncherOnlyBriefly(t *testing.T) {
 	p := job(t, pretendHosts(t, "a,b"), "--set", "peer_timeout=2s", role("idle"))
 	pids := p.ready(2)
 	p.signal(syscall.SIGSTOP)
-	p.await("the ranks to end", func() bool { return syscall.Kill(pids[0], 0) != nil && syscall.Kill(pids[1], 0) != nil })
+	p.await("the ranks to end", func() bool { return !slices.ContainsFunc(pids, p.started) })
 	p.signal(syscall.SIGCONT)
 	require.NotZero(t, p.wait())
 	p.expectNoSurvivors()

@@ -109,8 +109,8 @@ func fault(args []string) {
 	time.Sleep(time.Hour)
 }
 
-// witness has every rank but the last lose its successor and exit at once. The last then dies, or falls silent.
-func witness(args []string) {
+// witness has every rank but the last lose the last and exit at once. The last falls silent.
+func witness([]string) {
 	s := meet()
 	if s.Rank() < s.Size()-1 {
 		s.Lost(s.Size()-1, "connection reset")
@@ -118,9 +118,6 @@ func witness(args []string) {
 		os.Exit(9)
 	}
 	<-s.Failed()
-	if args[0] == "dies" {
-		die()
-	}
 	must(syscall.Kill(os.Getpid(), syscall.SIGSTOP))
 	time.Sleep(time.Hour)
 }

@@ -25,15 +25,24 @@ func TestStatusOfRanksOutsideTheLibrary(t *testing.T) {
 	pids := p.ready(4)
 	require.Contains(t, command(t, farside(t), "__complete", "status", "").expect(0).stdout.String(), strconv.Itoa(p.Process.Pid)+"\t")
 	require.NoError(t, syscall.Kill(pids[2], syscall.SIGSTOP))
-	p.await("rank 2 to stop", func() bool { return isStopped(pids[2]) })
-	require.Contains(t, askStatus(t, p.Process.Pid), "ranks 0-1,3 are running outside the library\nrank 2 is stopped by a signal\n")
+	p.awaitStatus("ranks 0-1,3 are running outside the library\nrank 2 is stopped by a signal\n")
 	command(t, farside(t), "status", strconv.Itoa(os.Getpid())).expect(1, "is not the launcher of a job of yours")
 }
 
-func TestTimeoutExplainsAStuckStart(t *testing.T) {
+func TestStatusOfAStuckStart(t *testing.T) {
 	t.Parallel()
-	job(t, "--timeout", "3", "-n", "2", role("idle"), ":", "-n", "1", "sleep", "1000").expect(124,
-		"farside: the job timed out after 3s\nranks 0-1 in start-up, wait for rank 2\nrank 2 is running and has not started the library\n")
+	p := job(t, "-n", "2", role("idle"), ":", "-n", "1", sh(`echo started; exec sleep 1000`)).start()
+	p.await("the job to start", func() bool { return len(p.lines()) > 0 })
+	p.awaitStatus("ranks 0-1 in start-up, wait for rank 2\nrank 2 is running and has not started the library\n")
+}
+
+// These ranks are the same whenever the timeout finds them. Package launch tests ranks that answer, on a clock of its own.
+func TestTimeoutExplainsTheJob(t *testing.T) {
+	t.Parallel()
+	for _, flags := range [][]string{nil, pretendHosts(t, "a,b")} {
+		job(t, flags, "--timeout", "1", "-n", "2", "sleep", "1000").expect(124,
+			"farside: the job timed out after 1s\nranks 0-1 are running and have not started the library\n")
+	}
 }
 
 func init() {

@@ -95,24 +95,26 @@ func TestOnlyRankZerosUnfinishedLineCutsAnother(t *testing.T) {
 }
 
 func TestNoByteIsLostAndNoLineIsMixed(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		var merged strings.Builder
-		m := NewMerger(&merged, nil)
-		var sources []*Source
-		printed := make([]string, 3)
-		for rank := range printed {
-			sources = append(sources, m.Source(rank, ""))
-		}
-		for range rapid.IntRange(0, 40).Draw(t, "writes") {
-			rank := rapid.IntRange(0, 2).Draw(t, "rank")
-			piece := rapid.StringOfN(rapid.SampledFrom([]rune{'\n', rune('a' + rank)}), 1, 6, -1).Draw(t, "piece")
-			printed[rank] += piece
-			sources[rank].Add([]byte(piece))
-		}
-		for _, s := range sources {
-			s.Close()
-		}
-		lines := func(text string) []string { return slices.Sorted(strings.FieldsSeq(text)) }
-		require.Equal(t, lines(strings.Join(printed, "\n")), lines(merged.String()))
-	})
+	rapid.Check(t, func(t *rapid.T) { rapid.SyncTest(t, checkMerging) }) // on the real clock, a stall could cut a line
+}
+
+func checkMerging(t *rapid.T) {
+	var merged strings.Builder
+	m := NewMerger(&merged, nil)
+	var sources []*Source
+	printed := make([]string, 3)
+	for rank := range printed {
+		sources = append(sources, m.Source(rank, ""))
+	}
+	for range rapid.IntRange(0, 40).Draw(t, "writes") {
+		rank := rapid.IntRange(0, 2).Draw(t, "rank")
+		piece := rapid.StringOfN(rapid.SampledFrom([]rune{'\n', rune('a' + rank)}), 1, 6, -1).Draw(t, "piece")
+		printed[rank] += piece
+		sources[rank].Add([]byte(piece))
+	}
+	for _, s := range sources {
+		s.Close()
+	}
+	lines := func(text string) []string { return slices.Sorted(strings.FieldsSeq(text)) }
+	require.Equal(t, lines(strings.Join(printed, "\n")), lines(merged.String()))
 }
