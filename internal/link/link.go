@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"sync"
 	"time"
 
@@ -82,18 +83,28 @@ func (l *link) write(f form, topic Topic, payload []byte, fd int) {
 	payload = payload[:min(len(payload), MaxPayload)]
 	message := binary.LittleEndian.AppendUint16([]byte{byte(f), byte(topic)}, uint16(len(payload)))
 	message = append(message, payload...)
-	if l.mesh.Timeout > 0 {
-		_ = l.conn.SetWriteDeadline(time.Now().Add(l.mesh.Timeout))
-	}
-	var err error
-	if local, ok := l.conn.(*net.UnixConn); ok && fd >= 0 {
-		_, _, err = local.WriteMsgUnix(message, unix.UnixRights(fd), nil)
-	} else {
-		_, err = l.conn.Write(message)
+	err := os.ErrDeadlineExceeded
+	// Time is counted in beats, of which a pause of this process costs only one.
+	for beat := 0; beat < beatsPerTimeout && errors.Is(err, os.ErrDeadlineExceeded); beat++ {
+		var n int
+		if n, err = l.writeForABeat(message, fd); n > 0 {
+			message, fd = message[n:], -1
+		}
 	}
 	if err != nil && !errors.Is(err, unix.EPIPE) && !errors.Is(err, unix.ECONNRESET) {
 		l.end(sys.Explain(err))
 	}
+}
+
+func (l *link) writeForABeat(b []byte, fd int) (n int, err error) {
+	if l.mesh.Timeout > 0 {
+		_ = l.conn.SetWriteDeadline(time.Now().Add(l.mesh.Timeout / beatsPerTimeout))
+	}
+	if local, ok := l.conn.(*net.UnixConn); ok && fd >= 0 {
+		n, _, err = local.WriteMsgUnix(b, unix.UnixRights(fd), nil)
+		return n, err
+	}
+	return l.conn.Write(b)
 }
 
 func (l *link) call(topic Topic, payload []byte) (Reply, error) {
