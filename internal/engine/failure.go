@@ -115,6 +115,14 @@ func (p *Pool) cutOff(rank int, err error) {
 	}
 }
 
+// afterCutOff returns a failure once operations fail with it too. They get it only after it is
+// recorded, or one that they fail could be taken for a new cause.
+func (p *Pool) afterCutOff(failure error) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return failure
+}
+
 func (p *Pool) wakeToFailure() {
 	if p.started.Load() {
 		p.rouseAll()
@@ -138,8 +146,8 @@ func (p *Pool) lose(rank int, cause string) error {
 	first := p.PeerErr(rank) == nil
 	if first {
 		p.peers[rank].lost.Store(&err)
-		p.losses.Inc()
 		p.cutOff(rank, err)
+		p.losses.Inc() // last, so that whoever hears of it finds operations failing too
 	}
 	p.mu.Unlock()
 	if first {

@@ -16,6 +16,7 @@ import (
 	"github.com/farside/farside/internal/config"
 	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/internal/testing/paths"
+	"github.com/farside/farside/internal/testing/procs"
 	"github.com/farside/farside/launcher/launchtest"
 )
 
@@ -94,17 +95,17 @@ func TestALossIsReportedToTheHandlesThatItHit(t *testing.T) {
 		pids := make([]int, 2)
 		j.must(j.world.Allgather(apply.Bytes(pids), apply.Bytes([]int{os.Getpid()})))
 		if j.me == 1 {
-			time.Sleep(time.Hour) // with no agent, it never answers
+			time.Sleep(time.Hour)
 		}
-		for j.h.StartGet(j.next(), 0, make([]byte, 8), nil) == nil && j.Healthy() {
-			_ = syscall.Kill(pids[1], syscall.SIGKILL)
-			_ = j.Wait(&engine.Wait{}, never)
-		}
+		procs.Stop(t, pids[1]) // so that it never answers
+		j.must(j.h.StartGet(j.next(), 0, make([]byte, 8), nil))
+		j.must(syscall.Kill(pids[1], syscall.SIGKILL))
+		assert.ErrorIs(t, j.Wait(&engine.Wait{}, never), engine.ErrPeerLost)
 		assert.NoError(t, j.NewHandle().Flush(engine.AllRanks))
 		for range 2 {
 			assert.ErrorIs(t, j.h.Flush(engine.AllRanks), engine.ErrPeerLost)
 		}
-	}, launchtest.Set("peer_failure", "report"), launchtest.Set("agent", "false"), launchtest.Timeout(time.Minute))
+	}, launchtest.Set("peer_failure", "report"), launchtest.Timeout(time.Minute))
 }
 
 func TestASurvivorThatStartsLateHearsOfALoss(t *testing.T) {

@@ -196,7 +196,7 @@ func (p *Pool) interruption(w *Wait) error {
 		return nil
 	}
 	if err := p.Err(); err != nil {
-		return err
+		return p.afterCutOff(err)
 	}
 	if w.Ctx != nil && w.Ctx.Err() != nil {
 		return context.Cause(w.Ctx)

@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/farside/farside/internal/testing/procs"
 )
 
 // checkFailures is for any placement of three ranks in which rank 2 is called name.
@@ -77,10 +79,10 @@ func checkSuspension(t *testing.T, flags ...string) {
 	p := job(t, flags, "-n", "2", "--set", "peer_timeout=2s", sh(`trap "exit 0" USR1; `+sayReady+`sleep 1000 & wait`))
 	pids := append(p.ready(2), p.Process.Pid)
 	p.signal(syscall.SIGTSTP)
-	p.await("all to stop", func() bool { return !slices.ContainsFunc(pids, func(pid int) bool { return !isStopped(pid) }) })
+	p.await("all to stop", func() bool { return !slices.ContainsFunc(pids, func(pid int) bool { return !procs.Stopped(pid) }) })
 	command(t, "sleep", "2.5").expect(0)
 	p.signal(syscall.SIGCONT)
-	p.await("all to go on", func() bool { return !slices.ContainsFunc(pids, isStopped) })
+	p.await("all to go on", func() bool { return !slices.ContainsFunc(pids, procs.Stopped) })
 	p.signal(syscall.SIGUSR1)
 	p.expect(0)
 }

@@ -175,11 +175,6 @@ func (p *process) started(pid int) bool {
 	return bytes.Contains(env, []byte(p.mark))
 }
 
-func isStopped(pid int) bool {
-	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-	return bytes.Contains(stat, []byte(") T "))
-}
-
 // capture is output that may be read while it grows.
 type capture struct {
 	mu   sync.Mutex

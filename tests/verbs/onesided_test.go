@@ -1,15 +1,11 @@
 package verbs
 
 import (
-	"bytes"
-	"fmt"
 	"os"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -17,6 +13,7 @@ import (
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/internal/testing/allocs"
+	"github.com/farside/farside/internal/testing/procs"
 	"github.com/farside/farside/internal/transport"
 	"github.com/farside/farside/launcher/launchtest"
 )
@@ -38,27 +35,15 @@ func TestAskingForAMissingDeviceSaysWhy(t *testing.T) {
 	}, launchtest.Set("transports", "verbs"), launchtest.Set("verbs.device", "absent0"))
 }
 
-// stopped reports whether every thread of a process is stopped.
-func stopped(pid int) bool {
-	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", pid))
-	for _, thread := range threads {
-		if status, _ := os.ReadFile(thread); !bytes.Contains(status, []byte("T (stopped)")) {
-			return false
-		}
-	}
-	return len(threads) > 0
-}
-
 // whileStopped runs f on rank 0 while rank 1 cannot execute an instruction.
 func (r *rank) whileStopped(f func()) {
 	pid := gather(r, os.Getpid())[1]
 	if r.me == 0 {
 		func() {
-			r.must(syscall.Kill(pid, syscall.SIGSTOP))
+			procs.Stop(r, pid)
 			defer func() { r.must(syscall.Kill(pid, syscall.SIGCONT)) }()
-			require.Eventually(r, func() bool { return stopped(pid) }, 20*time.Second, time.Millisecond)
 			f()
-			require.True(r, stopped(pid))
+			require.True(r, procs.Stopped(pid))
 		}()
 	}
 	r.meet()
