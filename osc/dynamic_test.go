@@ -81,6 +81,10 @@ func TestADetachedRangeIsAnError(t *testing.T) {
 			r.ok(w.Fence())
 			r.ok(w.Put([]int64{5}, at(1)))
 			r.fails(osc.ErrRMARange, w.Put([]int64{9}, at(2)))
+			r.ok(w.Put([]int64{5}, at(1))) // what follows starts inside the attachment that was used last
+			r.fails(osc.ErrRMARange, w.Put([]int64{9, 9}, at(1)))
+			r.fails(osc.ErrRMARange, w.Get(make([]int64, 3), at(0)))
+			r.fails(osc.ErrRMARange, errOf(w.CompareAndSwap(0, 9, osc.At{Rank: r.next, Disp: base + 9})))
 			r.fails(osc.ErrRMARange, w.Put([]int64{9}, osc.At{Rank: r.next, Disp: -1}))
 			r.ok(w.Free())
 			r.equal([]int64{1, 5, 3, 4}, mem)

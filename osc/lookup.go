@@ -33,6 +33,17 @@ func (k *lookups) forget(addr uint64) {
 	k.latest.Store(nil)
 }
 
+// glance returns the attachment that was used last, if it holds n > 0 bytes at an address. k may be nil.
+func (k *lookups) glance(addr, n uint64) *lookup {
+	if k == nil {
+		return nil
+	}
+	if l := k.latest.Load(); l != nil && addr-l.start < l.end-l.start && n-1 < l.end-addr {
+		return l
+	}
+	return nil
+}
+
 func (k *lookups) recall(addr uint64) (found *lookup, version uint64) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -66,7 +77,7 @@ func (a *attachments) lookupsOf(t *target) *lookups {
 // lookUp returns the target's attachment that holds an address.
 func (w *Window) lookUp(t *target, addr uint64) (*lookup, error) {
 	known := w.dynamic.lookupsOf(t)
-	if latest := known.latest.Load(); latest != nil && addr-latest.start < latest.end-latest.start {
+	if latest := known.glance(addr, 1); latest != nil {
 		return latest, nil
 	}
 	found, version := known.recall(addr)

@@ -57,9 +57,19 @@ func (w *Win[T]) Get(dst []T, at At) error {
 
 // elementsAt returns the memory that holds n elements at a place, or nil if that takes more than a glance.
 func (w *Win[T]) elementsAt(at At, n int) (mem *engine.Remote, offset int64) {
-	if w.native() && w.has(at.Rank) {
-		if t := &w.targets[at.Rank]; uint(at.Disp) < t.elements && uint(n-1) < t.elements-uint(at.Disp) && w.allows(t, mayAccess) {
+	if !w.has(at.Rank) {
+		return nil, 0
+	}
+	switch t := &w.targets[at.Rank]; {
+	case !w.allows(t, mayAccess):
+	case w.native():
+		if uint(at.Disp) < t.elements && uint(n-1) < t.elements-uint(at.Disp) {
 			return &t.mem, int64(at.Disp) * int64(t.unit)
+		}
+	case w.dynamic != nil && elementOf[T]().err == nil:
+		var element T
+		if found := t.known.Load().glance(uint64(at.Disp), uint64(n)*uint64(unsafe.Sizeof(element))); found != nil {
+			return &found.mem, int64(at.Disp) - int64(found.start)
 		}
 	}
 	return nil, 0
@@ -142,7 +152,7 @@ func (w *Window) updateMapped(mem *engine.Remote, m *engine.Mapped, offset int64
 // CompareAndSwap replaces one integer or bool with new if it equals old, atomically, and waits for what it held.
 // It needs an access epoch, and no flush.
 func (w *Win[T]) CompareAndSwap(old, new T, at At) (prev T, err error) { //nolint:revive,gocritic // the names of sync/atomic
-	if mem, offset := w.elementsAt(at, 1); mem != nil && swappable(w.element.scalar) {
+	if mem, offset := w.elementsAt(at, 1); mem != nil && swappable(w.elementType().scalar) {
 		if m, n := mem.Mapped(), int(unsafe.Sizeof(old)); m != nil {
 			guard, word := w.pool.GuardFor(m), unsafe.Slice((*byte)(mem.At(m, offset)), n)
 			err = guard.CompareSwap(word, mem.Addr+uint64(offset), apply.BytesOf(&old), apply.BytesOf(&new), apply.BytesOf(&prev))
