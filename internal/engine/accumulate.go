@@ -117,10 +117,12 @@ func (h *Handle) fetchShort(r *Remote, header wire.Header, first, second, fetche
 	if err != nil {
 		return err
 	}
-	c := h.pool.newCall()
 	header.Flags = wire.Answer | wire.Fetch
 	e.begin(&header)
 	e.out.batch = append(append(e.out.batch, first...), second...)
+	h.pool.expectReply()
+	e.pump() // the rest is done while it travels: nobody can take the reply in before leave
+	c := calls.Get().(*call)
 	h.fetchInto(e, c.result[:len(fetched)], &c.Request)
 	e.leave(true)
 	h.pool.record(trace.Accumulate, e.path, r.Rank, len(fetched))

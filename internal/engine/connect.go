@@ -162,6 +162,7 @@ func (p *Pool) answerOffer(from int, offer []byte) ([]byte, error) {
 func (p *Pool) admit(from int, conn transport.Conn) {
 	in := &inlet{pool: p, rank: from, conn: conn}
 	in.direct, _ = conn.(transport.DirectReader)
+	in.primer, _ = conn.(transport.Primer)
 	p.lockPolling()
 	if p.inlets == nil {
 		p.inlets = map[*inlet]struct{}{}

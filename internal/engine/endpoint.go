@@ -31,7 +31,9 @@ type endpoint struct {
 	polls    atomic.Uint64 // by those who lock only to make progress: begun in the high half, under way in the low
 
 	mu       sync.Mutex
-	conn     transport.Conn // nil until dialed, and after a fault
+	conn     transport.Conn         // nil until dialed, and after a fault
+	direct   transport.DirectReader // conn, if it can
+	primer   transport.Primer       // likewise
 	err      error
 	out      outbox
 	expected fifo.Queue[expectation]
@@ -45,10 +47,14 @@ type endpoint struct {
 	issuers  issuers
 	rdma     rdmaLane
 
+	requests int  // since it was last quiet
+	lone     bool // the last flush was for one request, so the next probably is too: see leave
+
 	sentMessage bool // which only the last flush waits for
 	gathering   bool // on the pool's list of batches to send
 	unflushed   bool // on the worker's list
-	listedAt    int  // its place there, under worker.mu
+	listedFirst bool // and not among its others
+	listedAt    int  // its place among those, under worker.mu
 }
 
 // enter locks the endpoint once it has room for a request.
@@ -65,9 +71,13 @@ func (e *endpoint) admit(tag uint64) error {
 		}
 	}
 	if !e.unflushed {
-		e.unflushed, e.issuers.latest = true, tag
+		if e.primer != nil {
+			e.primer.Prime()
+		}
+		e.unflushed, e.issuers.latest, e.requests = true, tag, 0
 		e.worker.enlist(e)
 	}
+	e.requests++
 	e.issuers.add(tag)
 	return nil
 }
@@ -168,6 +178,10 @@ func (e *endpoint) askAnswer() {
 
 // leave unlocks the endpoint. Unless urgent, a small batch waits for company.
 func (e *endpoint) leave(urgent bool) {
+	if e.lone { // the request travels while its caller makes its way into the flush
+		e.lone, urgent = false, true
+		e.askAnswer()
+	}
 	if urgent || len(e.out.batch) >= batchSize || e.out.parcels.Len() > 0 && len(e.out.batch) == 0 {
 		e.pump()
 	} else if !e.gathering {
@@ -254,6 +268,8 @@ func (e *endpoint) attach(conn transport.Conn, oneSided transport.OneSided) {
 		return
 	}
 	e.conn = conn
+	e.direct, _ = conn.(transport.DirectReader)
+	e.primer, _ = conn.(transport.Primer)
 	e.rdma.attach(oneSided)
 	e.pump()
 }
@@ -261,9 +277,13 @@ func (e *endpoint) attach(conn transport.Conn, oneSided transport.OneSided) {
 // fault stops using a connection that has failed. Pending operations stay pending until the link
 // says why: the peer may have closed, ended the job or died, and only it knows which.
 func (e *endpoint) fault(cause error) {
-	e.conn.Close()
-	e.conn = nil
+	e.disconnect()
 	e.pool.Go(func() { e.fail(e.pool.judge(e.rank, cause)) })
+}
+
+func (e *endpoint) disconnect() {
+	e.conn.Close()
+	e.conn, e.direct, e.primer = nil, nil, nil
 }
 
 // fail ends every pending operation. Afterwards the endpoint touches no buffer of theirs.
@@ -274,8 +294,7 @@ func (e *endpoint) fail(err error) {
 		e.err = err
 		e.troubled.Store(true)
 		if e.conn != nil {
-			e.conn.Close()
-			e.conn = nil
+			e.disconnect()
 		}
 		e.out.drop(err)
 		for e.expected.Len() > 0 {

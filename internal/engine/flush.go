@@ -6,6 +6,7 @@ import (
 
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/sys"
+	"github.com/farside/farside/internal/transport"
 	"github.com/farside/farside/internal/wire"
 )
 
@@ -130,6 +131,7 @@ func (m *mark) set(remotely bool) {
 	if remotely {
 		e.askAnswer()
 		m.answered = e.asked
+		e.lone = e.requests == 1 && e.path == transport.Shm // elsewhere a wrong guess costs too much
 	} else {
 		m.shipped = e.lastLoan
 	}

@@ -23,6 +23,7 @@ type inlet struct {
 	rank   int
 	conn   transport.Conn
 	direct transport.DirectReader // conn, if it can
+	primer transport.Primer       // likewise
 	out    outbox
 	loan   *Region // the memory that the last parcel is sent from
 
@@ -47,6 +48,9 @@ type stream struct {
 func (in *inlet) Ready() {
 	if in.conn == nil {
 		return
+	}
+	if in.primer != nil {
+		in.primer.Prime()
 	}
 	if err := in.serve(); err != nil {
 		in.close()

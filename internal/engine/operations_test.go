@@ -178,6 +178,32 @@ func TestAFlushCoversEveryGoroutine(t *testing.T) {
 	}, launchtest.Set("workers", "4"))
 }
 
+// Which endpoint is listed first, and which guesses that a flush will follow, keeps changing.
+func TestFlushesOfOneRankAndOfAllLeaveNothing(t *testing.T) {
+	paths.Each(t, 4, func(t testing.TB, g launchtest.Group) {
+		j := startJob(t, g, onGoHeap, 4)
+		random, sent := rand.New(rand.NewPCG(uint64(j.me), 0)), make([]byte, j.Size())
+		for range 200 {
+			switch rank := random.IntN(j.Size()); random.IntN(5) {
+			case 0:
+				j.must(j.h.Flush(engine.AllRanks))
+				require.True(t, j.h.Idle())
+			case 1:
+				j.must(j.h.Flush(rank))
+				got := make([]byte, 1)
+				j.must(j.h.Get(&j.remotes[rank], int64(j.me), got))
+				require.Equal(t, sent[rank], got[0])
+			default:
+				sent[rank]++
+				j.must(j.h.Fence(rank))
+				j.must(j.h.Put(&j.remotes[rank], int64(j.me), sent[rank:][:1]))
+			}
+		}
+		j.barrier()
+		j.must(j.Close())
+	})
+}
+
 func TestASignalVouchesForEveryGoroutinesPuts(t *testing.T) {
 	const writers, piece, rounds = 4, 3 << 10, 30
 	eachMemory(t, 2, 8+writers*piece, func(j *job) {

@@ -5,7 +5,6 @@ import (
 
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/sys"
-	"github.com/farside/farside/internal/transport"
 	"github.com/farside/farside/internal/wire"
 )
 
@@ -32,10 +31,9 @@ type replyDecoder struct {
 // receive takes in every reply that has arrived.
 func (e *endpoint) receive() error {
 	d := &e.reply
-	direct, _ := e.conn.(transport.DirectReader)
 	for drained := false; ; drained = true {
-		if drained && direct != nil && len(d.into) >= directReadMin {
-			n, err := direct.ReadInto(d.into)
+		if drained && e.direct != nil && len(d.into) >= directReadMin {
+			n, err := e.direct.ReadInto(d.into)
 			if n == 0 {
 				return err
 			}

@@ -72,12 +72,16 @@ type call struct {
 
 var calls = sync.Pool{New: func() any { return new(call) }}
 
-// newCall tells the agent at once that a waiter is coming. The reply may wake it while the caller
-// still has the endpoint, and it would then block on that with the polling lock held.
 func (p *Pool) newCall() *call {
+	p.expectReply()
+	return calls.Get().(*call)
+}
+
+// expectReply tells the agent at once that a waiter is coming. The reply may wake it while the caller
+// still has the endpoint, and it would then block on that with the polling lock held.
+func (p *Pool) expectReply() {
 	p.agent.notePoll()
 	p.expectTraffic()
-	return calls.Get().(*call)
 }
 
 // end waits for the call, whose start returned err, copies its result to dst and releases it.

@@ -21,9 +21,11 @@ type worker struct {
 	path  transport.Kind                 // None lets each peer's lane decide
 	pages []atomic.Pointer[endpointPage] // by rank / pageSize
 
-	listed    atomic.Int32 // len(unflushed)
-	mu        sync.Mutex
-	unflushed []*endpoint // every endpoint with an operation that no flush has seen complete
+	// Endpoints with an operation that no flush has seen complete are listed. One that finds no other
+	// needs no lock: the high half of listed is then its rank plus 1. The low half is len(others).
+	listed atomic.Int64
+	mu     sync.Mutex
+	others []*endpoint
 }
 
 const pageSize = 64
@@ -137,26 +139,34 @@ func (w *worker) endpoint(rank int) *endpoint {
 }
 
 func (w *worker) enlist(e *endpoint) {
+	if e.listedFirst = w.listed.CompareAndSwap(0, int64(e.rank+1)<<32); e.listedFirst {
+		return
+	}
 	w.mu.Lock()
-	w.unflushed = append(w.unflushed, e)
-	e.listedAt = len(w.unflushed) - 1
-	w.listed.Store(int32(len(w.unflushed)))
+	w.others = append(w.others, e)
+	e.listedAt = len(w.others) - 1
+	w.listed.Inc()
 	w.mu.Unlock()
 }
 
 func (w *worker) delist(e *endpoint) {
+	if e.listedFirst {
+		w.listed.Sub(int64(e.rank+1) << 32)
+		return
+	}
 	w.mu.Lock()
-	last := len(w.unflushed) - 1
-	w.unflushed[e.listedAt] = w.unflushed[last]
-	w.unflushed[e.listedAt].listedAt = e.listedAt
-	w.unflushed = w.unflushed[:last]
-	w.listed.Store(int32(last))
+	last := len(w.others) - 1
+	w.others[e.listedAt] = w.others[last]
+	w.others[e.listedAt].listedAt = e.listedAt
+	w.others = w.others[:last]
+	w.listed.Dec()
 	w.mu.Unlock()
 }
 
 // appendUnflushed adds a mark for each unflushed endpoint to the rank, or to all for AllRanks.
 func (w *worker) appendUnflushed(marks []mark, rank int) []mark {
-	if w.listed.Load() == 0 {
+	listed := w.listed.Load()
+	if listed == 0 {
 		return marks
 	}
 	if rank != AllRanks {
@@ -165,10 +175,16 @@ func (w *worker) appendUnflushed(marks []mark, rank int) []mark {
 		}
 		return marks
 	}
+	if first := int(listed >> 32); first != 0 {
+		marks = append(marks, mark{endpoint: w.existing(first - 1)})
+	}
+	if int32(listed) == 0 {
+		return marks
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	marks = slices.Grow(marks, len(w.unflushed))
-	for _, e := range w.unflushed {
+	marks = slices.Grow(marks, len(w.others))
+	for _, e := range w.others {
 		marks = append(marks, mark{endpoint: e})
 	}
 	return marks

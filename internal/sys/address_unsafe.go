@@ -20,6 +20,11 @@ func onStack(p *byte) bool
 //go:noescape
 func Prefetch(p *byte)
 
+// Claim is Prefetch for a line that other cores hold too. It takes the line from them.
+//
+//go:noescape
+func Claim(p *byte)
+
 // Unescaped returns b in a way that escape analysis cannot follow, so that keeping the result does
 // not force every caller's buffer onto the heap. b must not be on the stack: see [OnStack].
 //

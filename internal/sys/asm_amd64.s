@@ -11,6 +11,12 @@ TEXT ·Prefetch(SB), NOSPLIT, $0-8
 	PREFETCHT0 (AX)
 	RET
 
+// func Claim(p *byte)
+TEXT ·Claim(SB), NOSPLIT, $0-8
+	MOVQ p+0(FP), AX
+	BYTE $0x0f; BYTE $0x0d; BYTE $0x08 // PREFETCHW (AX), which the assembler lacks
+	RET
+
 // func onStack(p *byte) bool
 TEXT ·onStack(SB), NOSPLIT, $0-9
 	MOVQ  TLS, CX

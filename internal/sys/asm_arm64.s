@@ -11,6 +11,10 @@ TEXT ·Prefetch(SB), NOSPLIT, $0-8
 	PRFM (R0), PSTL1KEEP
 	RET
 
+// func Claim(p *byte)
+TEXT ·Claim(SB), NOSPLIT, $0-8
+	JMP ·Prefetch(SB)
+
 // func onStack(p *byte) bool
 TEXT ·onStack(SB), NOSPLIT, $0-9
 	MOVD p+0(FP), R0

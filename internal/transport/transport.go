@@ -97,6 +97,12 @@ type Lender interface {
 	Lend(head, body []byte) (int, error)
 }
 
+// A Primer is a Conn whose Send is quicker if it has a moment's notice.
+type Primer interface {
+	// Prime says that a Send is likely within some tens of nanoseconds. It is only a hint.
+	Prime()
+}
+
 // A DirectReader is a Conn that can deliver bulk data without passing it through its own buffer.
 type DirectReader interface {
 	// ReadInto is Peek, a copy to dst and Consume. Only call it when the last Peek is used up.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/segment"
+	"github.com/farside/farside/internal/sys"
 	"github.com/farside/farside/internal/transport"
 )
 
@@ -72,6 +73,9 @@ func (c *conn) Send(head, body []byte) (int, error) {
 	}
 	return total, nil
 }
+
+// Prime implements [transport.Primer]. The line that the peer polls makes its way here meanwhile.
+func (c *conn) Prime() { sys.Claim(&c.out.mem[c.written&c.out.mask]) }
 
 func (c *conn) findRoom() bool {
 	consumed := c.theirs.consumed.Load()
