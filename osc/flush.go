@@ -12,14 +12,9 @@ import (
 // Flush completes, at origin and target, the operations that any goroutine has issued to a rank.
 // Like the other flushes, it needs a lock, and the epoch goes on.
 func (w *Window) Flush(rank int) error {
-	// A rank that is mapped is alive.
-	if w.has(rank) {
-		if t := &w.targets[rank]; w.allows(t, mayFlush) && t.mem.Mapped() != nil {
-			if w.handle.Idle() {
-				apply.Fence()
-				return nil
-			}
-		}
+	if w.has(rank) && w.quiet(&w.targets[rank]) {
+		apply.Fence()
+		return nil
 	}
 	return w.flush("Flush", rank, true)
 }
@@ -27,11 +22,22 @@ func (w *Window) Flush(rank int) error {
 // FlushLocal completes the operations to a rank at the origin: their sources may be reused, and their
 // results are there. For puts and accumulates it waits for the target only if they are large or many.
 func (w *Window) FlushLocal(rank int) error {
-	if w.has(rank) && w.allows(&w.targets[rank], mayFlush) && w.targets[rank].mem.Mapped() != nil && w.handle.Idle() {
+	if w.has(rank) && w.quiet(&w.targets[rank]) {
 		completeLoads()
 		return nil
 	}
 	return w.flush("FlushLocal", rank, false)
+}
+
+// quiet reports that a flush of a target is allowed, and has nothing to wait for. One that is mapped is alive.
+func (w *Window) quiet(t *target) bool {
+	if !w.allows(t, mayFlush) {
+		return false
+	}
+	if t.mem.Mapped() == nil { // the compiler makes worse code of a conjunction
+		return false
+	}
+	return w.handle.Idle()
 }
 
 // FlushAll is Flush for every rank. It reports a lost rank only if operations to it were in flight.

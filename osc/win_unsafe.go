@@ -28,13 +28,15 @@ func (w *Win[T]) Put(src []T, at At) error {
 	// The conditions are nested because the compiler makes worse code of a conjunction.
 	if _, native := w.typed.(*T); native && len(src) == 1 && unsafe.Sizeof(src[0]) <= smallElement && w.has(at.Rank) {
 		if t := &w.targets[at.Rank]; uint(at.Disp) < t.elements {
-			if m := t.mem.Mapped(); m != nil && w.allows(t, mayAccess) {
-				offset := int64(at.Disp) * int64(unsafe.Sizeof(src[0]))
-				*(*T)(t.mem.At(m, offset)) = src[0]
-				if m.Watched() {
-					t.mem.Wake(offset, int64(unsafe.Sizeof(src[0])))
+			if m := t.mem.Mapped(); m != nil {
+				if w.allows(t, mayAccess) {
+					offset := int64(at.Disp) * int64(unsafe.Sizeof(src[0]))
+					*(*T)(t.mem.At(m, offset)) = src[0]
+					if m.Watched() {
+						t.mem.Wake(offset, int64(unsafe.Sizeof(src[0])))
+					}
+					return nil
 				}
-				return nil
 			}
 		}
 	}
@@ -46,9 +48,11 @@ func (w *Win[T]) Put(src []T, at At) error {
 func (w *Win[T]) Get(dst []T, at At) error {
 	if _, native := w.typed.(*T); native && len(dst) == 1 && unsafe.Sizeof(dst[0]) <= smallElement && w.has(at.Rank) {
 		if t := &w.targets[at.Rank]; uint(at.Disp) < t.elements {
-			if m := t.mem.Mapped(); m != nil && w.allows(t, mayAccess) {
-				dst[0] = *(*T)(t.mem.At(m, int64(at.Disp)*int64(unsafe.Sizeof(dst[0]))))
-				return nil
+			if m := t.mem.Mapped(); m != nil {
+				if w.allows(t, mayAccess) {
+					dst[0] = *(*T)(t.mem.At(m, int64(at.Disp)*int64(unsafe.Sizeof(dst[0]))))
+					return nil
+				}
 			}
 		}
 	}

@@ -26,9 +26,7 @@ func (m *mark) reached() bool {
 
 // Idle reports that the handle has no served or RDMA operation in flight. A flush is then
 // only [apply.Fence].
-func (h *Handle) Idle() bool {
-	return !h.served.Load() || h.home.listed.Load() == 0 && h.spilled.Load() == 0 && !h.loopedBack.Load()
-}
+func (h *Handle) Idle() bool { return h.busy.Load().Load() == 0 }
 
 // Flush completes, at their target, the operations that any goroutine issued through the handle
 // to a rank, or to AllRanks. It does not report the loss of a rank to which nothing was in flight.

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	stdatomic "sync/atomic"
+
 	"go.uber.org/atomic"
 
 	"github.com/farside/farside/internal/trace"
@@ -13,19 +15,32 @@ import (
 // Atomics, accumulates and messages to one rank are executed in the order of their issue: they
 // use the handle's home worker. Puts and gets borrow another worker when that one is busy.
 type Handle struct {
+	// busy leads to a word that is 0 while no flush has anything to wait for. It only moves forward:
+	// from neverBusy, to the home worker's listed, to alwaysBusy once other workers are involved.
+	busy stdatomic.Pointer[stdatomic.Int64]
+
 	pool       *Pool
 	home       *worker
 	tag        uint64        // the origin's part of a request's key
-	served     atomic.Bool   // it has issued something that a flush may have to wait for
 	spilled    atomic.Uint64 // the spare workers that it has ever borrowed
 	batched    atomic.Int32  // see Batch
 	loopedBack atomic.Bool   // it has used the loopback worker
 	released   atomic.Bool
 }
 
+var neverBusy, alwaysBusy = wordOf(0), wordOf(1)
+
+func wordOf(n int64) *stdatomic.Int64 {
+	word := new(stdatomic.Int64)
+	word.Store(n)
+	return word
+}
+
 // NewHandle returns a handle on the pool's common worker. It is cheap, and needs no release.
 func (p *Pool) NewHandle() *Handle {
-	return &Handle{pool: p, home: p.workers.common, tag: uint64(p.workers.nextTag.Inc()) << wire.RegionBits}
+	h := &Handle{pool: p, home: p.workers.common, tag: uint64(p.workers.nextTag.Inc()) << wire.RegionBits}
+	h.busy.Store(neverBusy)
+	return h
 }
 
 // NewPrivateHandle returns a handle with a worker of its own, until [Handle.Release].
@@ -59,8 +74,8 @@ func (h *Handle) Batch(on bool) {
 
 // homeEndpoint returns the handle's own endpoint to a rank, for an operation that a flush covers.
 func (h *Handle) homeEndpoint(rank int) *endpoint {
-	if !h.served.Load() {
-		h.served.Store(true)
+	if h.busy.Load() == neverBusy {
+		h.busy.CompareAndSwap(neverBusy, &h.home.listed)
 	}
 	return h.home.endpoint(rank)
 }
@@ -81,6 +96,7 @@ func (h *Handle) unordered(rank int) (*endpoint, error) {
 	if len(h.pool.workers.spare) > 0 && !e.fenced.Load() && e.contended() {
 		spare, index := h.pool.borrowWorker()
 		for seen := h.spilled.Load(); seen&(1<<index) == 0; seen = h.spilled.Load() {
+			h.busy.Store(alwaysBusy) // first: whoever finds the bit set goes on at once
 			h.spilled.CompareAndSwap(seen, seen|1<<index)
 		}
 		e = spare.endpoint(rank)

@@ -125,7 +125,7 @@ func (h *Handle) nicEndpoint(rank int) (*endpoint, error) {
 		return h.homeEndpoint(rank), nil
 	}
 	h.loopedBack.Store(true)
-	h.served.Store(true)
+	h.busy.Store(alwaysBusy)
 	return h.pool.rdma.loopback.endpoint(rank), nil
 }
 

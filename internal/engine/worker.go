@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	stdatomic "sync/atomic"
 
 	"go.uber.org/atomic"
 
@@ -23,7 +24,7 @@ type worker struct {
 
 	// Endpoints with an operation that no flush has seen complete are listed. One that finds no other
 	// needs no lock: the high half of listed is then its rank plus 1. The low half is len(others).
-	listed atomic.Int64
+	listed stdatomic.Int64
 	mu     sync.Mutex
 	others []*endpoint
 }
@@ -145,13 +146,13 @@ func (w *worker) enlist(e *endpoint) {
 	w.mu.Lock()
 	w.others = append(w.others, e)
 	e.listedAt = len(w.others) - 1
-	w.listed.Inc()
+	w.listed.Add(1)
 	w.mu.Unlock()
 }
 
 func (w *worker) delist(e *endpoint) {
 	if e.listedFirst {
-		w.listed.Sub(int64(e.rank+1) << 32)
+		w.listed.Add(-int64(e.rank+1) << 32)
 		return
 	}
 	w.mu.Lock()
@@ -159,7 +160,7 @@ func (w *worker) delist(e *endpoint) {
 	w.others[e.listedAt] = w.others[last]
 	w.others[e.listedAt].listedAt = e.listedAt
 	w.others = w.others[:last]
-	w.listed.Dec()
+	w.listed.Add(-1)
 	w.mu.Unlock()
 }
 
