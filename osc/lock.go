@@ -40,15 +40,25 @@ func modeOf(state uint32) lock.RWMode {
 // rank is an ErrRMASync. Several ranks may be locked at once.
 func (w *Window) Lock(k LockType, rank int, a ...Assert) error {
 	if uint(rank) < uint(len(w.targets)) && len(a) == 0 && k.state != 0 {
-		if t := &w.targets[rank]; t.epoch.CompareAndSwap(armed, k.state) {
-			if l := w.locks.Direct(rank); l != nil && l.TryLock(modeOf(k.state)) {
-				return nil
+		if w.targets[rank].epoch.CompareAndSwap(armed, k.state) {
+			if l := w.locks.Direct(rank); l != nil && k.state == lockedExclusive {
+				if l.TryExclusive() {
+					return nil
+				}
 			}
-			t.epoch.Store(changing)
-			return w.failed("Lock", rank, w.acquire(context.Background(), rank, k.state))
+			return w.lockArmed(k.state, rank)
 		}
 	}
 	return w.failed("Lock", rank, w.lock(context.Background(), k, rank, a))
+}
+
+// lockArmed is the rest of Lock, for a target that already shows the state which it is to have.
+func (w *Window) lockArmed(state uint32, rank int) error {
+	if l := w.locks.Direct(rank); l != nil && state == lockedShared && l.TryShared() {
+		return nil
+	}
+	w.targets[rank].epoch.Store(changing)
+	return w.failed("Lock", rank, w.acquire(context.Background(), rank, state))
 }
 
 // LockContext is Lock, but gives up with the context's cause if that ends first. No epoch is then open,
@@ -136,9 +146,18 @@ func (w *Window) acquire(ctx context.Context, rank int, state uint32) (err error
 // The epoch ends even if the rank is lost.
 func (w *Window) Unlock(rank int) error {
 	if w.has(rank) && w.handle.Idle() {
-		t, l := &w.targets[rank], w.locks.Direct(rank)
-		if state := t.epoch.Load(); l != nil && (state == lockedExclusive || state == lockedShared) && t.epoch.CompareAndSwap(state, armed) {
-			if next, waits := l.Unlock(modeOf(state)); waits {
+		if t, l := &w.targets[rank], w.locks.Direct(rank); l != nil {
+			var next uint32
+			var waits bool
+			switch {
+			case t.epoch.Load() == lockedExclusive && t.epoch.CompareAndSwap(lockedExclusive, armed):
+				next, waits = l.UnlockExclusive()
+			case t.epoch.CompareAndSwap(lockedShared, armed):
+				next, waits = l.UnlockShared()
+			default:
+				return w.failed("Unlock", rank, w.unlock(rank))
+			}
+			if waits {
 				w.locks.Hint(rank, next)
 			}
 			return nil

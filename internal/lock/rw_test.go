@@ -51,11 +51,11 @@ func TestRWTalliesWrapAround(t *testing.T) {
 	const nearly = math.MaxUint32 - 40
 	eachRWMember(t, 4, nearly<<32|nearly, func(t testing.TB, s *RWSet, _ *coll.Group) {
 		for i := range 100 {
-			mode, weight := RWShared, int32(1)
+			mode, weight, try, unlock := RWShared, int32(1), (*RWDirect).TryShared, (*RWDirect).UnlockShared
 			if (i+s.me)%3 == 0 {
-				mode, weight = RWExclusive, writer
+				mode, weight, try, unlock = RWExclusive, writer, (*RWDirect).TryExclusive, (*RWDirect).UnlockExclusive
 			}
-			if l := s.Direct(0); l == nil || !l.TryLock(mode) {
+			if l := s.Direct(0); l == nil || !try(l) {
 				require.NoError(t, s.Lock(context.Background(), 0, mode))
 			}
 			held := holders.Add(weight)
@@ -64,7 +64,7 @@ func TestRWTalliesWrapAround(t *testing.T) {
 			holders.Add(-weight)
 			if l := s.Direct(0); l == nil {
 				require.NoError(t, s.Unlock(0, mode))
-			} else if next, waits := l.Unlock(mode); waits {
+			} else if next, waits := unlock(l); waits {
 				s.Hint(0, next)
 			}
 		}

@@ -22,30 +22,31 @@ func (s *RWSet) Direct(member int) *RWDirect {
 	return nil
 }
 
-// TryLock takes the lock if that needs no wait.
-func (l *RWDirect) TryLock(mode RWMode) bool {
+// TryExclusive takes the lock if that needs no wait.
+func (l *RWDirect) TryExclusive() bool {
 	// Whoever closes the member takes a ticket first, so the swap vouches for the note too.
 	ticket := l.requests.Load()
-	if mode == RWExclusive {
-		return l.completions.Load() == ticket && l.note.Load() != 0 && l.requests.CompareAndSwap(ticket, ticket+uint64(RWExclusive))
-	}
-	return l.tryShared(tally(ticket))
+	return l.completions.Load() == ticket && l.note.Load() != 0 && l.requests.CompareAndSwap(ticket, ticket+uint64(RWExclusive))
 }
 
-func (l *RWDirect) tryShared(ticket tally) bool {
+// TryShared is TryExclusive for the other mode.
+func (l *RWDirect) TryShared() bool {
+	ticket := tally(l.requests.Load())
 	return tally(l.completions.Load()).admits(ticket, RWShared) && l.requests.CompareAndSwap(uint64(ticket), uint64(ticket.plus(RWShared)))
 }
 
-// Unlock releases the lock, for a handle that has nothing in flight. If someone may be waiting,
+// UnlockExclusive releases the lock, for a handle that has nothing in flight. If someone may be waiting,
 // the caller passes next to [RWSet.Hint].
-func (l *RWDirect) Unlock(mode RWMode) (next uint32, waits bool) {
-	var completions tally
-	if mode == RWExclusive {
-		completions = tally(l.completions.Add(uint64(RWExclusive))) // the high half wraps by itself
-	} else {
-		completions = tally(apply.Atomic64(apply.AtomicAddHalves, (*uint64)(unsafe.Pointer(&l.completions)), uint64(mode), 0)).plus(mode)
-	}
-	return completions.place(), completions.mayAdmit(tally(l.requests.Load()), mode)
+func (l *RWDirect) UnlockExclusive() (next uint32, waits bool) {
+	completions := l.completions.Add(uint64(RWExclusive)) // the high half wraps by itself
+	return tally(completions).place(), completions != l.requests.Load()
+}
+
+// UnlockShared is UnlockExclusive for the other mode.
+func (l *RWDirect) UnlockShared() (next uint32, waits bool) {
+	before := tally(apply.Atomic64(apply.AtomicAddHalves, (*uint64)(unsafe.Pointer(&l.completions)), uint64(RWShared), 0))
+	completions := before.plus(RWShared)
+	return completions.place(), completions.mayAdmit(tally(l.requests.Load()), RWShared)
 }
 
 // Hint wakes whoever waits at a place in the queue for a member's lock.
