@@ -1,8 +1,6 @@
 package osc
 
 import (
-	"cmp"
-	"math"
 	"sync/atomic"
 	"unsafe"
 
@@ -14,32 +12,42 @@ import (
 // It refers to that memory, and is no copy. What is wrong with it is reported by the operation.
 // The zero Buffer is empty.
 type Buffer struct {
+	// No more than four words, so that it travels in registers.
 	base    unsafe.Pointer
-	room    int64 // the bytes from base that may be used, or unbounded
 	count   int
 	typ     *datatype.Type // if it was given
-	element *element       // of the Go slice, if there was one
+	element *element       // of the Go slice, if there was one. Its err is also what BufAs found wrong.
 }
-
-const unbounded = math.MaxInt64
 
 // Buf returns the elements of s, with the datatype of T.
 func Buf[T any](s []T) Buffer {
-	return Buffer{base: unsafe.Pointer(unsafe.SliceData(s)), room: int64(len(apply.Bytes(s))), count: len(s), element: elementOf[T]()}
+	return Buffer{base: unsafe.Pointer(unsafe.SliceData(s)), count: len(s), element: elementOf[T]()}
 }
 
 // Val returns the one element at p.
 func Val[T any](p *T) Buffer {
-	return Buffer{base: unsafe.Pointer(p), room: int64(unsafe.Sizeof(*p)), count: 1, element: elementOf[T]()}
+	return Buffer{base: unsafe.Pointer(p), count: 1, element: elementOf[T]()}
 }
 
 // BufAs returns count elements of type t, laid out from the start of s. Their data must lie inside s.
 func BufAs[T any](s []T, count int, t *Datatype) Buffer {
-	b := Buf(s)
-	if b.count, b.typ = count, t.inner(); t == nil {
-		b.element = &untyped
+	b := Buffer{base: unsafe.Pointer(unsafe.SliceData(s)), count: count, typ: t.inner(), element: elementOf[T]()}
+	if t == nil || b.typ != b.element.plain || count > len(s) {
+		b.element = b.checkedIn(int64(len(s)) * int64(unsafe.Sizeof(s[0])))
 	}
 	return b
+}
+
+// checkedIn returns the buffer's element, or one that says why its data is not within that many bytes.
+func (b Buffer) checkedIn(room int64) *element {
+	if b.typ == nil {
+		return &untyped
+	}
+	// A bad count and a nil slice have errors of their own.
+	if lo, hi, _, err := b.typ.Span(b.count); err == nil && b.element.err == nil && b.base != nil && lo != hi && (lo < 0 || hi > room) {
+		return &element{err: faultf(ErrBuffer, "the datatype covers bytes %d to %d of a buffer of %d", lo, hi, room)}
+	}
+	return b.element
 }
 
 // UnsafeBuf returns count elements of type t, laid out from p, with no check of bounds. Data may lie
@@ -48,7 +56,7 @@ func UnsafeBuf(p unsafe.Pointer, count int, t *Datatype) Buffer {
 	if t == nil {
 		return Buffer{element: &untyped}
 	}
-	return Buffer{base: p, room: unbounded, count: count, typ: t.inner()}
+	return Buffer{base: p, count: count, typ: t.inner()}
 }
 
 var untyped = element{err: datatype.ErrType}
@@ -63,31 +71,32 @@ func (b *Buffer) memory(lo, hi int64) ([]byte, error) {
 	switch {
 	case lo == hi:
 		return nil, nil
-	case b.base == nil && (b.room != unbounded || lo < firstAddress):
+	case b.base == nil && (b.element != nil || lo < firstAddress):
 		return nil, faultf(ErrBuffer, "the buffer is nil")
-	case b.room != unbounded && (lo < 0 || hi > b.room):
-		return nil, faultf(ErrBuffer, "the datatype covers bytes %d to %d of a buffer of %d", lo, hi, b.room)
 	}
 	return unsafe.Slice((*byte)(unsafe.Add(b.base, lo)), hi-lo), nil
 }
 
-// plain returns the buffer's type and memory if it is valid and holds numbers or bools, one after another.
-func (b *Buffer) plain() (*datatype.Type, []byte) {
+// plain returns the buffer's type and memory if it is valid and holds numbers or bools, one after another,
+// and the target has as many of the same.
+func (b Buffer) plain(at Target) (*datatype.Type, []byte) {
 	typ := b.typ
-	if b.element != nil {
-		if b.element.err != nil {
+	if e := b.element; e != nil {
+		if e.err != nil {
 			return nil, nil
 		}
-		typ = cmp.Or(typ, b.element.plain)
+		if typ == nil {
+			typ = e.plain
+		}
 	}
 	const most = 1 << 48 // so that no size overflows
-	if b.base == nil || b.count <= 0 || b.count > most || typ.Basic() > apply.Byte || !isPredefined(typ) {
+	if b.base == nil || uint(b.count-1) >= most || typ.Basic() > apply.Byte || !isPredefined(typ) {
 		return nil, nil
 	}
-	if n := int64(b.count) * typ.Size(); n <= b.room {
-		return typ, unsafe.Slice((*byte)(b.base), n)
+	if at.Type != nil && (at.Type.inner() != typ || at.Count != b.count) {
+		return nil, nil
 	}
-	return nil, nil
+	return typ, unsafe.Slice((*byte)(b.base), int64(b.count)*typ.Size())
 }
 
 func counterIn(control []byte, offset int64) *atomic.Uint32 {

@@ -3,6 +3,7 @@ package osc
 import (
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/engine"
+	"github.com/farside/farside/internal/sys"
 )
 
 // FetchAndOp is GetAccumulate for one element of a predefined type, and returns when dst holds it.
@@ -11,6 +12,16 @@ func (w *Window) FetchAndOp(dst, src Buffer, t Target, op Op) error {
 	if op == NoOp {
 		src = dst
 	}
+	if typ, fetched := dst.plain(t); fetched != nil && dst.count == 1 && src.count == 1 {
+		if same, operand := src.plain(t); same == typ {
+			return w.failed("FetchAndOp", t.Rank, w.fetchAndOp(fetched, operand, t.Rank, t.Disp, op, typ.Basic()))
+		}
+	}
+	return w.fetchAndOpAnyhow(dst, src, t, op)
+}
+
+//go:noinline
+func (w *Window) fetchAndOpAnyhow(dst, src Buffer, t Target, op Op) error {
 	basic, mems, err := singles(op, t, dst, src)
 	if err == nil && basic.Padded() {
 		err = w.transfer(op.operation(getAccumulate), &dst, &src, t) // which waits for these
@@ -60,6 +71,9 @@ func singles(op Op, t Target, buffers ...Buffer) (basic apply.Type, mems [3][]by
 
 // word finds n bytes that lie in one piece of memory, for an operation that then begins. mem is nil for ProcNull.
 func (w *Window) word(rank int, disp int64, n int) (mem *engine.Remote, offset int64, err error) {
+	if mem, offset = w.bytesAt(rank, disp, n); mem != nil {
+		return mem, offset, nil
+	}
 	t, err := w.reach(rank, mayAccess)
 	if t == nil {
 		return nil, 0, err
@@ -82,7 +96,11 @@ func (w *Window) fetchAndOp(dst, src []byte, rank int, disp int64, op Op, basic 
 	}
 	var operand [16]byte // dst may be src
 	copy(operand[:], src)
-	return w.handle.FetchAndOp(mem, offset, engine.Update{Op: apply.Op(op), Type: basic}, operand[:len(dst)], dst)
+	u := engine.Update{Op: apply.Op(op), Type: basic}
+	if m := mem.Mapped(); m != nil && !sys.RaceEnabled {
+		return w.updateMapped(mem, m, offset, u, dst, operand[:len(dst)])
+	}
+	return w.handle.FetchAndOp(mem, offset, u, operand[:len(dst)], dst)
 }
 
 func (w *Window) compareAndSwap(dst, old, replacement []byte, rank int, disp int64, basic apply.Type) error {

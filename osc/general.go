@@ -130,9 +130,8 @@ func (w *Window) transferPlain(o operation, t *target, dst, src *Buffer, at *Tar
 	if t == nil || o.verb == getAccumulate {
 		return false, nil
 	}
-	b := cmp.Or(src, dst)
-	typ, data := b.plain()
-	if data == nil || at.Type != nil && (at.Type.inner() != typ || at.Count != b.count) {
+	typ, data := cmp.Or(src, dst).plain(*at)
+	if data == nil {
 		return false, nil
 	}
 	if o.verb == accumulate {

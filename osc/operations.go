@@ -24,12 +24,40 @@ func (op Op) operation(v verb) operation {
 // As with a message, the source's sequence of basic types must be what the destination's starts with.
 // The bytes that the target's datatype names must lie in the window, and each be named once.
 func (w *Window) Put(src Buffer, t Target) error {
+	if _, data := src.plain(t); data != nil {
+		if mem, offset := w.bytesAt(t.Rank, t.Disp, len(data)); mem != nil {
+			if copyMapped(mem, offset, nil, data) {
+				return nil
+			}
+			return w.failed("Put", t.Rank, w.handle.StartPut(mem, offset, data, nil))
+		}
+	}
+	return w.putAnyhow(src, t)
+}
+
+// putAnyhow is apart so that Put need not keep its arguments in memory.
+//
+//go:noinline
+func (w *Window) putAnyhow(src Buffer, t Target) error {
 	return w.failed("Put", t.Rank, w.transfer(operation{verb: put}, nil, &src, t))
 }
 
 // Get starts copying the target to dst. It needs an access epoch.
 // dst holds the data after a flush, or when the epoch ends, and must be left alone until then.
 func (w *Window) Get(dst Buffer, t Target) error {
+	if _, data := dst.plain(t); data != nil {
+		if mem, offset := w.bytesAt(t.Rank, t.Disp, len(data)); mem != nil {
+			if copyMapped(mem, offset, data, nil) {
+				return nil
+			}
+			return w.failed("Get", t.Rank, w.handle.StartGet(mem, offset, data, nil))
+		}
+	}
+	return w.getAnyhow(dst, t)
+}
+
+//go:noinline
+func (w *Window) getAnyhow(dst Buffer, t Target) error {
 	return w.failed("Get", t.Rank, w.transfer(operation{verb: get}, &dst, nil, t))
 }
 

@@ -1,6 +1,7 @@
 package osc
 
 import (
+	"math/bits"
 	"unsafe"
 
 	"github.com/farside/farside/internal/apply"
@@ -59,24 +60,33 @@ func (w *Win[T]) Get(dst []T, at At) error {
 	return w.get(dst, at)
 }
 
-// elementsAt returns the memory that holds n elements at a place, or nil if that takes more than a glance.
-func (w *Win[T]) elementsAt(at At, n int) (mem *engine.Remote, offset int64) {
-	if !w.has(at.Rank) {
+// bytesAt returns the memory that holds n > 0 bytes at a displacement, or nil if that takes more than a glance.
+func (w *Window) bytesAt(rank int, disp int64, n int) (mem *engine.Remote, offset int64) {
+	if !w.has(rank) {
 		return nil, 0
 	}
-	switch t := &w.targets[at.Rank]; {
+	switch t := &w.targets[rank]; {
 	case !w.allows(t, mayAccess):
-	case w.native():
-		if uint(at.Disp) < t.elements && uint(n-1) < t.elements-uint(at.Disp) {
-			return &t.mem, int64(at.Disp) * int64(t.unit)
+	case w.dynamic == nil:
+		over, offset := bits.Mul64(uint64(disp), t.unit)
+		if size := uint64(t.mem.Size); over == 0 && offset < size && uint64(n-1) < size-offset {
+			return &t.mem, int64(offset)
 		}
-	case w.dynamic != nil && elementOf[T]().err == nil:
-		var element T
-		if found := t.known.Load().glance(uint64(at.Disp), uint64(n)*uint64(unsafe.Sizeof(element))); found != nil {
-			return &found.mem, int64(at.Disp) - int64(found.start)
+	default:
+		if found := t.known.Load().glance(uint64(disp), uint64(n)); found != nil {
+			return &found.mem, disp - int64(found.start)
 		}
 	}
 	return nil, 0
+}
+
+// elementsAt is bytesAt for n elements.
+func (w *Win[T]) elementsAt(at At, n int) (mem *engine.Remote, offset int64) {
+	if !w.native() && elementOf[T]().err != nil {
+		return nil, 0
+	}
+	var element T
+	return w.bytesAt(at.Rank, int64(at.Disp), n*int(unsafe.Sizeof(element)))
 }
 
 //go:noinline

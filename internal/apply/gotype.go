@@ -21,7 +21,17 @@ var kindTypes = [32]Type{
 }
 
 // TypeOf returns the element type of T's underlying kind, or 0 if it has none.
-func TypeOf[T any]() Type { return TypeOfKind(reflect.TypeFor[T]().Kind()) }
+func TypeOf[T any]() Type {
+	switch any((*T)(nil)).(type) { // the commonest are spared reflection
+	case *int64:
+		return Int64
+	case *float64:
+		return Float64
+	case *byte:
+		return Uint8
+	}
+	return TypeOfKind(reflect.TypeFor[T]().Kind())
+}
 
 // TypeOfKind returns the element type of a kind of Go type, or 0 if it has none.
 func TypeOfKind(k reflect.Kind) Type { return kindTypes[k%reflect.Kind(len(kindTypes))] }

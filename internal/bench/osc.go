@@ -66,8 +66,10 @@ func oscRows() (rows []Row) {
 		for _, row := range []Row{
 			{"put8+flush", 0, lockedAll(f, putWordAndFlush)},
 			{"get8+flush", 0, lockedAll(f, getAndFlush)},
+			{"put8_buffer+flush", 0, lockedAll(f, putBufferAndFlush)},
 			{"put1M+flush", mib, lockedAll(f, putMiBAndFlush)},
 			{"fetch_and_op+flush", 0, lockedAll(f, fetchAndFlush)},
+			{"fetch_and_op_buffer+flush", 0, lockedAll(f, fetchBufferAndFlush)},
 			{"acc64K+flush", 64 << 10, lockedAll(f, accumulateAndFlush)},
 			{"fetch_and_op_busy_target", 0, lockedAll(f, busyTarget)},
 			{"fetch_and_op_sparse", 0, lockedAll(f, sparseRequests)},
@@ -94,6 +96,28 @@ func putAndFlush(t *timer, w *window[int64], words int) {
 	t.loop(t.me == 0, func(n int) {
 		for range n {
 			check(w.Put(src, at))
+			check(w.Flush(1))
+		}
+	})
+}
+
+// putBufferAndFlush makes the call that an MPI binding would: a count and a datatype at both ends.
+func putBufferAndFlush(t *timer, w *window[int64]) {
+	src, at := []int64{1}, w.at(0)
+	t.loop(t.me == 0, func(n int) {
+		for range n {
+			check(w.Window.Put(osc.BufAs(src, 1, osc.Int64), osc.Target{Rank: at.Rank, Disp: int64(at.Disp), Count: 1, Type: osc.Int64}))
+			check(w.Flush(1))
+		}
+	})
+}
+
+func fetchBufferAndFlush(t *timer, w *window[int64]) {
+	src, dst, at := []int64{1}, make([]int64, 1), w.at(0)
+	t.loop(t.me == 0, func(n int) {
+		for range n {
+			target := osc.Target{Rank: at.Rank, Disp: int64(at.Disp)}
+			check(w.Window.FetchAndOp(osc.BufAs(dst, 1, osc.Int64), osc.BufAs(src, 1, osc.Int64), target, osc.Sum))
 			check(w.Flush(1))
 		}
 	})
