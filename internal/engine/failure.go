@@ -37,7 +37,7 @@ func (p *Pool) FirstLoss(ranks []int) error {
 	if p.losses.Load() != 0 {
 		for _, rank := range ranks {
 			if err := p.PeerErr(rank); err != nil {
-				return err
+				return p.afterCutOff(err)
 			}
 		}
 	}
@@ -145,9 +145,9 @@ func (p *Pool) lose(rank int, cause string) error {
 	p.mu.Lock()
 	first := p.PeerErr(rank) == nil
 	if first {
+		p.losses.Inc() // first, so that whoever gets the error finds the pool no longer healthy
 		p.peers[rank].lost.Store(&err)
 		p.cutOff(rank, err)
-		p.losses.Inc() // last, so that whoever hears of it finds operations failing too
 	}
 	p.mu.Unlock()
 	if first {

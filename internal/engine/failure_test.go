@@ -78,6 +78,7 @@ func survivesRankZero(t testing.TB, g launchtest.Group) {
 	for buffer := make([]byte, 1<<19); err == nil; {
 		err = j.h.Get(&j.remotes[0], 8, buffer)
 	}
+	assert.False(t, j.Healthy(), "or a caller would take the loss for a fault of its own")
 	lost, ok := errors.AsType[*engine.LostError](err)
 	require.True(t, ok, err)
 	assert.Zero(t, lost.Rank)
