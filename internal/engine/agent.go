@@ -28,6 +28,7 @@ type agent struct {
 
 	mu     sync.RWMutex // keeps the descriptor open
 	wakeup int          // an eventfd, while running
+	kicks  [8]byte      // what the agent reads from it; on the stack it would escape in race builds
 	on     bool
 	done   chan struct{}
 	dog    *watchdog // others use it without the lock if they have seen the agent napping, armed or muffled

@@ -86,8 +86,7 @@ func (p *Pool) restAgent(fds []unix.PollFd, sending bool, untilSend time.Duratio
 		return fds
 	}
 	if _, _ = unix.Ppoll(fds, timeout, nil); fds[0].Revents != 0 {
-		var count [8]byte
-		_, _ = unix.Read(a.wakeup, count[:])
+		_, _ = unix.Read(a.wakeup, a.kicks[:])
 	}
 	return fds
 }

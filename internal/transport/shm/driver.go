@@ -25,7 +25,8 @@ const handoverTimeout = time.Minute
 // Driver is a [transport.SocketDriver] for Unix sockets.
 type Driver struct {
 	queueSize int64
-	epoll     int // the doorbells
+	epoll     int      // the doorbells
+	rung      [64]byte // what Arm reads from them; on the stack it would escape in race builds
 
 	mu    sync.Mutex              // serialises writers of conns
 	conns atomic.Pointer[[]*conn] // replaced, never changed
@@ -141,10 +142,9 @@ func (d *Driver) Disarm() {
 
 func (d *Driver) silenceDoorbells(conns []*conn) {
 	var events [16]unix.EpollEvent
-	var rings [64]byte
 	count, _ := unix.EpollWait(d.epoll, events[:], 0)
 	for _, event := range events[:max(count, 0)] {
-		if n, err := unix.Read(int(event.Fd), rings[:]); n > 0 || errors.Is(err, unix.EAGAIN) {
+		if n, err := unix.Read(int(event.Fd), d.rung[:]); n > 0 || errors.Is(err, unix.EAGAIN) {
 			continue
 		}
 		if i := slices.IndexFunc(conns, func(c *conn) bool { return c.doorbell == int(event.Fd) }); i >= 0 {
