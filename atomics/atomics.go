@@ -68,5 +68,5 @@ func fetch[T Word](w *wpool.Worker, r *wpool.Remote, offset int, a engine.Atomic
 	return T(prev), err
 }
 
-func handle(w *wpool.Worker) *engine.Handle { return (*engine.Handle)(w) }
-func remote(r *wpool.Remote) *engine.Remote { return (*engine.PublicRemote)(r).Inner() }
+func handle(w *wpool.Worker) *engine.Context { return (*engine.Context)(w) }
+func remote(r *wpool.Remote) *engine.Remote  { return (*engine.PublicRemote)(r).Inner() }

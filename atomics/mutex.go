@@ -50,7 +50,7 @@ func NewMutex(w *wpool.Worker, members []*wpool.Remote, offset int) (*Mutex, err
 		return nil, fmt.Errorf("new mutex at offset %d: %w", offset, err)
 	}
 	m := &Mutex{all: engine.Attached(pool, new(mutexes)), mutex: lock.Mutex{
-		Handle: handle(w), Members: make([]engine.Remote, len(members)), Self: self,
+		Context: handle(w), Members: make([]engine.Remote, len(members)), Self: self,
 		Offset: int64(offset), Word: &apply.Slice[lock.MutexWord](word)[0],
 		Space: fmt.Sprintf("region %d of rank %d", remote(members[0]).Key, members[0].Rank()),
 	}}
@@ -82,7 +82,7 @@ func (m *Mutex) Lock(ctx context.Context) error { return m.all.Lock(ctx, &m.mute
 // TryLock takes the mutex if nobody holds it or waits for it. It waits only for the first member's answer.
 func (m *Mutex) TryLock() (acquired bool, err error) {
 	if acquired, err = m.all.TryLock(&m.mutex); !acquired {
-		m.mutex.Handle.Pool().Poll()
+		m.mutex.Context.Pool().Poll()
 	}
 	return acquired, err
 }

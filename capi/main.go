@@ -10,7 +10,7 @@ import "C"
 
 import "embed"
 
-//go:generate go run ../internal/cgen
+//go:generate go run ./internal/cgen
 
 // Embedding the headers is what makes the build cache notice a change in them.
 //

@@ -47,7 +47,7 @@ func (w *Window) await(c counter, rank int) error {
 	}
 	wait := engine.Wait{Ranks: w.group.Ranks()[rank : rank+1], Detail: w.awaiting[c]}
 	id := engine.DeriveID(^w.group.ID(), uint64(w.counterAt(c, rank)))
-	wait.Need = engine.Need{Ranks: wait.Ranks, ID: id, Scope: w.comm.session.world.id}
+	wait.Dependency = engine.Dependency{Ranks: wait.Ranks, ID: id, Scope: w.comm.session.world.id}
 	wait.Watch(w.control[w.counterAt(c, rank):][:4])
 	return w.pool.Wait(&wait, func() bool { return w.signalled(c, rank) })
 }

@@ -39,11 +39,11 @@ const (
 
 func newAttachments(p *engine.Pool, service uint64) *attachments {
 	a := &attachments{pool: p, service: service, empty: map[uint64]int{}, lookups: map[int]*lookups{}}
-	p.Offer(service, a.serve)
+	p.SetHandler(service, a.serve)
 	return a
 }
 
-func (a *attachments) call(h *engine.Handle, rank int, verb byte, addr uint64) ([]byte, error) {
+func (a *attachments) call(h *engine.Context, rank int, verb byte, addr uint64) ([]byte, error) {
 	return h.Call(rank, a.service, binary.LittleEndian.AppendUint64([]byte{verb}, addr))
 }
 
@@ -71,7 +71,7 @@ func (a *attachments) serve(from int, request []byte) []byte {
 }
 
 func (a *attachments) close() {
-	a.pool.Offer(a.service, nil)
+	a.pool.SetHandler(a.service, nil)
 	a.mu.Lock()
 	table := a.table
 	a.table, a.closed = spans[*attachment]{}, true
@@ -144,7 +144,7 @@ func (w *Window) Detach(addr int64) error {
 	return w.failed("Detach", ProcNull, err)
 }
 
-func (a *attachments) detach(h *engine.Handle, addr uint64) error {
+func (a *attachments) detach(h *engine.Context, addr uint64) error {
 	old, err := a.beginDetach(addr)
 	if old == nil {
 		return err

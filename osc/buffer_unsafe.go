@@ -5,7 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/farside/farside/internal/apply"
-	"github.com/farside/farside/internal/datatype"
+	"github.com/farside/farside/osc/internal/datatype"
 )
 
 // A Buffer is local memory that an operation reads or fills: some elements of a datatype.

@@ -6,8 +6,8 @@ import (
 
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/coll"
-	"github.com/farside/farside/internal/datatype"
 	"github.com/farside/farside/internal/engine"
+	"github.com/farside/farside/osc/internal/datatype"
 )
 
 // A Class is one of MPI's error classes. It is an error itself, for use with [errors.Is].

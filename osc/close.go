@@ -51,7 +51,7 @@ func (s *session) end() (unfinished, err error) {
 	for i, w := range windows {
 		left[i] = leftover{Window: w, unfinished: w.abandon()}
 	}
-	pool.Withdraw(s.world.id)
+	pool.Finalize(s.world.id)
 	// Every rank has the same order, so that none waits for a window that another has not come to.
 	slices.SortFunc(left, func(a, b leftover) int {
 		return cmp.Or(cmp.Compare(a.label.number, b.label.number), cmp.Compare(a.group.ID(), b.group.ID()))

@@ -58,7 +58,7 @@ func (c *Comm) newWindow(p plan, opts []Option) (*Window, error) {
 		return nil, failed(p.call, c.rank, err)
 	}
 	defer c.leave()
-	w := &Window{pool: c.pool, handle: c.pool.NewHandle(), comm: c, rank: c.rank, flavor: p.flavor, label: label{number: c.made + 1}}
+	w := &Window{pool: c.pool, handle: c.pool.NewContext(), comm: c, rank: c.rank, flavor: p.flavor, label: label{number: c.made + 1}}
 	if c != c.session.world {
 		w.label.comm = max(uint16(c.id), 1)
 	}

@@ -2,7 +2,7 @@ package osc
 
 import (
 	"github.com/farside/farside/internal/apply"
-	"github.com/farside/farside/internal/datatype"
+	"github.com/farside/farside/osc/internal/datatype"
 )
 
 // A Datatype says where the data of one element lies, and of which basic types it is.

@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/farside/farside/internal/apply"
-	"github.com/farside/farside/internal/datatype"
+	"github.com/farside/farside/osc/internal/datatype"
 )
 
 // An element is what operations need to know of a Go type.

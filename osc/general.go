@@ -4,8 +4,8 @@ import (
 	"cmp"
 
 	"github.com/farside/farside/internal/apply"
-	"github.com/farside/farside/internal/datatype"
 	"github.com/farside/farside/internal/engine"
+	"github.com/farside/farside/osc/internal/datatype"
 )
 
 // A transfer is an operation between buffers of any datatype.

@@ -2,7 +2,7 @@ package osc
 
 import (
 	"github.com/farside/farside/internal/apply"
-	"github.com/farside/farside/internal/datatype"
+	"github.com/farside/farside/osc/internal/datatype"
 )
 
 // An Op is what an accumulate does to each element of the target. Integers wrap around, and the

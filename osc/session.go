@@ -57,8 +57,8 @@ func (s *session) live() ([]*Window, []*Comm) {
 	return slices.Collect(maps.Keys(s.windows)), slices.Collect(maps.Keys(s.comms))
 }
 
-// Lingers implements the engine's Lingerer, for a collective that another goroutine is still in.
-func (s *session) Lingers(id uint64) bool {
+// StillActive implements the engine's Participant, for a collective that another goroutine is still in.
+func (s *session) StillActive(id uint64) bool {
 	_, comms := s.live()
 	return slices.ContainsFunc(comms, func(c *Comm) bool { return c.id == id && c.busy.Load() })
 }

@@ -5,8 +5,8 @@ import (
 	"math/bits"
 
 	"github.com/farside/farside/internal/apply"
-	"github.com/farside/farside/internal/datatype"
 	"github.com/farside/farside/internal/engine"
+	"github.com/farside/farside/osc/internal/datatype"
 )
 
 // A verb is what an operation does.

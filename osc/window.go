@@ -20,7 +20,7 @@ type Window struct {
 	// What the direct path reads.
 	targets []target
 	epoch   atomic.Uint32 // an epoch that covers all ranks; changed under mu
-	handle  *engine.Handle
+	handle  *engine.Context
 	pool    *engine.Pool
 	typed   any      // a nil *T, if the window was made as a Win[T]
 	element *element // that T

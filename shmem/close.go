@@ -35,7 +35,7 @@ func (t *Team) destroy() error {
 		return errTeamClosed
 	}
 	j := t.job
-	j.pool.Rouse()
+	j.pool.Notify()
 	j.mu.Lock()
 	delete(j.teams, t)
 	j.mu.Unlock()
@@ -82,14 +82,14 @@ func (j *job) shutDown() error {
 	}
 	j.stream.setSession(false)
 	if err = cmp.Or(err, j.stream.flush(engine.AllRanks)); err == nil {
-		j.pool.Withdraw(j.scope)
+		j.pool.Finalize(j.scope)
 		err = j.world.barrier(coll.Close)
 	}
 	// Before the heap is zeroed, which a wait could take for its condition.
 	for _, t := range teams {
 		t.ctx.shut()
 	}
-	j.pool.Rouse()
+	j.pool.Notify()
 	if err == nil {
 		err = j.freeAll()
 	}

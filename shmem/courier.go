@@ -58,7 +58,7 @@ func (c *courier) work(pool *engine.Pool) {
 				return
 			}
 			c.delivered.Add(1)
-			pool.Rouse()
+			pool.Notify()
 		}
 	}
 }

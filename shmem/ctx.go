@@ -54,7 +54,7 @@ func (t *Team) NewCtx(_ ...CtxOption) (*Ctx, error) {
 		return nil, t.job.wrap("NewCtx", err)
 	}
 	c := new(Ctx)
-	c.init(t, t.ctx.peers, &stream{handle: t.job.pool.NewPrivateHandle()})
+	c.init(t, t.ctx.peers, &stream{handle: t.job.pool.NewPrivateContext()})
 	if t.contexts == nil {
 		t.contexts = map[*Ctx]struct{}{}
 	}

@@ -105,7 +105,7 @@ func newJob(pool *engine.Pool, l *library) (*job, error) {
 	if err != nil {
 		return nil, err
 	}
-	j := &job{pool: pool, library: l, scope: group.ID(), log: env.logger(pool), stream: &stream{handle: pool.NewHandle()}}
+	j := &job{pool: pool, library: l, scope: group.ID(), log: env.logger(pool), stream: &stream{handle: pool.NewContext()}}
 	j.world = newTeam(j, group)
 	pool.AddReporter(&j.locks)
 	return j, nil

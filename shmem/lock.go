@@ -33,7 +33,7 @@ func (t *Team) TryLock(l *Lock) bool {
 	t.job.must(err)
 	if !acquired {
 		t.poll()
-		t.job.pool.GiveWay()
+		t.job.pool.Yield()
 	}
 	return acquired
 }
@@ -57,7 +57,7 @@ func (t *Team) mutex(l *Lock) lock.Mutex {
 	// Homes are spread, or an array of locks would all queue at one PE.
 	home, _ := bits.Mul64(engine.DeriveID(0, uint64(offset)), uint64(j.pool.Size()))
 	return lock.Mutex{
-		Handle: j.stream.handle, Members: space.Remotes(), Self: j.pool.Rank(), Home: int(home),
+		Context: j.stream.handle, Members: space.Remotes(), Self: j.pool.Rank(), Home: int(home),
 		Offset: offset, Word: &l.word, Space: name, Scope: j.scope,
 	}
 }

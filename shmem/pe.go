@@ -88,4 +88,4 @@ func (pe PE) must(err error) {
 	}
 }
 
-func (pe PE) handle() *engine.Handle { return pe.ctx.stream.handle }
+func (pe PE) handle() *engine.Context { return pe.ctx.stream.handle }

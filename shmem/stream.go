@@ -8,7 +8,7 @@ import (
 
 // A stream is what the teams' views of the default context share. Other contexts have their own.
 type stream struct {
-	handle  *engine.Handle
+	handle  *engine.Context
 	courier courier
 
 	mu        sync.Mutex

@@ -17,7 +17,7 @@ func (t *Team) Go(f func() error) {
 		defer func() {
 			t.tasks.running.Add(-1)
 			j.tasks.running.Add(-1)
-			j.pool.Rouse()
+			j.pool.Notify()
 		}()
 		_ = j.guard(f) // the job's failure carries it
 	}()

@@ -83,7 +83,7 @@ func cancellation(ctx context.Context, err error) error {
 // test is one turn of a wait.
 func (t *Team) test(done func() bool) bool {
 	if met := done() || t.poll() && done(); !met {
-		t.job.pool.GiveWay()
+		t.job.pool.Yield()
 		return false
 	}
 	sys.RaceAcquire()

@@ -14,16 +14,16 @@ import (
 // operation is delivered without further calls, and completes whatever its target is doing.
 // One that does not fit in its region fails at once with [ErrRange], and moves nothing. A failure
 // that comes after its call has returned is reported by the next flush.
-type Worker engine.Handle
+type Worker engine.Context
 
-func (w *Worker) engine() *engine.Handle { return (*engine.Handle)(w) }
+func (w *Worker) engine() *engine.Context { return (*engine.Context)(w) }
 
 // NewWorker returns a worker with queues of its own: an idle one's, if the pool has any. It is local.
 func (p *Pool) NewWorker() (*Worker, error) {
 	if err := p.engine().Start(); err != nil {
 		return nil, err
 	}
-	return (*Worker)(p.engine().NewPrivateHandle()), nil
+	return (*Worker)(p.engine().NewPrivateContext()), nil
 }
 
 // Close flushes the worker, and hands its queues back to the pool. It must not be used again.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/farside/farside/internal/bench"
+	"github.com/farside/farside/cmd/farside/internal/bench"
 	"github.com/farside/farside/launcher"
 	"github.com/farside/farside/shmem"
 )

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/farside/farside"
-	"github.com/farside/farside/internal/cbuild"
+	"github.com/farside/farside/cmd/farside/internal/cbuild"
 )
 
 func newCCCommand() *cobra.Command {

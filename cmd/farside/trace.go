@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/farside/farside/internal/probe"
+	"github.com/farside/farside/cmd/farside/internal/probe"
 )
 
 func newTraceCommand() *cobra.Command {

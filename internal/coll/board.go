@@ -14,7 +14,7 @@ import (
 // until all have begun the next step.
 type board struct {
 	block  *engine.Block
-	bell   *engine.Bell
+	bell   *engine.EventCount
 	flags  [2][]flag
 	slots  [2][]slot
 	stages [2][]byte
@@ -60,7 +60,7 @@ func boardSize(members, stage int) int64 {
 
 func (b *board) init(block *engine.Block, members, stage int) {
 	b.block, b.stage = block, stage
-	b.bell = &apply.Slice[engine.Bell](block.Mem[:bellRoom])[0]
+	b.bell = &apply.Slice[engine.EventCount](block.Mem[:bellRoom])[0]
 	flags, rest := apply.Slice[flag](block.Mem[bellRoom:]), block.Mem[bellRoom+flagRoom(members):]
 	for set := range b.slots {
 		b.flags[set], b.words[set] = flags[set*members:][:members], make([]uint64, members)
@@ -109,7 +109,7 @@ func (g *Group) step(c claim) (unanimous bool, err error) {
 			if difference&stepMask != 0 {
 				if g.seat == 0 { // the leader keeps an eye on who is missing
 					g.wait.Sender = g.ranks[g.mates[seen]:][:1]
-					g.wait.Need.Ranks = g.wait.Sender
+					g.wait.Dependency.Ranks = g.wait.Sender
 				}
 				return false
 			}
@@ -118,11 +118,11 @@ func (g *Group) step(c claim) (unanimous bool, err error) {
 		return true
 	}
 	if passed() { // as it has for whoever came last
-		b.bell.Ring()
+		b.bell.Notify()
 		sys.RaceAcquire()
 	} else {
-		if g.wait.Bell = b.bell; g.seat != 0 { // the others hear from the leader, to which they have a link
-			g.wait.Need.Ranks = g.ranks[g.mates[0]:][:1]
+		if g.wait.Event = b.bell; g.seat != 0 { // the others hear from the leader, to which they have a link
+			g.wait.Dependency.Ranks = g.ranks[g.mates[0]:][:1]
 		}
 		if err := g.pool.Wait(&g.wait, passed); err != nil {
 			return false, g.waitFailed(err)

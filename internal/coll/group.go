@@ -26,7 +26,7 @@ import (
 type Group struct {
 	*shape
 	pool     *engine.Pool
-	handle   *engine.Handle
+	handle   *engine.Context
 	id       uint64
 	light    bool // its boards have no stage
 	children atomic.Uint64
@@ -97,8 +97,8 @@ func Join(p *engine.Pool, id uint64, ranks []int) (*Group, error) {
 }
 
 func newGroup(p *engine.Pool, s *shape, id uint64, boardAt int64, stage int) (*Group, error) {
-	g := &Group{shape: s, pool: p, handle: p.NewHandle(), id: id}
-	g.wait = engine.Wait{Class: trace.WaitBarrier, Ranks: s.ranks, Group: id, Need: engine.Need{ID: id}}
+	g := &Group{shape: s, pool: p, handle: p.NewContext(), id: id}
+	g.wait = engine.Wait{Class: trace.WaitBarrier, Ranks: s.ranks, Group: id, Dependency: engine.Dependency{ID: id}}
 	if n := len(s.mates); n > 1 {
 		block, err := p.OpenBlock(s.ranks[s.mates[0]], boardAt, boardSize(n, stage), n)
 		if err != nil {
@@ -121,7 +121,7 @@ func giveUp(p *engine.Pool, err error) error {
 
 // EndsWith has collectives fail that wait for a member which has withdrawn from the scope.
 // It comes before the first, and is not for a group in which members meet to close.
-func (g *Group) EndsWith(scope uint64) { g.wait.Need.Scope = scope }
+func (g *Group) EndsWith(scope uint64) { g.wait.Dependency.Scope = scope }
 
 // Close releases this member's part of the group. It is local.
 func (g *Group) Close() {

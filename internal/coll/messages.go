@@ -23,7 +23,7 @@ func (g *Group) sendPieces(to int, head, body []byte) error {
 }
 
 func (g *Group) receive(from int) ([]byte, error) {
-	g.wait.Bell, g.wait.Need.Ranks = nil, g.ranks[from:][:1]
+	g.wait.Event, g.wait.Dependency.Ranks = nil, g.ranks[from:][:1]
 	message, err := g.pool.Receive(&g.wait, g.ranks[from], g.id)
 	if err != nil {
 		return nil, g.waitFailed(err)

@@ -6,22 +6,22 @@ import (
 
 	"go.uber.org/atomic"
 
-	"github.com/farside/farside/internal/link"
+	"github.com/farside/farside/internal/engine/job/oob"
 )
 
-// A Need says whose calls a wait depends on, so that it can end if one of them is closing.
+// A Dependency says whose calls a wait depends on, so that it can end if one of them is closing.
 //
 // A long wait asks those ranks. One that will never take part again first completes all that it has
 // sent to the asker, and then says so. So a condition that is false after the answer stays false.
 // A rank whose wait has ended that way is absent too, and passes on the name of the one that closes.
-type Need struct {
+type Dependency struct {
 	Ranks []int  // a few, of which the wait cannot do without any
 	ID    uint64 // of what they take part in: a group, a lock. It is the same on every rank.
-	Scope uint64 // if not 0, what [Pool.Withdraw] takes them out of it with
+	Scope uint64 // if not 0, what [Pool.Finalize] takes them out of it with
 }
 
-// A Lingerer is a [Reporter] that may still take part in something after its rank has withdrawn.
-type Lingerer interface{ Lingers(id uint64) bool }
+// A Participant is a [Reporter] that may still take part in something after its rank has withdrawn.
+type Participant interface{ StillActive(id uint64) bool }
 
 // askEvery is how long a wait lasts before it asks, and between questions. A sleeper asks when it wakes.
 const askEvery = longestSleep / 2
@@ -46,12 +46,12 @@ type part struct {
 
 type errand struct {
 	part
-	topic link.Topic
+	topic oob.Topic
 }
 
-// Withdraw says that this rank has made its last call in a scope, which is an identifier from
+// Finalize says that this rank has made its last call in a scope, which is an identifier from
 // [Pool.NextID]. It does not communicate.
-func (p *Pool) Withdraw(scope uint64) {
+func (p *Pool) Finalize(scope uint64) {
 	a := &p.absences
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -72,7 +72,7 @@ func (a *absences) record(absent part, cause *ClosingError) {
 }
 
 // absence returns why a need will not be met, unless it has been already, or nil.
-func (p *Pool) absence(n *Need) *ClosingError {
+func (p *Pool) absence(n *Dependency) *ClosingError {
 	a := &p.absences
 	if n.ID == 0 || !a.any.Load() {
 		return nil
@@ -90,11 +90,11 @@ func (p *Pool) absence(n *Need) *ClosingError {
 // dropOut makes this rank absent too, for its other goroutines and for the ranks that wait for it.
 func (p *Pool) dropOut(id uint64, cause *ClosingError) error {
 	p.absences.record(part{p.rank, id}, cause)
-	p.Rouse()
+	p.Notify()
 	return cause
 }
 
-func (p *Pool) askIfAbsent(n *Need) {
+func (p *Pool) askIfAbsent(n *Dependency) {
 	id, scope := n.ID, n.Scope
 	for _, rank := range n.Ranks {
 		p.runErrand(errand{part{rank, id}, topicAreYouAbsent}, func() {
@@ -135,7 +135,7 @@ func (p *Pool) lingers(id uint64) bool {
 	p.reporters.mu.Lock()
 	defer p.reporters.mu.Unlock()
 	for r := range p.reporters.all {
-		if l, ok := r.(Lingerer); ok && l.Lingers(id) {
+		if l, ok := r.(Participant); ok && l.StillActive(id) {
 			return true
 		}
 	}

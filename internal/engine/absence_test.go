@@ -43,12 +43,12 @@ func TestWhatIsInFlightComesBeforeTheNewsOfClosing(t *testing.T) {
 		scope := j.NextID("scope")
 		if j.me == 1 {
 			j.must(j.h.Atomic(j.next(), 0, add(1)))
-			j.Withdraw(scope)
+			j.Finalize(scope)
 			<-ended
 		} else {
 			end := sync.OnceFunc(func() { close(ended) })
 			defer end()
-			w := engine.Wait{Need: engine.Need{Ranks: []int{1}, ID: 7, Scope: scope}}
+			w := engine.Wait{Dependency: engine.Dependency{Ranks: []int{1}, ID: 7, Scope: scope}}
 			j.must(j.Wait(&w, func() bool { return j.word(0) == 2 }))
 			require.ErrorIs(t, j.Wait(&w, never), engine.ErrClosed)
 			end()

@@ -2,8 +2,8 @@ package engine
 
 import (
 	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/engine/am/wire"
 	"github.com/farside/farside/internal/trace"
-	"github.com/farside/farside/internal/wire"
 )
 
 // Update is a member of MPI's accumulate family: atomic per element against the rest of it,
@@ -20,11 +20,11 @@ func (u Update) header(key uint64, offset int64, n int) wire.Header {
 // StartAccumulate combines src, a whole number of elements, into r at an offset. If fetched is not
 // nil, it gets the previous contents. NoOp takes its length from fetched.
 // Both buffers are in use until the request, if there is one, or a local flush says otherwise.
-func (h *Handle) StartAccumulate(r *Remote, offset int64, u Update, src, fetched []byte, request *Request) error {
+func (h *Context) StartAccumulate(r *Remote, offset int64, u Update, src, fetched []byte, request *Request) error {
 	return h.accumulate(r, offset, u, src, fetched, request, false)
 }
 
-func (h *Handle) accumulate(r *Remote, offset int64, u Update, src, fetched []byte, request *Request, urgent bool) error {
+func (h *Context) accumulate(r *Remote, offset int64, u Update, src, fetched []byte, request *Request, urgent bool) error {
 	n := max(len(src), len(fetched))
 	at, err := r.resolve(offset, int64(n))
 	switch {
@@ -66,7 +66,7 @@ func (h *Handle) accumulate(r *Remote, offset int64, u Update, src, fetched []by
 	return nil
 }
 
-func (h *Handle) accumulateDirect(r *Remote, at place, u Update, src, fetched []byte) error {
+func (h *Context) accumulateDirect(r *Remote, at place, u Update, src, fetched []byte) error {
 	guard := h.pool.GuardFor(at.owner)
 	err := guard.Accumulate(u.Op, u.Type, at.mem, at.ownerAddr, src, fetched)
 	at.wake()
@@ -75,7 +75,7 @@ func (h *Handle) accumulateDirect(r *Remote, at place, u Update, src, fetched []
 }
 
 // FetchAndOp is StartAccumulate for one element, and waits for it. The buffers may be on the stack.
-func (h *Handle) FetchAndOp(r *Remote, offset int64, u Update, src, fetched []byte) error {
+func (h *Context) FetchAndOp(r *Remote, offset int64, u Update, src, fetched []byte) error {
 	n := len(fetched)
 	if !r.servesShort(offset, n) {
 		at, err := r.resolve(offset, int64(n))
@@ -95,7 +95,7 @@ func (h *Handle) FetchAndOp(r *Remote, offset int64, u Update, src, fetched []by
 
 // CompareSwap replaces an element of 1, 2, 4 or 8 bytes if it equals old, and waits for what it held.
 // It belongs to the accumulate family. The buffers may be on the stack.
-func (h *Handle) CompareSwap(r *Remote, offset int64, old, replacement, fetched []byte) error {
+func (h *Context) CompareSwap(r *Remote, offset int64, old, replacement, fetched []byte) error {
 	n := len(old)
 	at, err := r.resolve(offset, int64(n))
 	if err != nil {
@@ -112,7 +112,7 @@ func (h *Handle) CompareSwap(r *Remote, offset int64, old, replacement, fetched 
 }
 
 // fetchShort sends a request with one or two operands, and waits for the element that it fetches.
-func (h *Handle) fetchShort(r *Remote, header wire.Header, first, second, fetched []byte) error {
+func (h *Context) fetchShort(r *Remote, header wire.Header, first, second, fetched []byte) error {
 	e, err := h.ordered(r.Rank)
 	if err != nil {
 		return err

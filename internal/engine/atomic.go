@@ -5,9 +5,9 @@ import (
 	"fmt"
 
 	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/engine/am/wire"
 	"github.com/farside/farside/internal/sys"
 	"github.com/farside/farside/internal/trace"
-	"github.com/farside/farside/internal/wire"
 )
 
 // Atomic is one CPU atomic on an aligned word. It is atomic against the others of its width
@@ -19,7 +19,7 @@ type Atomic struct {
 }
 
 // Atomic starts a, discarding the previous value. It is complete after a flush.
-func (h *Handle) Atomic(r *Remote, offset int64, a Atomic) error {
+func (h *Context) Atomic(r *Remote, offset int64, a Atomic) error {
 	if _, done := r.TryAtomic(offset, a); done {
 		return nil
 	}
@@ -28,7 +28,7 @@ func (h *Handle) Atomic(r *Remote, offset int64, a Atomic) error {
 
 // Signal is Atomic, ordered after the handle's earlier operations to that rank, and sent at once.
 // On one lane, that costs no round trip.
-func (h *Handle) Signal(r *Remote, offset int64, a Atomic) error {
+func (h *Context) Signal(r *Remote, offset int64, a Atomic) error {
 	if h.Idle() {
 		if _, done := r.TryAtomic(offset, a); done {
 			return nil
@@ -41,7 +41,7 @@ func (h *Handle) Signal(r *Remote, offset int64, a Atomic) error {
 }
 
 // FetchAtomic runs a and returns the previous value.
-func (h *Handle) FetchAtomic(r *Remote, offset int64, a Atomic) (prev uint64, err error) {
+func (h *Context) FetchAtomic(r *Remote, offset int64, a Atomic) (prev uint64, err error) {
 	if prev, done := r.TryAtomic(offset, a); done {
 		return prev, nil
 	}
@@ -59,7 +59,7 @@ func (h *Handle) FetchAtomic(r *Remote, offset int64, a Atomic) (prev uint64, er
 }
 
 // StartFetchAtomic is FetchAtomic without the wait: dst, of a's width, is filled as by StartGet.
-func (h *Handle) StartFetchAtomic(r *Remote, offset int64, a Atomic, dst []byte, request *Request) error {
+func (h *Context) StartFetchAtomic(r *Remote, offset int64, a Atomic, dst []byte, request *Request) error {
 	return h.startAtomic(r, offset, a, dst, request, false)
 }
 
@@ -69,7 +69,7 @@ func (r *Remote) alignsWith(offset int64, a Atomic) bool {
 }
 
 // resolveWord is resolve for an atomic. A word that belongs to the NIC has no direct path.
-func (h *Handle) resolveWord(r *Remote, offset int64, a Atomic) (place, error) {
+func (h *Context) resolveWord(r *Remote, offset int64, a Atomic) (place, error) {
 	if !r.alignsWith(offset, a) {
 		return place{}, fmt.Errorf("%w: atomic %v of %d bytes at offset %d on rank %d", ErrAlign, a.Op, a.Width, offset, r.Rank)
 	}
@@ -83,7 +83,7 @@ func (h *Handle) resolveWord(r *Remote, offset int64, a Atomic) (place, error) {
 	return at, err
 }
 
-func (h *Handle) atomicDirect(r *Remote, at place, a Atomic) uint64 {
+func (h *Context) atomicDirect(r *Remote, at place, a Atomic) uint64 {
 	sys.RaceRelease()
 	prev := atomicOn(at.mem, a.Op, a.Operand, a.Compare)
 	sys.RaceAcquire()
@@ -94,7 +94,7 @@ func (h *Handle) atomicDirect(r *Remote, at place, a Atomic) uint64 {
 	return prev
 }
 
-func (h *Handle) startAtomic(r *Remote, offset int64, a Atomic, dst []byte, request *Request, urgent bool) error {
+func (h *Context) startAtomic(r *Remote, offset int64, a Atomic, dst []byte, request *Request, urgent bool) error {
 	at, err := h.resolveWord(r, offset, a)
 	switch {
 	case err != nil:
@@ -108,7 +108,7 @@ func (h *Handle) startAtomic(r *Remote, offset int64, a Atomic, dst []byte, requ
 }
 
 // sendAtomic starts an atomic for which resolveWord found no direct path.
-func (h *Handle) sendAtomic(r *Remote, offset int64, a Atomic, dst []byte, request *Request, urgent bool) error {
+func (h *Context) sendAtomic(r *Remote, offset int64, a Atomic, dst []byte, request *Request, urgent bool) error {
 	if h.pool.NICAtomic(r, offset, a.Width) {
 		return h.atomicByNIC(r, offset, a, dst, request)
 	}

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/farside/farside/internal/apply"
-	"github.com/farside/farside/internal/link"
+	"github.com/farside/farside/internal/engine/job/oob"
 )
 
 // A Block is zeroed memory in one rank's arena that several ranks of its host use as equals.
@@ -66,11 +66,11 @@ func (p *Pool) FindBlock(owner int, id uint64, n int64, members int) (offset int
 	return int64(binary.LittleEndian.Uint64(reply.Payload)), nil
 }
 
-func (p *Pool) lendBlock(payload []byte) (link.Reply, error) {
+func (p *Pool) lendBlock(payload []byte) (oob.Reply, error) {
 	var fields [3]uint64
 	copy(apply.Bytes(fields[:]), payload)
 	offset, err := p.namedBlock(fields[0], int64(fields[1]), int(fields[2]))
-	return link.Reply{Payload: binary.LittleEndian.AppendUint64(nil, uint64(offset)), FD: -1}, err
+	return oob.Reply{Payload: binary.LittleEndian.AppendUint64(nil, uint64(offset)), FD: -1}, err
 }
 
 func (p *Pool) namedBlock(id uint64, n int64, members int) (int64, error) {

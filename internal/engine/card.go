@@ -14,10 +14,10 @@ import (
 
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/config"
-	"github.com/farside/farside/internal/link"
+	"github.com/farside/farside/internal/engine/am/wire"
+	"github.com/farside/farside/internal/engine/job/oob"
 	"github.com/farside/farside/internal/sys"
 	"github.com/farside/farside/internal/transport"
-	"github.com/farside/farside/internal/wire"
 )
 
 // card is all that a rank publishes in a job on one host. Its size, and the place of version,
@@ -34,9 +34,9 @@ type card struct {
 	host    uint64 // the machine, or a pretended part of it
 	cpuSet  uint64 // equal when two ranks compete for the same CPUs
 	process uint64
-	name    link.Name
-	secret  link.Secret // rank 0's is the job's
-	label   [44]byte    // the host's name, for messages
+	name    oob.Name
+	secret  oob.Secret // rank 0's is the job's
+	label   [44]byte   // the host's name, for messages
 }
 
 // terms are the settings on which all ranks must agree.
@@ -55,7 +55,7 @@ type netCard struct {
 	count   uint16
 	atomics bool // its NIC has them
 	_       uint8
-	ips     [link.MaxIPs][16]byte
+	ips     [oob.MaxIPs][16]byte
 }
 
 var processID = sync.OnceValue(func() uint64 {
@@ -141,7 +141,7 @@ func (n *netCard) setIPs(ips []netip.Addr) {
 }
 
 func (n *netCard) addresses() []netip.Addr {
-	ips := make([]netip.Addr, min(n.count, link.MaxIPs))
+	ips := make([]netip.Addr, min(n.count, oob.MaxIPs))
 	for i := range ips {
 		ips[i] = netip.AddrFrom16(n.ips[i]).Unmap()
 	}

@@ -7,8 +7,8 @@ import (
 
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/config"
-	"github.com/farside/farside/internal/link"
-	"github.com/farside/farside/internal/wire"
+	"github.com/farside/farside/internal/engine/am/wire"
+	"github.com/farside/farside/internal/engine/job/oob"
 )
 
 // Whatever a peer publishes is refused with a reason, or else is safe to use.
@@ -27,7 +27,7 @@ func FuzzCards(f *testing.F) {
 			require.ErrorContains(t, err, "ranks 0 and 1 differ")
 			return
 		}
-		require.LessOrEqual(t, len(p.address(1).IPs), link.MaxIPs)
+		require.LessOrEqual(t, len(p.address(1).IPs), oob.MaxIPs)
 		require.LessOrEqual(t, len(p.cards[1].hostName()), len(mine.label))
 		require.Zero(t, p.Route(1).Choose(), "it chose a transport that nobody offered")
 	})

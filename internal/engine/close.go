@@ -58,7 +58,7 @@ func (p *Pool) Close() error {
 }
 
 func (p *Pool) finish() error {
-	p.Withdraw(everyScope)
+	p.Finalize(everyScope)
 	p.flushAll(AllRanks)
 	err := p.collectTraces()
 	p.flushAll(AllRanks)
@@ -87,7 +87,7 @@ func (p *Pool) flushAll(to int) {
 		}
 		m.mu.Unlock()
 	}
-	_ = p.NewHandle().complete(marks, true)
+	_ = p.NewContext().complete(marks, true)
 }
 
 // release stops everything that could touch memory, and then unmaps it.

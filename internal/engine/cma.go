@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 
 	"github.com/farside/farside/internal/apply"
-	"github.com/farside/farside/internal/link"
+	"github.com/farside/farside/internal/engine/job/oob"
 	"github.com/farside/farside/internal/sys"
 	"github.com/farside/farside/internal/trace"
 	"github.com/farside/farside/internal/transport"
@@ -24,7 +24,7 @@ const (
 //
 // A target that computes is not even disturbed. One that waits has a CPU to spare: it copies half of
 // a long transfer, and a shorter one is left to the pipeline, whose two copies also run on two cores.
-func (h *Handle) crossMemory(r *Remote, offset int64, buffer []byte, kind trace.Kind) bool {
+func (h *Context) crossMemory(r *Remote, offset int64, buffer []byte, kind trace.Kind) bool {
 	p := h.pool
 	if len(buffer) < crossMemoryMin || p.peers[r.Rank].lanes.Bulk != transport.CMA || r.Segment != 0 || !r.Pinned {
 		return false
@@ -88,7 +88,7 @@ func (p *Pool) cmaWorks(rank int) bool {
 
 // tryCMA looks for the rank's name at the address where the rank says that it is.
 func (p *Pool) tryCMA(rank int, nameAt uint64) {
-	var name link.Name
+	var name oob.Name
 	verdict, err := int32(cmaRefused), sys.ProcessRead(int(p.cards[rank].pid), nameAt, name[:])
 	if name == p.cards[rank].name {
 		verdict = cmaWorks

@@ -31,7 +31,7 @@ type share struct {
 
 // crossTogether copies the first half of each piece while the target copies the second.
 // Whatever the target declines is done here.
-func (h *Handle) crossTogether(r *Remote, offset int64, c crossing, buffer []byte) error {
+func (h *Context) crossTogether(r *Remote, offset int64, c crossing, buffer []byte) error {
 	for len(buffer) > 0 {
 		piece := buffer[:min(len(buffer), 2*maxShare)]
 		half := len(piece) / 2 &^ 63

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/farside/farside/internal/config"
-	"github.com/farside/farside/internal/link"
+	"github.com/farside/farside/internal/engine/job/oob"
 	"github.com/farside/farside/internal/transport"
 	"github.com/farside/farside/internal/transport/delay"
 	"github.com/farside/farside/internal/transport/shm"
@@ -109,7 +109,7 @@ func (p *Pool) connect(rank int, kind transport.Kind) (d *driver, conn transport
 	switch maker := d.Poller.(type) {
 	case transport.SocketDriver:
 		var socket int
-		if socket, err = p.mesh.Socket(rank, link.Purpose(kind), kind == transport.TCP); err == nil {
+		if socket, err = p.mesh.Socket(rank, oob.Purpose(kind), kind == transport.TCP); err == nil {
 			conn, err = maker.Adopt(socket, true)
 		}
 	case transport.Driver:

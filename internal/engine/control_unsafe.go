@@ -19,7 +19,7 @@ type Mapped struct {
 	watchLo, watchHi atomic.Uint64
 	_                [104]byte
 
-	bell Bell
+	bell EventCount
 	_    [120]byte
 
 	// attended is set while the owner's waiters are polling for requests, and resting counts those
@@ -52,12 +52,12 @@ func (m *Mapped) WatchedWord() unsafe.Pointer { return unsafe.Pointer(&m.watched
 
 func (m *Mapped) wake(ownerAddr uint64, n int) {
 	if m.Watched() && ownerAddr < m.watchHi.Load() && ownerAddr+uint64(n) > m.watchLo.Load() && m.watched.Swap(0) != 0 {
-		m.bell.Ring()
+		m.bell.Notify()
 	}
 }
 
 // Mapped returns the owner's segment if the direct path is open for r, and otherwise nil.
-// The operations of a [Handle] work either way, and open the path if they can.
+// The operations of a [Context] work either way, and open the path if they can.
 func (r *Remote) Mapped() *Mapped { return r.gate.Load() }
 
 // At returns the address of an offset in r, given r.Mapped(). The caller has checked the bounds.

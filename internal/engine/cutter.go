@@ -2,7 +2,7 @@ package engine
 
 import (
 	"github.com/farside/farside/internal/apply"
-	"github.com/farside/farside/internal/wire"
+	"github.com/farside/farside/internal/engine/am/wire"
 )
 
 // A cutter walks a target's layout and up to two local ones in step, a frame's worth at a time.

@@ -2,7 +2,7 @@
 // an instruction on a mapping (the direct path) or a request that the peer executes (the served path).
 //
 // A [Pool] is one rank. Its owner exposes a [Region], and origins reach that through a [Remote]
-// and a [Handle]. A handle uses workers; a worker has one endpoint for each peer that it has
+// and a [Context]. A handle uses workers; a worker has one endpoint for each peer that it has
 // talked to; at the peer, an inlet executes what the endpoint sends. Whoever is in [Pool.Wait]
 // polls for all of them, and the agent does when nobody is.
 //

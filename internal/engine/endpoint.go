@@ -6,9 +6,9 @@ import (
 	"go.uber.org/atomic"
 
 	"github.com/farside/farside/internal/config"
+	"github.com/farside/farside/internal/engine/am/wire"
 	"github.com/farside/farside/internal/fifo"
 	"github.com/farside/farside/internal/transport"
-	"github.com/farside/farside/internal/wire"
 )
 
 // maxExpected bounds the replies that an endpoint waits for.
@@ -207,7 +207,7 @@ func (e *endpoint) pump() {
 	}
 	if finished > 0 {
 		e.shipped.Add(uint64(finished))
-		e.pool.Rouse()
+		e.pool.Notify()
 	}
 	if err != nil {
 		e.fault(err)
@@ -304,5 +304,5 @@ func (e *endpoint) fail(err error) {
 		e.broken.Store(true)
 	}
 	e.mu.Unlock()
-	e.pool.Rouse()
+	e.pool.Notify()
 }

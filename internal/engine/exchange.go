@@ -11,7 +11,7 @@ import (
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/bootstrap"
 	"github.com/farside/farside/internal/config"
-	"github.com/farside/farside/internal/link"
+	"github.com/farside/farside/internal/engine/job/oob"
 	"github.com/farside/farside/internal/sys"
 	"github.com/farside/farside/internal/transport"
 	"github.com/farside/farside/internal/transport/tcp"
@@ -60,7 +60,7 @@ func (p *Pool) exchange(failure error) (err error) {
 	}
 	mine := newCard(p.settings)
 	if failure == nil && p.size > 1 {
-		listener, err := link.ListenLocal(mine.name)
+		listener, err := oob.ListenLocal(mine.name)
 		if failure = err; err == nil {
 			p.listeners = append(p.listeners, listener)
 		}
@@ -120,14 +120,14 @@ func (p *Pool) joinNetwork() (netCard, error) {
 			return mine, err
 		}
 	}
-	ips := []netip.Addr{link.Loopback}
+	ips := []netip.Addr{oob.Loopback}
 	if slices.ContainsFunc(p.cards, func(c card) bool { return c.machine != p.cards[p.rank].machine }) {
 		var err error
-		if ips, err = link.OutsideIPs(config.TCPInterface.Get(p.settings)); err != nil {
+		if ips, err = oob.OutsideIPs(config.TCPInterface.Get(p.settings)); err != nil {
 			return mine, err
 		}
 	}
-	listener, port, err := link.ListenTCP(ips, config.TCPPorts.Get(p.settings))
+	listener, port, err := oob.ListenTCP(ips, config.TCPPorts.Get(p.settings))
 	if err != nil {
 		return mine, err
 	}
@@ -137,8 +137,8 @@ func (p *Pool) joinNetwork() (netCard, error) {
 	return mine, nil
 }
 
-func (p *Pool) address(rank int) link.Address {
-	address := link.Address{Name: p.cards[rank].name, SameHost: p.SameHost(rank)}
+func (p *Pool) address(rank int) oob.Address {
+	address := oob.Address{Name: p.cards[rank].name, SameHost: p.SameHost(rank)}
 	if p.netCards != nil {
 		address.Port, address.IPs = p.netCards[rank].port, p.netCards[rank].addresses()
 	}

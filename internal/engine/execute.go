@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/engine/am/wire"
 	"github.com/farside/farside/internal/sys"
-	"github.com/farside/farside/internal/wire"
 )
 
 // execute carries out a request whose payload is whole. Memory that does not exist is
@@ -20,7 +20,11 @@ func (in *inlet) execute(payload []byte) error {
 	case h.Op == wire.Flush:
 		in.acknowledge()
 	case h.Op == wire.Message:
-		in.pool.mailbox.deliver(in.rank, h.Key, payload)
+		if handler := in.pool.services[h.Key]; handler != nil {
+			handler(in.rank, payload)
+		} else {
+			in.pool.mailbox.deliver(in.rank, h.Key, payload)
+		}
 		in.acknowledge()
 	case h.Op == wire.Call:
 		in.executeCall(payload)
@@ -113,7 +117,7 @@ func (in *inlet) executeCall(payload []byte) {
 		in.refuse()
 		return
 	}
-	result := service(in.rank, slices.Clone(payload))
+	result := service(in.rank, payload)
 	copy(in.answer(len(result)), result)
 }
 

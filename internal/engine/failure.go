@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/farside/farside/internal/link"
+	"github.com/farside/farside/internal/engine/job/oob"
 )
 
 // Err returns why the job has failed or the pool has closed, or nil.
@@ -79,7 +79,7 @@ func (p *Pool) abort(e *AbortError) {
 	})
 }
 
-func (p *Pool) announce(topic link.Topic, news []byte) {
+func (p *Pool) announce(topic oob.Topic, news []byte) {
 	if p.started.Load() {
 		p.mesh.Announce(topic, news)
 	}
@@ -189,7 +189,7 @@ func (e ownFault) Unwrap() error { return e.error }
 
 // unreachable decides what a failed attempt to reach a rank means.
 func (p *Pool) unreachable(rank int, err error) error {
-	closed := errors.Is(err, link.ErrDeparted) || errors.Is(err, link.ErrClosed) || p.meeting.excuses(rank)
+	closed := errors.Is(err, oob.ErrDeparted) || errors.Is(err, oob.ErrClosed) || p.meeting.excuses(rank)
 	own := errors.As(err, new(ownFault)) || errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) || errors.Is(err, unix.ENOMEM)
 	switch {
 	case p.PeerErr(rank) != nil:

@@ -102,7 +102,7 @@ func TestALossIsReportedToTheHandlesThatItHit(t *testing.T) {
 		j.must(j.h.StartGet(j.next(), 0, make([]byte, 8), nil))
 		j.must(syscall.Kill(pids[1], syscall.SIGKILL))
 		assert.ErrorIs(t, j.Wait(&engine.Wait{}, never), engine.ErrPeerLost)
-		assert.NoError(t, j.NewHandle().Flush(engine.AllRanks))
+		assert.NoError(t, j.NewContext().Flush(engine.AllRanks))
 		for range 2 {
 			assert.ErrorIs(t, j.h.Flush(engine.AllRanks), engine.ErrPeerLost)
 		}

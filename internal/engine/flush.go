@@ -5,9 +5,9 @@ import (
 	"math/bits"
 
 	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/engine/am/wire"
 	"github.com/farside/farside/internal/sys"
 	"github.com/farside/farside/internal/transport"
-	"github.com/farside/farside/internal/wire"
 )
 
 // AllRanks stands for every rank, in a flush or a fence.
@@ -26,11 +26,11 @@ func (m *mark) reached() bool {
 
 // Idle reports that the handle has no served or RDMA operation in flight. A flush is then
 // only [apply.Fence].
-func (h *Handle) Idle() bool { return h.busy.Load().Load() == 0 }
+func (h *Context) Idle() bool { return h.busy.Load().Load() == 0 }
 
 // Flush completes, at their target, the operations that any goroutine issued through the handle
 // to a rank, or to AllRanks. It does not report the loss of a rank to which nothing was in flight.
-func (h *Handle) Flush(rank int) error {
+func (h *Context) Flush(rank int) error {
 	sys.RaceRelease()
 	apply.Fence()
 	if h.Idle() {
@@ -42,7 +42,7 @@ func (h *Handle) Flush(rank int) error {
 
 // FlushLocal is Flush, but waits only until the operations' buffers are free or filled.
 // For puts that needs nothing of the target, as long as they are copied and the queues have room.
-func (h *Handle) FlushLocal(rank int) error {
+func (h *Context) FlushLocal(rank int) error {
 	if h.Idle() {
 		return nil
 	}
@@ -52,7 +52,7 @@ func (h *Handle) FlushLocal(rank int) error {
 
 // Fence orders the handle's operations to a rank, or to each of AllRanks: those before it take
 // effect ahead of those after it. It waits only where they may travel by different lanes.
-func (h *Handle) Fence(rank int) error {
+func (h *Context) Fence(rank int) error {
 	sys.RaceRelease()
 	apply.Fence()
 	if h.Idle() {
@@ -85,9 +85,9 @@ func (e *endpoint) fence() bool {
 }
 
 // Push sends what waits for company, without waiting for it to arrive.
-func (h *Handle) Push() { h.pool.sendGathered() }
+func (h *Context) Push() { h.pool.sendGathered() }
 
-func (h *Handle) unflushed(marks []mark, rank int) []mark {
+func (h *Context) unflushed(marks []mark, rank int) []mark {
 	marks = h.home.appendUnflushed(marks, rank)
 	for spilled := h.spilled.Load(); spilled != 0; spilled &= spilled - 1 {
 		marks = h.pool.workers.spare[bits.TrailingZeros64(spilled)].Load().appendUnflushed(marks, rank)
@@ -99,7 +99,7 @@ func (h *Handle) unflushed(marks []mark, rank int) []mark {
 }
 
 // complete starts every endpoint on its way before it waits for any.
-func (h *Handle) complete(marks []mark, remotely bool) (err error) {
+func (h *Context) complete(marks []mark, remotely bool) (err error) {
 	if len(marks) > 0 {
 		h.pool.expectTraffic()
 	}

@@ -5,16 +5,16 @@ import (
 
 	"go.uber.org/atomic"
 
+	"github.com/farside/farside/internal/engine/am/wire"
 	"github.com/farside/farside/internal/trace"
 	"github.com/farside/farside/internal/transport"
-	"github.com/farside/farside/internal/wire"
 )
 
-// A Handle issues operations, and is what a flush or a fence covers. Any goroutine may use it.
+// A Context issues operations, and is what a flush or a fence covers. Any goroutine may use it.
 //
 // Atomics, accumulates and messages to one rank are executed in the order of their issue: they
 // use the handle's home worker. Puts and gets borrow another worker when that one is busy.
-type Handle struct {
+type Context struct {
 	// busy leads to a word that is 0 while no flush has anything to wait for. It only moves forward:
 	// from neverBusy, to the home worker's listed, to alwaysBusy once other workers are involved.
 	busy stdatomic.Pointer[stdatomic.Int64]
@@ -36,22 +36,22 @@ func wordOf(n int64) *stdatomic.Int64 {
 	return word
 }
 
-// NewHandle returns a handle on the pool's common worker. It is cheap, and needs no release.
-func (p *Pool) NewHandle() *Handle {
-	h := &Handle{pool: p, home: p.workers.common, tag: uint64(p.workers.nextTag.Inc()) << wire.RegionBits}
+// NewContext returns a handle on the pool's common worker. It is cheap, and needs no release.
+func (p *Pool) NewContext() *Context {
+	h := &Context{pool: p, home: p.workers.common, tag: uint64(p.workers.nextTag.Inc()) << wire.RegionBits}
 	h.busy.Store(neverBusy)
 	return h
 }
 
-// NewPrivateHandle returns a handle with a worker of its own, until [Handle.Release].
-func (p *Pool) NewPrivateHandle() *Handle {
-	h := p.NewHandle()
+// NewPrivateContext returns a handle with a worker of its own, until [Context.Release].
+func (p *Pool) NewPrivateContext() *Context {
+	h := p.NewContext()
 	h.home = p.takeWorker()
 	return h
 }
 
 // Release flushes the handle, and keeps its worker for reuse.
-func (h *Handle) Release() error {
+func (h *Context) Release() error {
 	err := h.Flush(AllRanks)
 	if h.home != h.pool.workers.common && !h.released.Swap(true) {
 		h.pool.returnWorker(h.home)
@@ -60,11 +60,11 @@ func (h *Handle) Release() error {
 }
 
 // Pool returns the handle's pool.
-func (h *Handle) Pool() *Pool { return h.pool }
+func (h *Context) Pool() *Pool { return h.pool }
 
 // Batch starts or ends a period, which may nest, in which even signals wait for company.
 // They still leave within the coalescing time.
-func (h *Handle) Batch(on bool) {
+func (h *Context) Batch(on bool) {
 	if on {
 		h.batched.Inc()
 	} else if h.batched.Dec() == 0 {
@@ -73,7 +73,7 @@ func (h *Handle) Batch(on bool) {
 }
 
 // homeEndpoint returns the handle's own endpoint to a rank, for an operation that a flush covers.
-func (h *Handle) homeEndpoint(rank int) *endpoint {
+func (h *Context) homeEndpoint(rank int) *endpoint {
 	if h.busy.Load() == neverBusy {
 		h.busy.CompareAndSwap(neverBusy, &h.home.listed)
 	}
@@ -81,13 +81,13 @@ func (h *Handle) homeEndpoint(rank int) *endpoint {
 }
 
 // ordered enters the endpoint that keeps the handle's order to a rank.
-func (h *Handle) ordered(rank int) (*endpoint, error) {
+func (h *Context) ordered(rank int) (*endpoint, error) {
 	e := h.homeEndpoint(rank)
 	return e, e.enter(h.tag)
 }
 
 // unordered enters an endpoint to the rank that is likely to be free.
-func (h *Handle) unordered(rank int) (*endpoint, error) {
+func (h *Context) unordered(rank int) (*endpoint, error) {
 	e := h.homeEndpoint(rank)
 	if e.mu.TryLock() {
 		return e, e.admit(h.tag)

@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/engine/am/wire"
 	"github.com/farside/farside/internal/sys"
 	"github.com/farside/farside/internal/transport"
-	"github.com/farside/farside/internal/wire"
 )
 
 // inletTurn is how many bytes one inlet may execute before the others get their turn.

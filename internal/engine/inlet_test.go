@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/engine/am/wire"
 	"github.com/farside/farside/internal/transport"
-	"github.com/farside/farside/internal/wire"
 )
 
 // script is a connection that delivers given bytes in pieces of one size, and keeps what is sent,
@@ -44,7 +44,7 @@ func execute(t *testing.T, stream []byte, piece int) (memory, replies []byte, fa
 	region.size.Store(fuzzSize)
 	p := &Pool{guard: apply.Guard{Table: new(apply.Stripes), Holder: 1}}
 	p.regions = map[uint64]*Region{fuzzKey: region}
-	p.services = map[uint64]Service{fuzzKey: func(_ int, request []byte) []byte { return request }}
+	p.services = map[uint64]Handler{fuzzKey: func(_ int, request []byte) []byte { return request }}
 	conn := &script{incoming: stream, piece: piece}
 	in := &inlet{pool: p, conn: conn}
 	for more := true; more && !failed; more = len(conn.incoming) > 0 || !in.out.empty() {

@@ -21,7 +21,7 @@ type job struct {
 	testing.TB
 	*engine.Pool
 	world   *coll.Group
-	h       *engine.Handle
+	h       *engine.Context
 	me      int
 	mem     []byte
 	region  *engine.Region
@@ -47,7 +47,7 @@ func startJob(t testing.TB, g launchtest.Group, kind memoryKind, size int) *job 
 		_ = p.Close()
 	})
 	require.NoError(t, p.Start())
-	j := &job{TB: t, Pool: p, h: p.NewHandle(), me: p.Rank(), mem: make([]byte, size)}
+	j := &job{TB: t, Pool: p, h: p.NewContext(), me: p.Rank(), mem: make([]byte, size)}
 	j.world, err = coll.Join(p, p.NextID("test"), p.Ranks())
 	require.NoError(t, err)
 	if kind == inArena {

@@ -7,8 +7,8 @@ import (
 
 	"go.uber.org/atomic"
 
+	"github.com/farside/farside/internal/engine/am/wire"
 	"github.com/farside/farside/internal/trace"
-	"github.com/farside/farside/internal/wire"
 )
 
 // MaxMessage bounds a message, a call and its result.
@@ -57,7 +57,7 @@ func (m *mailbox) take(at address) []byte {
 // Send sends head and body as one message to another rank, after the handle's earlier operations
 // to it. Both are reusable on return. Messages with one sender and tag arrive in order, and
 // no flush waits for them.
-func (h *Handle) Send(rank int, tag uint64, head, body []byte) error {
+func (h *Context) Send(rank int, tag uint64, head, body []byte) error {
 	if !h.Idle() {
 		if err := h.Fence(rank); err != nil {
 			return err
@@ -93,12 +93,13 @@ func (p *Pool) Receive(w *Wait, from int, tag uint64) (message []byte, err error
 	return message, err
 }
 
-// A Service answers calls from other ranks. It runs on whoever is polling, so it is brief
-// and does not use the pool. It may keep the request.
-type Service func(from int, request []byte) (result []byte)
+// A Handler takes the messages and calls that bear its identifier. It runs on whoever is polling,
+// so it is brief and does not use the pool. The request is valid only until it returns, and a faulty
+// peer may still be able to change it. The result of a message is dropped.
+type Handler func(from int, request []byte) (result []byte)
 
-// Offer makes a service available under an identifier, or withdraws it if service is nil.
-func (p *Pool) Offer(id uint64, service Service) {
+// SetHandler makes a service available under an identifier, or withdraws it if service is nil.
+func (p *Pool) SetHandler(id uint64, service Handler) {
 	p.lockPolling()
 	defer p.polling.Unlock()
 	if service == nil {
@@ -110,7 +111,7 @@ func (p *Pool) Offer(id uint64, service Service) {
 
 // Call runs a service of another rank, after the handle's earlier operations to it, and waits
 // for the result. The error is [ErrRange] if there is no such service.
-func (h *Handle) Call(rank int, id uint64, request []byte) ([]byte, error) {
+func (h *Context) Call(rank int, id uint64, request []byte) ([]byte, error) {
 	if len(request) > MaxMessage {
 		return nil, fmt.Errorf("a call of %d bytes is over the limit of %d", len(request), MaxMessage)
 	}
@@ -130,7 +131,7 @@ func (h *Handle) Call(rank int, id uint64, request []byte) ([]byte, error) {
 	return result, err
 }
 
-func (h *Handle) startCall(rank int, id uint64, payload []byte, result *[]byte, request *Request) error {
+func (h *Context) startCall(rank int, id uint64, payload []byte, result *[]byte, request *Request) error {
 	e, err := h.ordered(rank)
 	if err != nil {
 		return err

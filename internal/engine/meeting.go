@@ -4,7 +4,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/farside/farside/internal/link"
+	"github.com/farside/farside/internal/engine/job/oob"
 	"github.com/farside/farside/internal/status"
 	"github.com/farside/farside/internal/sys"
 )
@@ -35,7 +35,7 @@ func (m *meeting) stir() {
 	}
 }
 
-func (m *meeting) hear(from int, topic link.Topic) {
+func (m *meeting) hear(from int, topic oob.Topic) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.arrived == nil {
@@ -108,7 +108,7 @@ func (p *Pool) meetSurvivors() (released bool) {
 	return released
 }
 
-func (p *Pool) tell(rank int, topic link.Topic, payload ...byte) {
+func (p *Pool) tell(rank int, topic oob.Topic, payload ...byte) {
 	if p.PeerErr(rank) != nil {
 		return
 	}

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/farside/farside/internal/link"
+	"github.com/farside/farside/internal/engine/job/oob"
 	"github.com/farside/farside/internal/sys"
 	"github.com/farside/farside/internal/transport"
 )
@@ -13,10 +13,10 @@ import (
 // What ranks say to each other over links.
 const (
 	// Requests.
-	topicSegment     link.Topic = iota + 1 // its index → the owner's address, and the descriptor
-	topicBlock                             // see FindBlock
-	topicOffer                             // see transport.Exchange
-	topicNameAddress                       // see cmaWorks
+	topicSegment     oob.Topic = iota + 1 // its index → the owner's address, and the descriptor
+	topicBlock                            // see FindBlock
+	topicOffer                            // see transport.Exchange
+	topicNameAddress                      // see cmaWorks
 
 	// Notices.
 	topicAbort // rank, status, cause
@@ -24,17 +24,17 @@ const (
 	topicArrived
 	topicReleased
 	topicFinished
-	topicAreYouAbsent // a Need's identifier and scope
+	topicAreYouAbsent // a Dependency's identifier and scope
 	topicAbsent       // the identifier, and the rank that is closing
 )
 
 // ask sends a request over the link to a rank, and parks until it is answered.
-func (p *Pool) ask(rank int, topic link.Topic, payload []byte) (link.Reply, error) {
+func (p *Pool) ask(rank int, topic oob.Topic, payload []byte) (oob.Reply, error) {
 	defer p.parked(&Wait{Ranks: p.ranks[rank : rank+1], Detail: "for an answer"})()
 	reply, err := p.mesh.Call(rank, topic, payload)
 	sys.RaceAcquire()
 	switch {
-	case errors.As(err, new(link.RefusalError)):
+	case errors.As(err, new(oob.RefusalError)):
 		return reply, fmt.Errorf("rank %d: %w", rank, err)
 	case err != nil:
 		return reply, p.unreachable(rank, err)
@@ -50,10 +50,10 @@ func (p *Pool) parked(w *Wait) (end func()) {
 	return func() { p.endWait(&entry.Wait, entry, began) }
 }
 
-// linkHandler is the pool as a [link.Handler].
+// linkHandler is the pool as a [oob.Handler].
 type linkHandler Pool
 
-func (h *linkHandler) Request(from int, topic link.Topic, payload []byte) (link.Reply, error) {
+func (h *linkHandler) Request(from int, topic oob.Topic, payload []byte) (oob.Reply, error) {
 	p := (*Pool)(h)
 	switch topic {
 	case topicSegment:
@@ -61,16 +61,16 @@ func (h *linkHandler) Request(from int, topic link.Topic, payload []byte) (link.
 	case topicBlock:
 		return p.lendBlock(payload)
 	case topicNameAddress:
-		return link.Reply{Payload: binary.LittleEndian.AppendUint64(nil, p.nameAddress()), FD: -1}, nil
+		return oob.Reply{Payload: binary.LittleEndian.AppendUint64(nil, p.nameAddress()), FD: -1}, nil
 	case topicOffer:
 		reply, err := p.answerOffer(from, payload)
-		return link.Reply{Payload: reply, FD: -1}, err
+		return oob.Reply{Payload: reply, FD: -1}, err
 	default:
-		return link.Reply{}, fmt.Errorf("unknown request %d", topic)
+		return oob.Reply{}, fmt.Errorf("unknown request %d", topic)
 	}
 }
 
-func (h *linkHandler) Notice(from int, topic link.Topic, payload []byte) {
+func (h *linkHandler) Notice(from int, topic oob.Topic, payload []byte) {
 	p := (*Pool)(h)
 	if p.peers[from].lost.Load() != nil {
 		return // it may have come back, and think that everyone else is gone
@@ -122,7 +122,7 @@ func cutNumber(b []byte) (n int, rest []byte, ok bool) {
 	return int(int32(binary.LittleEndian.Uint32(b))), b[4:], true
 }
 
-func (h *linkHandler) Socket(from int, purpose link.Purpose, fd int) {
+func (h *linkHandler) Socket(from int, purpose oob.Purpose, fd int) {
 	p := (*Pool)(h)
 	if err := p.acceptSocket(from, transport.Kind(purpose), fd); err != nil && !errors.Is(err, ErrClosed) {
 		_ = p.unreachable(from, err)
@@ -131,7 +131,7 @@ func (h *linkHandler) Socket(from int, purpose link.Purpose, fd int) {
 
 func (h *linkHandler) Ended(rank int, cause error) {
 	p := (*Pool)(h)
-	if errors.Is(cause, link.ErrDeparted) {
+	if errors.Is(cause, oob.ErrDeparted) {
 		p.meeting.hear(rank, topicFinished)
 	} else if p.PeerErr(rank) == nil && !p.endsSoon() { // a link that was still being made has no last words
 		_ = p.lose(rank, cause.Error())

@@ -229,7 +229,7 @@ func TestIdleWorkersAreReused(t *testing.T) {
 	launchtest.InProcess(t, 1, func(t testing.TB, g launchtest.Group) {
 		j := startJob(t, g, inArena, 8)
 		for range 100 {
-			a, b := j.NewPrivateHandle(), j.NewPrivateHandle()
+			a, b := j.NewPrivateContext(), j.NewPrivateContext()
 			j.must(a.Release())
 			j.must(b.Release())
 		}
@@ -241,7 +241,7 @@ func TestCloseCompletesWhatIsPending(t *testing.T) {
 	const size = 2 << 20
 	paths.Each(t, 3, func(t testing.TB, g launchtest.Group) {
 		j := startJob(t, g, onGoHeap, size)
-		j.must(j.NewPrivateHandle().StartPut(j.next(), 0, pattern(j.me, size), nil))
+		j.must(j.NewPrivateContext().StartPut(j.next(), 0, pattern(j.me, size), nil))
 		j.must(j.Close())
 		assert.True(t, bytes.Equal(pattern((j.me+2)%3, size), j.mem))
 	})
@@ -271,7 +271,7 @@ func TestBadAddressesAreRefusedAtBothEnds(t *testing.T) {
 		claimed.Size = 1 << 20
 		tooLarge.Init(j.Pool, j.next().Rank, claimed)
 		assert.ErrorIs(t, j.h.Get(&tooLarge, 64, make([]byte, 8)), engine.ErrRange)
-		other := j.NewHandle()
+		other := j.NewContext()
 		j.must(other.Put(&tooLarge, 0, pattern(1, 10_000)))
 		assert.NoError(t, j.h.Flush(engine.AllRanks), "the refusal is another handle's")
 		assert.ErrorIs(t, other.Flush(engine.AllRanks), engine.ErrRange)

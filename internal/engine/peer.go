@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/farside/farside/internal/link"
+	"github.com/farside/farside/internal/engine/job/oob"
 	"github.com/farside/farside/internal/segment"
 	"github.com/farside/farside/internal/transport"
 )
@@ -48,7 +48,7 @@ const (
 )
 
 // heapSegments lets in-process ranks find segments on Go's heap, which have no descriptor.
-var heapSegments sync.Map // link.Name → *segment.Segment
+var heapSegments sync.Map // oob.Name → *segment.Segment
 
 func (p *Pool) neighbour(rank int) *neighbour {
 	local := &p.peers[rank].local
@@ -129,11 +129,11 @@ func (p *Pool) fetchSegment(rank, index int) (*mapping, error) {
 	return m, nil
 }
 
-func (p *Pool) lendSegment(payload []byte) (link.Reply, error) {
+func (p *Pool) lendSegment(payload []byte) (oob.Reply, error) {
 	if len(payload) == 1 && payload[0] < segmentCount {
 		if m := p.neighbour(p.rank).segments[payload[0]].Load(); m != nil {
-			return link.Reply{Payload: binary.LittleEndian.AppendUint64(nil, m.ownerAddr), FD: m.FD()}, nil
+			return oob.Reply{Payload: binary.LittleEndian.AppendUint64(nil, m.ownerAddr), FD: m.FD()}, nil
 		}
 	}
-	return link.Reply{}, errors.New("no such segment")
+	return oob.Reply{}, errors.New("no such segment")
 }

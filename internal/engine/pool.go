@@ -13,7 +13,7 @@ import (
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/bootstrap"
 	"github.com/farside/farside/internal/config"
-	"github.com/farside/farside/internal/link"
+	"github.com/farside/farside/internal/engine/job/oob"
 	"github.com/farside/farside/internal/trace"
 	"github.com/farside/farside/memhooks"
 )
@@ -44,7 +44,7 @@ type Pool struct {
 	started  atomic.Bool
 	peers    []peer
 	ranks    []int // the identity, so that any run of ranks is a slice
-	mesh     *link.Mesh
+	mesh     *oob.Mesh
 	hooks    *memhooks.Hooks
 	recorder *trace.Recorder // nil unless tracing
 	guard    apply.Guard     // for this rank's stripes
@@ -202,7 +202,7 @@ func (p *Pool) start() error {
 	p.startRecorder()
 	p.startWaiting()
 	p.startWorkers()
-	p.regions, p.services = map[uint64]*Region{}, map[uint64]Service{copyService: p.copyShare}
+	p.regions, p.services = map[uint64]*Region{}, map[uint64]Handler{copyService: p.copyShare}
 	p.meeting.changed = make(chan struct{}, 1)
 	if err := p.startMemory(); err != nil {
 		return err
@@ -211,7 +211,7 @@ func (p *Pool) start() error {
 		p.closeMemory(false)
 		return err
 	}
-	p.mesh = link.New(link.Config{
+	p.mesh = oob.New(oob.Config{
 		Rank: p.rank, Size: p.size, Secret: p.cards[0].secret, Address: p.address,
 		Timeout: p.tuning.peerTimeout, Listeners: p.listeners, Handler: (*linkHandler)(p), Log: p.Logger("link"),
 	})

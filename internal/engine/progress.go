@@ -22,7 +22,7 @@ type progress struct {
 	inlets   map[*inlet]struct{}
 	resuming []*inlet
 	regions  map[uint64]*Region
-	services map[uint64]Service
+	services map[uint64]Handler
 	nextKey  atomic.Uint64
 
 	drivers drivers
@@ -70,7 +70,7 @@ func (p *Pool) pollAndUnlock() (worked bool) {
 	}
 	p.polling.Unlock()
 	if worked {
-		p.Rouse()
+		p.Notify()
 	}
 	return worked
 }

@@ -83,7 +83,7 @@ func (s *rdmaState) forgetHint(offset int64) {
 }
 
 // atomicByNIC starts a. The device adds and compares-and-swaps; anything else is a loop that this waits for.
-func (h *Handle) atomicByNIC(r *Remote, offset int64, a Atomic, dst []byte, request *Request) error {
+func (h *Context) atomicByNIC(r *Remote, offset int64, a Atomic, dst []byte, request *Request) error {
 	x, err := h.extentAt(r, offset)
 	if err == nil && x.Key == 0 { // the owner may have registered it since
 		x, err = h.lookUpExtent(r, offset)
@@ -115,7 +115,7 @@ func (h *Handle) atomicByNIC(r *Remote, offset int64, a Atomic, dst []byte, requ
 }
 
 // nicEndpoint returns the endpoint for a NIC atomic, once the served ones that it could overtake are done.
-func (h *Handle) nicEndpoint(rank int) (*endpoint, error) {
+func (h *Context) nicEndpoint(rank int) (*endpoint, error) {
 	if e := h.home.existing(rank); e != nil && e.streaming() {
 		if err := h.Flush(rank); err != nil {
 			return nil, err

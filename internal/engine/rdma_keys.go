@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/engine/am/wire"
 	"github.com/farside/farside/internal/transport"
-	"github.com/farside/farside/internal/wire"
 )
 
 // A region's key travels in its descriptor. Symmetric memory has none, and grows, so an origin asks
@@ -78,7 +78,7 @@ func (r *Region) extentsAround(offset int64) (around []extent) {
 }
 
 // extentAt returns the extent that holds an offset.
-func (h *Handle) extentAt(r *Remote, offset int64) (extent, error) {
+func (h *Context) extentAt(r *Remote, offset int64) (extent, error) {
 	if r.Key >= firstFreeKey {
 		return extent{Hi: r.Size, Addr: r.Addr, Key: r.RDMA}, nil
 	}
@@ -91,7 +91,7 @@ func (h *Handle) extentAt(r *Remote, offset int64) (extent, error) {
 }
 
 // lookUpExtent asks the owner. An offset that it has not opened gets no key, so the served path refuses it.
-func (h *Handle) lookUpExtent(r *Remote, offset int64) (extent, error) {
+func (h *Context) lookUpExtent(r *Remote, offset int64) (extent, error) {
 	reply, err := h.Call(r.Rank, keyService, apply.Bytes([]int64{int64(r.Key), offset}))
 	if err != nil {
 		return extent{}, err

@@ -48,7 +48,7 @@ func (p *Pool) startRDMA() error {
 	s.atomics = !slices.ContainsFunc(p.netCards, func(c netCard) bool { return !c.atomics })
 	s.allWords = s.atomics && p.terms.nicAtomics
 	p.rdma = s
-	p.Offer(keyService, p.serveExtents)
+	p.SetHandler(keyService, p.serveExtents)
 	return nil
 }
 

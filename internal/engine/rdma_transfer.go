@@ -10,22 +10,22 @@ import (
 const followStreamMax = 64 << 10
 
 // usesRDMA reports whether puts and gets to r may bypass its owner's CPU.
-func (h *Handle) usesRDMA(r *Remote) bool {
+func (h *Context) usesRDMA(r *Remote) bool {
 	return h.pool.peers[r.Rank].lanes.Bulk == transport.Verbs && (r.RDMA != 0 || r.Key < firstFreeKey)
 }
 
 // writeCopied is moveByRDMA for a source that must be free on return, and may be on the stack.
-func (h *Handle) writeCopied(r *Remote, offset int64, src []byte) (done bool, err error) {
+func (h *Context) writeCopied(r *Remote, offset int64, src []byte) (done bool, err error) {
 	return h.transferByRDMA(r, offset, sys.Unescaped(src), transport.CopyLimit, trace.Put, nil)
 }
 
 // moveByRDMA starts a put or a get. If it is not done, the served path is to carry all of it.
-func (h *Handle) moveByRDMA(r *Remote, offset int64, buffer []byte, kind trace.Kind, request *Request) (done bool, err error) {
+func (h *Context) moveByRDMA(r *Remote, offset int64, buffer []byte, kind trace.Kind, request *Request) (done bool, err error) {
 	return h.transferByRDMA(r, offset, buffer, len(buffer), kind, request)
 }
 
 // transferByRDMA offers the connection at most piece bytes at a time.
-func (h *Handle) transferByRDMA(r *Remote, offset int64, buffer []byte, piece int, kind trace.Kind, request *Request) (done bool, err error) {
+func (h *Context) transferByRDMA(r *Remote, offset int64, buffer []byte, piece int, kind trace.Kind, request *Request) (done bool, err error) {
 	if ok, err := h.mayBypass(r, offset, len(buffer)); !ok || err != nil {
 		return err != nil, err
 	}
@@ -49,7 +49,7 @@ func (h *Handle) transferByRDMA(r *Remote, offset int64, buffer []byte, piece in
 }
 
 // mayBypass reports whether n bytes at offset can go by RDMA now, after waiting for what a fence put first.
-func (h *Handle) mayBypass(r *Remote, offset int64, n int) (bool, error) {
+func (h *Context) mayBypass(r *Remote, offset int64, n int) (bool, error) {
 	for at := offset; at < offset+int64(n); {
 		x, err := h.extentAt(r, at)
 		if err != nil || x.Key == 0 {

@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/engine/am/wire"
 	"github.com/farside/farside/internal/sys"
-	"github.com/farside/farside/internal/wire"
 )
 
 // directReadMin is the least that is worth a system call of its own, to save a copy.

@@ -11,23 +11,23 @@ import (
 	"github.com/farside/farside/internal/sys"
 )
 
-// A Bell is a futex in shared memory that costs one load to ring when nobody sleeps on it.
+// A EventCount is a futex in shared memory that costs one load to ring when nobody sleeps on it.
 //
 // A sleeper counts itself, reads rings and then checks its condition. A ringer makes the condition
 // true with an atomic write and then reads the count. So one of them sees the other.
-type Bell struct {
+type EventCount struct {
 	rings    uint32
 	sleepers stdatomic.Uint32
 }
 
 // Ring wakes everyone who sleeps on the bell.
-func (b *Bell) Ring() {
+func (b *EventCount) Notify() {
 	if b.sleepers.Load() != 0 {
 		b.wakeAll()
 	}
 }
 
-func (b *Bell) wakeAll() {
+func (b *EventCount) wakeAll() {
 	stdatomic.AddUint32(&b.rings, 1)
 	sys.FutexWake(&b.rings)
 }
@@ -49,16 +49,16 @@ type sleepers struct {
 	inKernel  bool
 	watchers  int
 	unmapping bool
-	foreign   map[*Bell]int // other bells that are being slept on
+	foreign   map[*EventCount]int // other bells that are being slept on
 }
 
-// Rouse wakes the goroutines that sleep on the rank's own bell, to look at their conditions again.
+// Notify wakes the goroutines that sleep on the rank's own bell, to look at their conditions again.
 // It is for whoever has changed, in Go memory, what another goroutine waits for.
-func (p *Pool) Rouse() {
+func (p *Pool) Notify() {
 	if p.asleep.Load() != 0 {
 		p.sleepMu.Lock()
 		if p.asleep.Load() != 0 { // so the segment is still mapped
-			p.memory.control.bell.Ring()
+			p.memory.control.bell.Notify()
 		}
 		p.sleepMu.Unlock()
 	}
@@ -66,11 +66,11 @@ func (p *Pool) Rouse() {
 
 // rouseAll also wakes those who sleep on a collective's bell.
 func (p *Pool) rouseAll() {
-	p.Rouse()
+	p.Notify()
 	p.sleepMu.Lock()
 	defer p.sleepMu.Unlock()
 	for bell := range p.foreign {
-		bell.Ring()
+		bell.Notify()
 	}
 }
 
@@ -106,11 +106,11 @@ func (p *Pool) sleep(w *Wait, reported bool, quiet time.Duration, done func() bo
 	if done() {
 		return true
 	}
-	if p.interruption(w) != nil || p.absence(&w.Need) != nil || p.Poll() {
+	if p.interruption(w) != nil || p.absence(&w.Dependency) != nil || p.Poll() {
 		return false
 	}
 	p.agent.relieve()
-	if timeout := p.sleepTime(w, reported, quiet); w.Bell != nil {
+	if timeout := p.sleepTime(w, reported, quiet); w.Event != nil {
 		sys.FutexWait(&bell.rings, rings, timeout)
 	} else {
 		p.sleepOnOwnBell(bell, rings, timeout)
@@ -119,7 +119,7 @@ func (p *Pool) sleep(w *Wait, reported bool, quiet time.Duration, done func() bo
 }
 
 // sleepOnOwnBell enters the kernel, unless another goroutine is there and will pass the wake-up on.
-func (p *Pool) sleepOnOwnBell(bell *Bell, rings uint32, timeout time.Duration) {
+func (p *Pool) sleepOnOwnBell(bell *EventCount, rings uint32, timeout time.Duration) {
 	p.sleepMu.Lock()
 	if p.inKernel && p.relay == nil {
 		p.relay = make(chan struct{})
@@ -147,7 +147,7 @@ func (p *Pool) sleepOnOwnBell(bell *Bell, rings uint32, timeout time.Duration) {
 }
 
 // lieDown announces a sleeper. It returns no bell if the pool's memory is going away.
-func (p *Pool) lieDown(w *Wait) (bell *Bell, rings uint32) {
+func (p *Pool) lieDown(w *Wait) (bell *EventCount, rings uint32) {
 	p.sleepMu.Lock()
 	defer p.sleepMu.Unlock()
 	if p.unmapping {
@@ -155,9 +155,9 @@ func (p *Pool) lieDown(w *Wait) (bell *Bell, rings uint32) {
 	}
 	control := p.memory.control
 	control.resting.Store(p.asleep.Inc())
-	if bell = &control.bell; w.Bell != nil {
-		if bell = w.Bell; p.foreign == nil {
-			p.foreign = map[*Bell]int{}
+	if bell = &control.bell; w.Event != nil {
+		if bell = w.Event; p.foreign == nil {
+			p.foreign = map[*EventCount]int{}
 		}
 		p.foreign[bell]++
 	}
@@ -175,12 +175,12 @@ func (p *Pool) lieDown(w *Wait) (bell *Bell, rings uint32) {
 	return bell, rings
 }
 
-func (p *Pool) getUp(w *Wait, bell *Bell) {
+func (p *Pool) getUp(w *Wait, bell *EventCount) {
 	p.sleepMu.Lock()
 	defer p.sleepMu.Unlock()
 	control := p.memory.control
 	bell.sleepers.Add(^uint32(0))
-	if w.Bell != nil {
+	if w.Event != nil {
 		if p.foreign[bell]--; p.foreign[bell] == 0 {
 			delete(p.foreign, bell)
 		}

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/engine/am/wire"
 	"github.com/farside/farside/internal/trace"
-	"github.com/farside/farside/internal/wire"
 )
 
 // A Layout is scattered local memory: runs relative to Mem[Base], which the caller has checked.
@@ -30,7 +30,7 @@ func (r *Remote) resolveRuns(offset int64, runs []apply.Run) (at place, base, by
 }
 
 // PutRuns is Put between layouts. Many blocks share one message.
-func (h *Handle) PutRuns(r *Remote, offset int64, runs []apply.Run, src Layout) error {
+func (h *Context) PutRuns(r *Remote, offset int64, runs []apply.Run, src Layout) error {
 	at, base, bytes, err := r.resolveRuns(offset, runs)
 	if err != nil || bytes == 0 {
 		return err
@@ -45,7 +45,7 @@ func (h *Handle) PutRuns(r *Remote, offset int64, runs []apply.Run, src Layout) 
 }
 
 // StartGetRuns is StartGet between layouts. It keeps dst.Mem, but neither list of runs.
-func (h *Handle) StartGetRuns(r *Remote, offset int64, runs []apply.Run, dst Layout, request *Request) error {
+func (h *Context) StartGetRuns(r *Remote, offset int64, runs []apply.Run, dst Layout, request *Request) error {
 	at, base, bytes, err := r.resolveRuns(offset, runs)
 	if err != nil || bytes == 0 {
 		return err
@@ -60,7 +60,7 @@ func (h *Handle) StartGetRuns(r *Remote, offset int64, runs []apply.Run, dst Lay
 
 // StartAccumulateRuns is StartAccumulate between layouts. The target's blocks hold whole elements.
 // src is reusable on return.
-func (h *Handle) StartAccumulateRuns(r *Remote, offset int64, runs []apply.Run, u Update, src Layout, fetched *Layout, request *Request) error {
+func (h *Context) StartAccumulateRuns(r *Remote, offset int64, runs []apply.Run, u Update, src Layout, fetched *Layout, request *Request) error {
 	at, base, bytes, err := r.resolveRuns(offset, runs)
 	if err != nil || bytes == 0 {
 		return err
@@ -98,7 +98,7 @@ func (h *Handle) StartAccumulateRuns(r *Remote, offset int64, runs []apply.Run, 
 var tracedKinds = [...]trace.Kind{wire.Put: trace.Put, wire.Get: trace.Get, wire.Accumulate: trace.Accumulate}
 
 // sendRuns cuts an operation into frames. src is what it sends and dst what it fetches; either may be nil.
-func (h *Handle) sendRuns(r *Remote, header wire.Header, runs []apply.Run, src, dst *Layout, request *Request) error {
+func (h *Context) sendRuns(r *Remote, header wire.Header, runs []apply.Run, src, dst *Layout, request *Request) error {
 	unit, enter := 1, h.unordered
 	if header.Op == wire.Accumulate {
 		unit, enter = apply.Type(header.Type).Size(), h.ordered
@@ -132,7 +132,7 @@ func (h *Handle) sendRuns(r *Remote, header wire.Header, runs []apply.Run, src, 
 	return nil
 }
 
-func (h *Handle) fetchIntoRuns(e *endpoint, dst *Layout, runs []apply.Run, bytes int64, request *Request) {
+func (h *Context) fetchIntoRuns(e *endpoint, dst *Layout, runs []apply.Run, bytes int64, request *Request) {
 	if len(runs) == 1 && runs[0].Count == 1 {
 		h.fetchInto(e, dst.Mem[dst.Base+runs[0].Offset:][:bytes], request)
 	} else {

@@ -29,7 +29,7 @@ func (p *Pool) collectTraces() error {
 	if p.recorder == nil {
 		return nil
 	}
-	h := p.NewHandle()
+	h := p.NewContext()
 	p.alignClocks(h)
 	record := p.recorder.Encode()
 	if p.rank != 0 {
@@ -56,7 +56,7 @@ func (p *Pool) collectTraces() error {
 }
 
 // alignClocks is a barrier, whose end the timeline takes for one moment on all hosts.
-func (p *Pool) alignClocks(h *Handle) {
+func (p *Pool) alignClocks(h *Context) {
 	others := p.ranks[1:]
 	if p.rank != 0 {
 		others = p.ranks[:1]
@@ -71,7 +71,7 @@ func (p *Pool) alignClocks(h *Handle) {
 	p.recorder.Align()
 }
 
-func (p *Pool) receiveTrace(h *Handle, rank int) (record []byte, err error) {
+func (p *Pool) receiveTrace(h *Context, rank int) (record []byte, err error) {
 	for err = h.Send(rank, traceTag, nil, nil); err == nil; {
 		var piece []byte
 		piece, err = p.Receive(&Wait{Ranks: p.ranks[rank : rank+1], Detail: "for a trace"}, rank, traceTag)

@@ -1,14 +1,14 @@
 package engine
 
 import (
+	"github.com/farside/farside/internal/engine/am/wire"
 	"github.com/farside/farside/internal/sys"
 	"github.com/farside/farside/internal/trace"
-	"github.com/farside/farside/internal/wire"
 )
 
 // Put copies src to an offset in r. src is reusable on return, and may be on the stack.
 // The target has the data after a flush.
-func (h *Handle) Put(r *Remote, offset int64, src []byte) error {
+func (h *Context) Put(r *Remote, offset int64, src []byte) error {
 	if r.servesShort(offset, len(src)) {
 		return h.putCopied(r, offset, src)
 	}
@@ -24,7 +24,7 @@ func (h *Handle) Put(r *Remote, offset int64, src []byte) error {
 
 // StartPut is Put without the wait: src is in use until the request, if there is one,
 // or a local flush says otherwise.
-func (h *Handle) StartPut(r *Remote, offset int64, src []byte, request *Request) error {
+func (h *Context) StartPut(r *Remote, offset int64, src []byte, request *Request) error {
 	if r.servesShort(offset, len(src)) {
 		return h.putCopied(r, offset, src)
 	}
@@ -37,7 +37,7 @@ func (h *Handle) StartPut(r *Remote, offset int64, src []byte, request *Request)
 	return h.putLent(r, offset, src, request)
 }
 
-func (h *Handle) putDirect(r *Remote, offset int64, src []byte) (done bool, err error) {
+func (h *Context) putDirect(r *Remote, offset int64, src []byte) (done bool, err error) {
 	at, err := r.resolve(offset, int64(len(src)))
 	if err != nil || len(src) == 0 {
 		return true, err
@@ -51,7 +51,7 @@ func (h *Handle) putDirect(r *Remote, offset int64, src []byte) (done bool, err 
 	return true, nil
 }
 
-func (h *Handle) putCopied(r *Remote, offset int64, src []byte) error {
+func (h *Context) putCopied(r *Remote, offset int64, src []byte) error {
 	if h.usesRDMA(r) {
 		if done, err := h.writeCopied(r, offset, src); done {
 			return err
@@ -72,7 +72,7 @@ func (h *Handle) putCopied(r *Remote, offset int64, src []byte) error {
 	return nil
 }
 
-func (h *Handle) putLent(r *Remote, offset int64, src []byte, request *Request) error {
+func (h *Context) putLent(r *Remote, offset int64, src []byte, request *Request) error {
 	if h.usesRDMA(r) {
 		if done, err := h.moveByRDMA(r, offset, src, trace.Put, request); done {
 			return err
@@ -93,7 +93,7 @@ func (h *Handle) putLent(r *Remote, offset int64, src []byte, request *Request) 
 }
 
 // Get fills dst, which may be on the stack, from an offset in r.
-func (h *Handle) Get(r *Remote, offset int64, dst []byte) error {
+func (h *Context) Get(r *Remote, offset int64, dst []byte) error {
 	if done, err := h.getDirect(r, offset, dst); done {
 		return err
 	}
@@ -114,7 +114,7 @@ func (h *Handle) Get(r *Remote, offset int64, dst []byte) error {
 
 // StartGet is Get without the wait: dst is filled once the request, if there is one,
 // or a local flush says so.
-func (h *Handle) StartGet(r *Remote, offset int64, dst []byte, request *Request) error {
+func (h *Context) StartGet(r *Remote, offset int64, dst []byte, request *Request) error {
 	if r.servesShort(offset, len(dst)) {
 		return h.getServed(r, offset, dst, request, deferred)
 	}
@@ -124,7 +124,7 @@ func (h *Handle) StartGet(r *Remote, offset int64, dst []byte, request *Request)
 	return h.getServed(r, offset, dst, request, deferred)
 }
 
-func (h *Handle) getDirect(r *Remote, offset int64, dst []byte) (done bool, err error) {
+func (h *Context) getDirect(r *Remote, offset int64, dst []byte) (done bool, err error) {
 	at, err := r.resolve(offset, int64(len(dst)))
 	if err != nil || len(dst) == 0 {
 		return true, err
@@ -142,7 +142,7 @@ type manner bool
 
 const awaited, deferred manner = true, false
 
-func (h *Handle) getServed(r *Remote, offset int64, dst []byte, request *Request, how manner) error {
+func (h *Context) getServed(r *Remote, offset int64, dst []byte, request *Request, how manner) error {
 	if h.usesRDMA(r) {
 		if done, err := h.moveByRDMA(r, offset, dst, trace.Get, request); done {
 			return err
@@ -168,7 +168,7 @@ func (h *Handle) getServed(r *Remote, offset int64, dst []byte, request *Request
 }
 
 // fetchInto expects the data that e's latest request asked for.
-func (h *Handle) fetchInto(e *endpoint, dst []byte, request *Request) *expectation {
+func (h *Context) fetchInto(e *endpoint, dst []byte, request *Request) *expectation {
 	x := e.expectFor(request)
 	x.dst, x.tag = dst, uint32(h.tag>>wire.RegionBits)
 	return x

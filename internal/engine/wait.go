@@ -20,8 +20,8 @@ type Wait struct {
 	// WatchLo and WatchHi bound this rank's exposed memory that the condition reads, if any.
 	// Set them with Watch.
 	WatchLo, WatchHi uint64
-	// Bell, if set, is rung by whoever makes the condition true.
-	Bell *Bell
+	// EventCount, if set, is rung by whoever makes the condition true.
+	Event *EventCount
 	// Unannounced says that the condition can come true with no wake-up, as by a plain store.
 	// It is then rechecked within wait.recheck.
 	Unannounced bool
@@ -31,8 +31,8 @@ type Wait struct {
 	Ranks []int
 	// Sender, if set, narrows down whom to keep an eye on.
 	Sender []int
-	// Need, if set, ends the wait with a [ClosingError] when it cannot be met any more.
-	Need Need
+	// Dependency, if set, ends the wait with a [ClosingError] when it cannot be met any more.
+	Dependency Dependency
 
 	Class      trace.WaitClass
 	Detail     string       // continues "waits ..."
@@ -102,13 +102,13 @@ func (p *Pool) startWaiting() {
 	}
 }
 
-// Crowded reports whether this rank shares its CPUs with more ranks than there are CPUs.
-func (p *Pool) Crowded() bool { return p.crowded }
+// Oversubscribed reports whether this rank shares its CPUs with more ranks than there are CPUs.
+func (p *Pool) Oversubscribed() bool { return p.crowded }
 
 func (p *Pool) hasSpareCPU() bool { return p.spareCPUs || !p.crowded && p.asleep.Load() != 0 }
 
 // Wait returns nil once done does, and drives the served path meanwhile. It returns an error when
-// the job fails, one of w.Ranks is lost, one of w.Need is closing or w.Ctx ends.
+// the job fails, one of w.Ranks is lost, one of w.Dependency is closing or w.Ctx ends.
 // Every wait in the library is this one.
 func (p *Pool) Wait(w *Wait, done func() bool) error {
 	spins := p.spins
@@ -151,18 +151,18 @@ func (p *Pool) waitLonger(w *Wait, done func() bool) (err error) {
 	}()
 	for quietSince, asked, yields, now := began, began, 0, began; !done(); {
 		// In this order, since a rank may close because of a loss, which is then the cause.
-		if closing, err := p.absence(&w.Need), p.interruption(w); err != nil || closing != nil {
+		if closing, err := p.absence(&w.Dependency), p.interruption(w); err != nil || closing != nil {
 			if done() {
 				break
 			}
 			if err == nil {
-				err = p.dropOut(w.Need.ID, closing)
+				err = p.dropOut(w.Dependency.ID, closing)
 			}
 			return err
 		}
 		if now-asked > int64(askEvery) {
 			asked = now
-			p.askIfAbsent(&w.Need)
+			p.askIfAbsent(&w.Dependency)
 		}
 		if entry == nil && now-began > int64(reportAfter) {
 			entry = p.beginReport(w, began)
@@ -236,8 +236,8 @@ func (p *Pool) timedYield(before int64, nth int) int64 {
 	return now
 }
 
-// GiveWay is for a caller that spins outside Wait. It lets others run, if they have to share its CPU.
-func (p *Pool) GiveWay() {
+// Yield is for a caller that spins outside Wait. It lets others run, if they have to share its CPU.
+func (p *Pool) Yield() {
 	if p.crowded {
 		p.yield(true)
 	}

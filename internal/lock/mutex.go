@@ -79,10 +79,10 @@ func (ms *Mutexes) Unlock(m *Mutex) error {
 	if !held {
 		return fmt.Errorf("%w: %s", ErrNotHeld, m.String())
 	}
-	flushed := m.Handle.Flush(engine.AllRanks)
+	flushed := m.Context.Flush(engine.AllRanks)
 	err := s.dequeue(context.Background())
 	inConvoy := s.inConvoy
-	if ms.settle(s, false); m.Handle.Pool().Crowded() {
+	if ms.settle(s, false); m.Context.Pool().Oversubscribed() {
 		ms.convoy.leave(m, inConvoy)
 	}
 	if flushed != nil {
@@ -94,7 +94,7 @@ func (ms *Mutexes) Unlock(m *Mutex) error {
 // abandon leaves a cancelled wait to a goroutine, since nobody can leave the middle of the queue.
 // That passes the mutex on as soon as it gets it.
 func (ms *Mutexes) abandon(s *seat, ahead uint64) (started bool) {
-	pool := s.Handle.Pool()
+	pool := s.Context.Pool()
 	ctx, cancel := context.WithCancel(context.Background())
 	finished := make(chan struct{})
 	ms.mu.Lock()
@@ -145,8 +145,8 @@ func (ms *Mutexes) Forget(mem []byte) {
 	}
 }
 
-// Lingers implements [engine.Lingerer]: an abandoned wait still passes its mutex on.
-func (ms *Mutexes) Lingers(id uint64) bool {
+// StillActive implements [engine.Participant]: an abandoned wait still passes its mutex on.
+func (ms *Mutexes) StillActive(id uint64) bool {
 	ms.mu.Lock()
 	defer ms.mu.Unlock()
 	for _, s := range ms.inUse {

@@ -22,7 +22,7 @@ const (
 
 // joins reports whether a member that has just queued is keeping up a convoy.
 func (c *convoy) joins(m *Mutex) bool {
-	return m.Handle.Pool().Crowded() && sys.Nanotime()-c.releasedAt.Load() < int64(straightBack)
+	return m.Context.Pool().Oversubscribed() && sys.Nanotime()-c.releasedAt.Load() < int64(straightBack)
 }
 
 // leave follows an unlock in a crowd.

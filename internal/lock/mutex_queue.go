@@ -29,15 +29,15 @@ const (
 	nextUnit = 2
 )
 
-// A Mutex says where a mutex lives. Members agree on all of it but Handle, Self and Word.
+// A Mutex says where a mutex lives. Members agree on all of it but Context, Self and Word.
 type Mutex struct {
-	Handle     *engine.Handle  // carries the protocol, and is flushed by an unlock
+	Context    *engine.Context // carries the protocol, and is flushed by an unlock
 	Members    []engine.Remote // each member's memory
 	Self, Home int             // indices in Members
 	Offset     int64           // of the word in each member's memory, which the caller has checked
 	Word       *MutexWord      // this member's copy
 	Space      string          // names the memory in reports, as in "heap"
-	Scope      uint64          // as in [engine.Need]
+	Scope      uint64          // as in [engine.Dependency]
 }
 
 func (m *Mutex) String() string {
@@ -45,16 +45,16 @@ func (m *Mutex) String() string {
 }
 
 // need is that of a wait for those ranks to pass the mutex on.
-func (m *Mutex) need(ranks []int) engine.Need {
+func (m *Mutex) need(ranks []int) engine.Dependency {
 	home := &m.Members[m.Home]
 	memory := engine.DeriveID(engine.DeriveID(m.Scope, uint64(home.Rank)), home.Key)
-	return engine.Need{Ranks: ranks, ID: engine.DeriveID(memory, uint64(m.Offset)), Scope: m.Scope}
+	return engine.Dependency{Ranks: ranks, ID: engine.DeriveID(memory, uint64(m.Offset)), Scope: m.Scope}
 }
 
 func (m *Mutex) ticket() uint64 { return uint64(m.Self + 1) }
 
 func (m *Mutex) onTail(op apply.AtomicOp, operand, compare uint64) (prev uint64, err error) {
-	return m.Handle.FetchAtomic(&m.Members[m.Home], m.Offset+tailOffset, engine.Atomic{Op: op, Width: 4, Operand: operand, Compare: compare})
+	return m.Context.FetchAtomic(&m.Members[m.Home], m.Offset+tailOffset, engine.Atomic{Op: op, Width: 4, Operand: operand, Compare: compare})
 }
 
 // tell adds to the node of the member with that ticket.
@@ -66,9 +66,9 @@ func (m *Mutex) tell(ticket, news uint64) error {
 	if _, done := member.TryAtomic(m.Offset+nodeOffset, a); done {
 		return nil
 	}
-	err := m.Handle.Signal(member, m.Offset+nodeOffset, a)
-	if !m.Handle.Idle() {
-		m.Handle.Push() // a batching handle would keep the other member waiting
+	err := m.Context.Signal(member, m.Offset+nodeOffset, a)
+	if !m.Context.Idle() {
+		m.Context.Push() // a batching handle would keep the other member waiting
 	}
 	return err
 }
@@ -90,7 +90,7 @@ func (m *Mutex) enterIfEmpty() (acquired bool, err error) {
 
 // ranks returns those whose loss ends a wait for the mutex. Nil means any.
 func (m *Mutex) ranks() (ranks []int) {
-	if pool := m.Handle.Pool(); len(m.Members) < pool.Size() && pool.Survives() {
+	if pool := m.Context.Pool(); len(m.Members) < pool.Size() && pool.Survives() {
 		for i := range m.Members {
 			ranks = append(ranks, m.Members[i].Rank)
 		}
@@ -100,14 +100,14 @@ func (m *Mutex) ranks() (ranks []int) {
 
 // awaitGrant waits for the member with that ticket to pass the mutex on.
 func (m *Mutex) awaitGrant(ctx context.Context, ahead uint64) error {
-	return m.await(ctx, granted, m.need(m.Handle.Pool().Ranks()[m.Members[ahead-1].Rank:][:1]))
+	return m.await(ctx, granted, m.need(m.Context.Pool().Ranks()[m.Members[ahead-1].Rank:][:1]))
 }
 
 // await waits until the node has any of the bits in mask.
-func (m *Mutex) await(ctx context.Context, mask uint32, need engine.Need) error {
-	w := engine.Wait{Ctx: ctx, Class: trace.WaitLock, Lock: m, Ranks: m.ranks(), Need: need}
+func (m *Mutex) await(ctx context.Context, mask uint32, need engine.Dependency) error {
+	w := engine.Wait{Ctx: ctx, Class: trace.WaitLock, Lock: m, Ranks: m.ranks(), Dependency: need}
 	w.Watch(apply.BytesOf(&m.Word.node))
-	return m.Handle.Pool().Wait(&w, func() bool { return atomic.LoadUint32(&m.Word.node)&mask != 0 })
+	return m.Context.Pool().Wait(&w, func() bool { return atomic.LoadUint32(&m.Word.node)&mask != 0 })
 }
 
 // dequeue leaves the head of the queue, and grants the mutex to the next member.
@@ -123,7 +123,7 @@ func (m *Mutex) dequeue(ctx context.Context) error {
 			return nil
 		}
 		// A successor has taken the tail, and is about to say who it is.
-		if err := m.await(ctx, ^uint32(granted), engine.Need{}); err != nil {
+		if err := m.await(ctx, ^uint32(granted), engine.Dependency{}); err != nil {
 			return err
 		}
 	}

@@ -68,10 +68,10 @@ func (ms *Mutexes) takeTurn(ctx context.Context, m *Mutex) (*seat, error) {
 }
 
 func (t *turn) await(ctx context.Context, m Mutex) error {
-	pool := m.Handle.Pool()
+	pool := m.Context.Pool()
 	select {
 	case <-t.first:
-		return pool.Wait(&engine.Wait{Ctx: ctx, Class: trace.WaitLock, Lock: &m, Ranks: m.ranks(), Need: m.need(nil)}, t.mine.Load)
+		return pool.Wait(&engine.Wait{Ctx: ctx, Class: trace.WaitLock, Lock: &m, Ranks: m.ranks(), Dependency: m.need(nil)}, t.mine.Load)
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	case <-pool.Context().Done():
@@ -96,7 +96,7 @@ func (ms *Mutexes) settle(s *seat, held bool) {
 	case next != nil:
 		s.leaveLine(next)
 		next.Value.(*turn).mine.Store(true)
-		s.Handle.Pool().Rouse()
+		s.Context.Pool().Notify()
 	default:
 		delete(ms.inUse, s.Word)
 		ms.spare = s

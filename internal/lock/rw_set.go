@@ -55,7 +55,7 @@ type RWSet struct {
 	staking bool // ranks outlive one another
 	members []rwLock
 
-	handle      *engine.Handle
+	handle      *engine.Context
 	pool        *engine.Pool
 	name        fmt.Stringer
 	me          int
@@ -70,7 +70,7 @@ type RWSet struct {
 
 // Init prepares the set for member me. Every area starts with [RWAreaSize] zeroed and aligned bytes from
 // Pool.Alloc, and own is the caller's. Releases follow h's operations. name is the same on all members.
-func (s *RWSet) Init(h *engine.Handle, areas []engine.Remote, me int, own []byte, name fmt.Stringer) {
+func (s *RWSet) Init(h *engine.Context, areas []engine.Remote, me int, own []byte, name fmt.Stringer) {
 	s.handle, s.pool, s.name, s.me, s.own, s.bell = h, h.Pool(), name, me, own, rwBellIn(own)
 	s.staking, s.rwLayout = s.pool.Survives(), newRWLayout(s.pool, len(areas))
 	s.areas, s.members = areas, make([]rwLock, len(areas))
@@ -126,7 +126,7 @@ func (s *RWSet) Settle(ranks []int) error {
 	err := s.pool.Wait(&engine.Wait{Class: trace.WaitLock, Ranks: ranks, Detail: "for the turn of a lock that it gave up on"}, settled)
 	if err != nil {
 		s.stopped.Store(true)
-		s.pool.Rouse()
+		s.pool.Notify()
 	}
 	return err
 }

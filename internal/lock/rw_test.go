@@ -40,7 +40,7 @@ func eachRWMember(t *testing.T, n int, start tally, body func(t testing.TB, s *R
 			areas[i].Init(p, i, descriptors[i])
 		}
 		var s RWSet
-		s.Init(p.NewHandle(), areas, p.Rank(), own, rwTestName{})
+		s.Init(p.NewContext(), areas, p.Rank(), own, rwTestName{})
 		body(t, &s, g)
 	}, launchtest.Timeout(time.Minute), launchtest.Set("heap.max", "4M"))
 }

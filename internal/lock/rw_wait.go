@@ -38,7 +38,7 @@ func (l *rwLock) enterQueue(ctx context.Context) error {
 
 func (l *rwLock) leaveQueue() {
 	l.queued.Store(false)
-	l.set.pool.Rouse()
+	l.set.pool.Notify()
 }
 
 // await waits for a ticket's turn, and returns the note. An abandoned ticket outwaits a lost rank,
@@ -65,7 +65,7 @@ func (l *rwLock) await(ctx context.Context, ticket tally, mode RWMode, abandoned
 				return 0, loss
 			} else if loss != nil {
 				l.blocked.Store(&loss)
-				s.pool.Rouse()
+				s.pool.Notify()
 			}
 		}
 		if err := l.sleep(ctx, rings, healthy); err != nil {

@@ -2,6 +2,7 @@ package convey
 
 import (
 	"encoding/binary"
+	"slices"
 	"sync"
 
 	"github.com/farside/farside/internal/engine"
@@ -29,7 +30,7 @@ func newAlarm(pool *engine.Pool, id uint64, me int, ranks []int) *alarm {
 	for _, child := range childrenOf(me, len(ranks)) {
 		a.children = append(a.children, ranks[child])
 	}
-	pool.Offer(id, a.serve)
+	pool.SetHandler(id, a.serve)
 	return a
 }
 
@@ -80,6 +81,7 @@ func (a *alarm) serve(_ int, request []byte) []byte {
 	if len(request) < wordSize+errorHeaderSize {
 		return nil
 	}
+	request = slices.Clone(request) // it is passed on after this returns
 	number, failure := binary.LittleEndian.Uint64(request), parseError(request[wordSize:])
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -102,7 +104,7 @@ func (a *alarm) call(rank int, request []byte) {
 	a.calls.Add(1)
 	if !a.pool.Go(func() {
 		defer a.calls.Done()
-		_, _ = a.pool.NewHandle().Call(rank, a.id, request)
+		_, _ = a.pool.NewContext().Call(rank, a.id, request)
 	}) {
 		a.calls.Done()
 	}

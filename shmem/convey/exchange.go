@@ -163,7 +163,7 @@ func (x *exchange) stop(cause *Error) {
 
 func (x *exchange) notify() {
 	x.events.Inc()
-	x.pool.Rouse()
+	x.pool.Notify()
 }
 
 // news changes whenever there may be something new to do. Read it before looking for work.
@@ -172,7 +172,7 @@ func (x *exchange) news() uint64 { return x.network.news() + x.events.Load() }
 // await waits for news. If the job or a PE is lost, or a PE is closing, no outcome can be agreed,
 // so that is the outcome.
 func (x *exchange) await(seen uint64, detail string) {
-	w := engine.Wait{Ranks: x.ranks, Need: x.need, Detail: detail}
+	w := engine.Wait{Ranks: x.ranks, Dependency: x.need, Detail: detail}
 	w.Watch(x.mem[:x.controlSize()])
 	if err := x.pool.Wait(&w, func() bool { return x.news() != seen }); err != nil {
 		x.check(err)

@@ -15,7 +15,7 @@ import (
 type network struct {
 	shape
 	me      int
-	handle  *engine.Handle
+	handle  *engine.Context
 	mem     []byte
 	words   []uint64
 	remotes map[int]*engine.Remote // the neighbours' mem, by PE
@@ -47,7 +47,7 @@ type inlet struct {
 func newNetwork(pool *engine.Pool, s shape, me int, mem []byte, cards []card) *network {
 	out, in := s.links(me)
 	n := &network{
-		shape: s, me: me, handle: pool.NewHandle(), mem: mem,
+		shape: s, me: me, handle: pool.NewContext(), mem: mem,
 		words:   apply.Slice[uint64](mem[:s.controlSize()]),
 		remotes: map[int]*engine.Remote{},
 		stock:   stock{s.frameSize, make(chan []byte, 2*len(out)+ringSlots)},

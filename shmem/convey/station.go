@@ -18,7 +18,7 @@ type station struct {
 	pool     *engine.Pool
 	ranks    []int // in the pool, by PE
 	children []int
-	need     engine.Need // of an exchange: the PEs next to this one in the tree
+	need     engine.Dependency // of an exchange: the PEs next to this one in the tree
 	region   *engine.Region
 	alarm    *alarm
 	state    atomic.Int32
@@ -68,7 +68,7 @@ func openStation(t *shmem.Team, itemSize int, opts []Option, unfit error) (_ *st
 	for _, c := range cards {
 		st.ranks = append(st.ranks, c.rank)
 	}
-	st.need = engine.Need{ID: cards[0].id, Scope: pool.LatestID("shmem")}
+	st.need = engine.Dependency{ID: cards[0].id, Scope: pool.LatestID("shmem")}
 	for _, pe := range append([]int{parentOf(me)}, st.children...) { // PE 0 is its own parent
 		st.need.Ranks = append(st.need.Ranks, st.ranks[pe])
 	}
@@ -143,7 +143,7 @@ func (st *station) close() (err error) {
 		return err
 	}
 	st.team.Sync() // nothing is on its way here any more
-	st.pool.Offer(st.alarm.id, nil)
+	st.pool.SetHandler(st.alarm.id, nil)
 	return st.release(st.mem)
 }
 

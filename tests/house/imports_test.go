@@ -31,15 +31,16 @@ func run(t *testing.T, dir string, env []string, command ...string) string {
 // longer name does. A package may import those on lower floors, and those under its own name.
 var floors = [][]string{
 	{"internal/sys", "internal/config", "internal/fifo", "internal/maxtree", "internal/status", module},
-	{"internal/apply", "internal/trace", "internal/segment", "internal/pmi", "memhooks"},
-	{"internal/wire", "internal/datatype", "internal/link", "internal/transport", "internal/bootstrap"},
+	{"internal/apply", "internal/trace", "internal/segment", "internal/pmi", "internal/auth", "memhooks"},
+	{"internal/transport", "internal/bootstrap"},
 	{"internal/engine"},
 	{"internal/coll", "internal/lock", "internal/launch"},
 	{"wpool"},
 	{"atomics"},
 	{"shmem", "osc", "launcher"},
-	{"shmem/convey", "launcher/launchtest"},
-	{"internal/bench", "internal/probe", "internal/cgen", "internal/cbuild", "internal/testing", "capi"},
+	{"shmem/convey", "shmem/rpc", "launcher/launchtest"},
+	{"pgas"},
+	{"internal/testing", "capi"},
 	{"cmd", "examples", "bench", "tests"},
 }
 

@@ -39,7 +39,7 @@ func runDoomed() error {
 	if err != nil {
 		return err
 	}
-	h := p.NewHandle()
+	h := p.NewContext()
 	if p.Rank() == 1 {
 		if err := h.Send(0, 1, []byte("ready"), nil); err != nil {
 			return err
@@ -60,7 +60,7 @@ func dieOnceWritten(mem []byte) {
 	time.Sleep(time.Hour)
 }
 
-func putUntilError(h *engine.Handle, to *engine.Remote, src []byte) (err error) {
+func putUntilError(h *engine.Context, to *engine.Remote, src []byte) (err error) {
 	for err == nil {
 		err = h.Put(to, 0, src)
 	}
@@ -89,7 +89,7 @@ func TestSurvivorsGoOnWithoutAKilledPeer(t *testing.T) {
 		if r.me == 2 {
 			dieOnceWritten(p.mem)
 		}
-		err := putUntilError(r.Handle, &p.remotes[2], noise(len(p.mem), 1))
+		err := putUntilError(r.engineContext, &p.remotes[2], noise(len(p.mem), 1))
 		require.ErrorIs(r, err, engine.ErrPeerLost)
 		require.ErrorContains(r, err, "rank 2")
 		r.roundTrip(1-r.me, p, noise(len(p.mem), 2))

@@ -20,7 +20,7 @@ import (
 // A rank is one process of a test's job.
 type rank struct {
 	testing.TB
-	*engine.Handle
+	*engineContext
 	pool  *engine.Pool
 	group launchtest.Group
 	me    int
@@ -42,7 +42,7 @@ func job(t *testing.T, hosts []int, body func(r *rank), opts ...launchtest.Optio
 		p, err := engine.Open(engine.Options{Group: g})
 		require.NoError(t, err)
 		require.NoError(t, p.Start())
-		body(&rank{TB: t, Handle: p.NewHandle(), pool: p, group: g, me: g.Rank()})
+		body(&rank{TB: t, engineContext: p.NewContext(), pool: p, group: g, me: g.Rank()})
 		if p.Err() == nil {
 			require.NoError(t, p.Close())
 		}
@@ -117,3 +117,6 @@ func (r *rank) same(want, got []byte) {
 }
 
 func add(n uint64) engine.Atomic { return engine.Atomic{Op: apply.AtomicAdd, Width: 8, Operand: n} }
+
+// engineContext can be embedded beside testing.TB, which has a method named Context.
+type engineContext = engine.Context

@@ -1,4 +1,4 @@
-package link
+package oob
 
 import (
 	"encoding/binary"

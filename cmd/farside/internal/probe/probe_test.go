@@ -144,7 +144,7 @@ func TestCommand(t *testing.T) {
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	require.NoError(t, os.Chmod(dir, 0o755))
-	out, err := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-ldflags=-s", "-o", dir, "../../cmd/farside", "./testdata/target").CombinedOutput()
+	out, err := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-ldflags=-s", "-o", dir, "../..", "./testdata/target").CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	farside, program := filepath.Join(dir, "farside"), filepath.Join(dir, "target")
 

@@ -1,7 +1,7 @@
-// Package link is the control plane: authenticated connections between the ranks that have dealings
+// Package oob is the control plane: authenticated connections between the ranks that have dealings
 // with each other, made on first use. Links carry set-up, descriptors and news of failure,
 // and their heartbeats tell a silent rank from a busy one. They carry none of the user's data.
-package link
+package oob
 
 import (
 	"context"

@@ -9,7 +9,7 @@ import (
 )
 
 func TestGeneratedFilesAreCurrent(t *testing.T) {
-	const capi = "../../capi"
+	const capi = "../.."
 	files, err := generate(capi)
 	require.NoError(t, err)
 	for name, want := range files {
