@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/farside/farside/internal/status/desk"
+	"github.com/farside/farside/internal/status/statusserver"
 )
 
 func newStatusCommand() *cobra.Command {
@@ -25,7 +25,7 @@ With no PID it asks all your jobs on this host. Only a job's own user can ask.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			pids, err := chooseJobs(args)
 			for _, pid := range pids {
-				text, askErr := desk.Ask(pid)
+				text, askErr := statusserver.Ask(pid)
 				if err = errors.Join(err, askErr); askErr == nil {
 					fmt.Fprintf(cmd.OutOrStdout(), "job %d: %s\n%s\n", pid, commandLine(pid), text)
 				}
@@ -37,7 +37,7 @@ With no PID it asks all your jobs on this host. Only a job's own user can ask.`,
 
 func chooseJobs(args []string) ([]int, error) {
 	if len(args) == 0 {
-		pids, err := desk.Jobs()
+		pids, err := statusserver.Jobs()
 		if err == nil && len(pids) == 0 {
 			err = errors.New("you have no job running on this host")
 		}
@@ -60,7 +60,7 @@ func commandLine(pid int) string {
 }
 
 func completeJobs(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	pids, _ := desk.Jobs()
+	pids, _ := statusserver.Jobs()
 	var jobs []cobra.Completion
 	for _, pid := range pids {
 		jobs = append(jobs, cobra.CompletionWithDesc(strconv.Itoa(pid), commandLine(pid)))

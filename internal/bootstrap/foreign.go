@@ -12,7 +12,7 @@ import (
 	"github.com/farside/farside/internal/config"
 	"github.com/farside/farside/internal/pmi"
 	"github.com/farside/farside/internal/status"
-	"github.com/farside/farside/internal/status/desk"
+	"github.com/farside/farside/internal/status/statusserver"
 )
 
 // foreign is a job under another launcher that serves PMI-1.
@@ -38,7 +38,7 @@ func (f *foreign) join(s *Session, settings *config.Settings) error {
 	return f.within(config.StartTimeout.Get(settings), "the launcher did not answer", func() (err error) {
 		if f.client, err = pmi.Dial(f.conn, s.rank, s.size); err == nil {
 			f.again.plan.Name = f.client.JobName()
-			f.closeDesk = desk.OpenRank(f.client.JobName(), s.rank, s.size, func() []byte { return f.report(s) })
+			f.closeDesk = statusserver.StartRank(f.client.JobName(), s.rank, s.size, func() []byte { return f.report(s) })
 		}
 		return err
 	})

@@ -29,7 +29,7 @@ type ending struct {
 	forced      bool           // ranks have been signalled, so their deaths are no news
 	interrupted syscall.Signal // the first request to stop that was forwarded
 	survived    bool           // ranks have run on after a death, which keeps the blame
-	lastStraw   *Failure       // what ended such a job
+	fatal       *Failure       // what ended such a job
 	suspending  bool
 	abandoned   bool
 	outputErr   atomic.Pointer[error] // set by any goroutine
@@ -48,14 +48,14 @@ func (s *supervisor) locate(f *Failure) *Failure {
 
 func (s *supervisor) record(f *Failure) {
 	if !s.ending.forced {
-		s.verdict.faults = append(s.verdict.faults, s.locate(f))
+		s.failures.faults = append(s.failures.faults, s.locate(f))
 	}
 }
 
 // fail ends the job.
 func (s *supervisor) fail(f *Failure) {
 	if s.ending.survived && !s.ending.begun && f.Status != 0 {
-		s.ending.lastStraw = f
+		s.ending.fatal = f
 	}
 	s.record(f)
 	s.end()
@@ -91,7 +91,7 @@ func (s *supervisor) end() {
 		return
 	}
 	s.ending.begun = true
-	f := s.verdict.blame()
+	f := s.failures.blame()
 	s.server.Fail(f.Status, f.String())
 	s.after(termDelay, func() { s.force(syscall.SIGTERM) })
 	s.after(killDelay, func() { s.force(syscall.SIGKILL) })

@@ -23,7 +23,7 @@ func (s *supervisor) Aborted(r, code int, cause string, at time.Time) {
 // Accused implements pmi.Owner.
 func (s *supervisor) Accused(witness, r int, cause string, at time.Time) {
 	f := &Failure{Rank: r, Status: 1, Cause: cause, at: s.ourTime(witness, at)}
-	s.verdict.accuse(witness, s.locate(f))
+	s.failures.accuse(witness, s.locate(f))
 	s.end()
 }
 

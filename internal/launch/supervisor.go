@@ -11,7 +11,7 @@ import (
 	"github.com/farside/farside/internal/launch/output"
 	"github.com/farside/farside/internal/pmi"
 	"github.com/farside/farside/internal/status"
-	"github.com/farside/farside/internal/status/desk"
+	"github.com/farside/farside/internal/status/statusserver"
 )
 
 // supervisor is a running job. One goroutine owns all of it, and the others post work to that one.
@@ -25,9 +25,9 @@ type supervisor struct {
 	ranks  []rank
 	active int // sites that are not Done
 
-	verdict verdict
-	ending  ending
-	watched bool // a check of the stopped ranks is due
+	failures failures
+	ending   ending
+	watched  bool // a check of the stopped ranks is due
 }
 
 type site struct {
@@ -58,7 +58,7 @@ func Run(ctx context.Context, plan Plan) *Failure {
 		var restore func()
 		signals, restore = takeSignals()
 		defer restore()
-		defer desk.Open(func(answer func(status.Snapshot)) { s.post(func() { s.server.Inquire(answer) }) })()
+		defer statusserver.Start(func(answer func(status.Snapshot)) { s.post(func() { s.server.Inquire(answer) }) })()
 	}
 	s.start() // only now, so that no signal can miss a running rank
 	defer context.AfterFunc(ctx, func() { s.post(func() { s.cancel(context.Cause(ctx)) }) })()
@@ -110,15 +110,15 @@ func (s *supervisor) conclude() *Failure {
 	if s.ending.abandoned {
 		s.output.Abandon()
 	} else {
-		if f := s.ending.lastStraw; f != nil {
+		if f := s.ending.fatal; f != nil {
 			s.output.Note("farside: " + f.String())
 		}
-		s.output.Close(s.verdict.blame() != nil)
+		s.output.Close(s.failures.blame() != nil)
 	}
 	if err := s.ending.outputErr.Load(); err != nil {
 		s.record(outputFailure(*err))
 	}
-	return s.verdict.blame()
+	return s.failures.blame()
 }
 
 // post has the supervisor's goroutine call f, unless the job is over.

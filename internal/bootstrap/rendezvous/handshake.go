@@ -11,7 +11,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/farside/farside/internal/status/desk"
+	"github.com/farside/farside/internal/status/statusserver"
 )
 
 // handshakeTimeout bounds how long a stranger can hold a connection.
@@ -39,7 +39,7 @@ func (m Meeting) newHandshake(conn net.Conn, secret []byte) (*handshake, error) 
 	h := &handshake{conn: conn, key: append([]byte(m.Name), binary.BigEndian.AppendUint32(secret[:len(secret):len(secret)], uint32(m.Size))...)}
 	_, _ = rand.Read(h.nonces[:]) // it never fails
 	if local, ok := conn.(*net.UnixConn); ok {
-		if err := desk.CheckPeer(local); err != nil {
+		if err := statusserver.CheckPeer(local); err != nil {
 			return h, err
 		}
 	}

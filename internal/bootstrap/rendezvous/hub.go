@@ -11,7 +11,7 @@ import (
 
 	"github.com/farside/farside/internal/pmi"
 	"github.com/farside/farside/internal/status"
-	"github.com/farside/farside/internal/status/desk"
+	"github.com/farside/farside/internal/status/statusserver"
 )
 
 // Hub serves the launcher's protocol from inside rank 0.
@@ -44,7 +44,7 @@ func (m Meeting) host(where place) (net.Conn, *Hub, error) {
 		Hosts: make([]int, m.Size), Programs: make([]int, m.Size), Send: h.send, Owner: owner{h},
 		After: func(d time.Duration, f func()) { time.AfterFunc(d, func() { h.do(f) }) },
 	})
-	h.closeDesk = desk.Open(func(answer func(status.Snapshot)) { h.do(func() { h.server.Inquire(answer) }) })
+	h.closeDesk = statusserver.Start(func(answer func(status.Snapshot)) { h.do(func() { h.server.Inquire(answer) }) })
 	ours, theirs := net.Pipe()
 	h.seat(0, theirs)
 	go h.accept(l, func(conn net.Conn) (int, error) { return m.admit(conn, secret) })

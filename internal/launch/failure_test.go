@@ -13,7 +13,7 @@ func TestBlame(t *testing.T) {
 	at := func(ms int64, rank int, cause string) *Failure {
 		return &Failure{Rank: rank, Cause: cause, at: time.UnixMilli(ms)}
 	}
-	for want, v := range map[string]verdict{
+	for want, v := range map[string]failures{
 		"rank 1 aborted": {faults: []*Failure{at(2, 0, "exited"), at(1, 1, "aborted")}},
 		"rank 2 died": {
 			faults:      []*Failure{at(2, 0, "exited"), at(3, 1, "exited"), at(4, 2, "died")},
@@ -29,5 +29,5 @@ func TestBlame(t *testing.T) {
 	} {
 		require.Equal(t, want, v.blame().String())
 	}
-	require.Nil(t, new(verdict).blame())
+	require.Nil(t, new(failures).blame())
 }

@@ -57,36 +57,36 @@ func signalName(sig syscall.Signal) string {
 	return fmt.Sprint("signal ", int(sig))
 }
 
-// verdict collects the evidence of a failure. One failure sets off others, and news of them comes in any order,
+// failures collects what went wrong in a job. One failure sets off others, and news of them comes in any order,
 // so the blame is settled only when asked for.
-type verdict struct {
+type failures struct {
 	faults []*Failure
 	// accusations holds, for each witness, the failure that it saw in another rank. A witness's own end is an echo.
 	accusations map[int]*Failure
 }
 
-func (v *verdict) accuse(witness int, f *Failure) {
-	if v.accusations == nil {
-		v.accusations = make(map[int]*Failure)
+func (fs *failures) accuse(witness int, f *Failure) {
+	if fs.accusations == nil {
+		fs.accusations = make(map[int]*Failure)
 	}
-	v.accusations[witness] = f
+	fs.accusations[witness] = f
 }
 
 // blame returns the first failure that was not an echo of another, or nil if nothing failed.
-func (v *verdict) blame() *Failure {
+func (fs *failures) blame() *Failure {
 	var first *Failure
-	for _, f := range v.faults {
-		if v.accusations[f.Rank] == nil && (first == nil || f.at.Before(first.at)) {
+	for _, f := range fs.faults {
+		if fs.accusations[f.Rank] == nil && (first == nil || f.at.Before(first.at)) {
 			first = f
 		}
 	}
-	root := v.rootAccusation()
+	root := fs.rootAccusation()
 	if root == nil {
 		return first
 	}
 	// A death is seen by its witnesses before the launcher can reap it, and the death is the better account.
-	if i := slices.IndexFunc(v.faults, func(f *Failure) bool { return f.Rank == root.Rank && v.accusations[f.Rank] == nil }); i >= 0 {
-		own := *v.faults[i]
+	if i := slices.IndexFunc(fs.faults, func(f *Failure) bool { return f.Rank == root.Rank && fs.accusations[f.Rank] == nil }); i >= 0 {
+		own := *fs.faults[i]
 		if root.at.Before(own.at) {
 			own.at = root.at
 		}
@@ -99,16 +99,16 @@ func (v *verdict) blame() *Failure {
 }
 
 // rootAccusation follows the earliest accusation to a rank that accuses nobody.
-func (v *verdict) rootAccusation() *Failure {
+func (fs *failures) rootAccusation() *Failure {
 	var earliest *Failure
-	for _, f := range v.accusations {
+	for _, f := range fs.accusations {
 		if earliest == nil || f.at.Before(earliest.at) {
 			earliest = f
 		}
 	}
 	root := earliest
-	for range len(v.accusations) {
-		next := v.accusations[root.Rank]
+	for range len(fs.accusations) {
+		next := fs.accusations[root.Rank]
 		if next == nil {
 			return root
 		}

@@ -11,85 +11,85 @@ import (
 	"github.com/farside/farside/internal/status"
 )
 
-// meeting is a job whose ranks are goroutines.
-type meeting struct {
+// localJob is a job whose ranks are goroutines.
+type localJob struct {
 	size   int
 	failed chan struct{}
 
 	mu       sync.Mutex
 	outcome  outcome
 	cause    error // set before failed is closed
-	round    *round
+	pending  *allgather
 	departed []int
 	reports  []func() status.Report
 }
 
-// round is one allgather.
-type round struct {
+// allgather is one exchange among all ranks.
+type allgather struct {
 	blocks map[int][]byte
 	done   chan struct{}
 	err    error // set before done is closed
 }
 
-func newMeeting(size int) *meeting {
-	return &meeting{size: size, outcome: passed, failed: make(chan struct{}), reports: make([]func() status.Report, size)}
+func newLocalJob(size int) *localJob {
+	return &localJob{size: size, outcome: passed, failed: make(chan struct{}), reports: make([]func() status.Report, size)}
 }
 
 // stop ends every wait. Only the first call counts, since it makes the other ranks fail too.
-func (m *meeting) stop(o outcome, cause error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.cause == nil {
-		m.outcome, m.cause = o, cause
-		close(m.failed)
-		m.advance()
+func (j *localJob) stop(o outcome, cause error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.cause == nil {
+		j.outcome, j.cause = o, cause
+		close(j.failed)
+		j.advance()
 	}
 }
 
-func (m *meeting) result() (outcome, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.outcome, m.cause
+func (j *localJob) result() (outcome, error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.outcome, j.cause
 }
 
-func (m *meeting) depart(rank int) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.departed = append(m.departed, rank)
-	m.advance()
+func (j *localJob) depart(rank int) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.departed = append(j.departed, rank)
+	j.advance()
 }
 
-// advance ends the round if it is complete, or can never be.
-func (m *meeting) advance() {
-	r := m.round
+// advance ends the pending allgather if it is complete, or can never be.
+func (j *localJob) advance() {
+	r := j.pending
 	switch {
 	case r == nil:
 		return
-	case m.cause != nil:
-		r.err = m.cause
-	case len(m.departed) > 0:
-		r.err = fmt.Errorf("rank %d has returned, and will not join this allgather", m.departed[0])
-	case len(r.blocks) < m.size:
+	case j.cause != nil:
+		r.err = j.cause
+	case len(j.departed) > 0:
+		r.err = fmt.Errorf("rank %d has returned, and will not join this allgather", j.departed[0])
+	case len(r.blocks) < j.size:
 		return
 	}
-	m.round = nil
+	j.pending = nil
 	close(r.done)
 }
 
 // snapshot asks every rank what it is doing. A rank that is badly stuck may not answer.
-func (m *meeting) snapshot() status.Snapshot {
-	m.mu.Lock()
-	reports, departed := slices.Clone(m.reports), slices.Clone(m.departed)
+func (j *localJob) snapshot() status.Snapshot {
+	j.mu.Lock()
+	reports, departed := slices.Clone(j.reports), slices.Clone(j.departed)
 	var missing []int
-	for rank := range m.size {
-		if m.round == nil || m.round.blocks[rank] == nil {
+	for rank := range j.size {
+		if j.pending == nil || j.pending.blocks[rank] == nil {
 			missing = append(missing, rank)
 		}
 	}
-	m.mu.Unlock()
+	j.mu.Unlock()
 
-	s := status.Snapshot{Size: m.size, Absent: map[int]status.Absence{}}
-	answers := make(chan status.Report, m.size)
+	s := status.Snapshot{Size: j.size, Absent: map[int]status.Absence{}}
+	answers := make(chan status.Report, j.size)
 	asked := 0
 	for rank, report := range reports {
 		switch {
@@ -118,46 +118,46 @@ func (m *meeting) snapshot() status.Snapshot {
 
 // member is the Group of one goroutine.
 type member struct {
-	meeting  *meeting
+	job      *localJob
 	rank     int
 	settings []config.Assignment
 }
 
 func (g *member) Rank() int                     { return g.rank }
-func (g *member) Size() int                     { return g.meeting.size }
+func (g *member) Size() int                     { return g.job.size }
 func (g *member) Settings() []config.Assignment { return slices.Clone(g.settings) }
-func (g *member) Failed() <-chan struct{}       { return g.meeting.failed }
+func (g *member) Failed() <-chan struct{}       { return g.job.failed }
 
 // Err says why Failed is closed.
 func (g *member) Err() error {
-	_, cause := g.meeting.result()
+	_, cause := g.job.result()
 	return cause
 }
 
 func (g *member) Serve(report func() status.Report) {
-	g.meeting.mu.Lock()
-	defer g.meeting.mu.Unlock()
-	g.meeting.reports[g.rank] = report
+	g.job.mu.Lock()
+	defer g.job.mu.Unlock()
+	g.job.reports[g.rank] = report
 }
 
 func (g *member) Allgather(dst, src []byte) error {
-	m := g.meeting
-	if err := bootstrap.CheckAllgather(dst, src, m.size); err != nil {
+	j := g.job
+	if err := bootstrap.CheckAllgather(dst, src, j.size); err != nil {
 		return err
 	}
-	m.mu.Lock()
-	if m.round == nil {
-		m.round = &round{blocks: make(map[int][]byte), done: make(chan struct{})}
+	j.mu.Lock()
+	if j.pending == nil {
+		j.pending = &allgather{blocks: make(map[int][]byte), done: make(chan struct{})}
 	}
-	r := m.round
+	r := j.pending
 	r.blocks[g.rank] = append([]byte{}, src...)
-	m.advance()
-	m.mu.Unlock()
+	j.advance()
+	j.mu.Unlock()
 
 	if <-r.done; r.err != nil {
 		return r.err
 	}
-	for rank := range m.size {
+	for rank := range j.size {
 		if len(r.blocks[rank]) != len(r.blocks[0]) {
 			return fmt.Errorf("allgather: rank 0 gave %d bytes and rank %d gave %d", len(r.blocks[0]), rank, len(r.blocks[rank]))
 		}

@@ -1,8 +1,8 @@
-// Package desk is where farside status asks a running job what it is doing.
+// Package statusserver answers farside status for a running job, and asks such a server.
 //
 // A job listens on an abstract Unix socket, which leaves no file behind. Such a socket has no permissions,
 // so each side checks that the other belongs to the same user.
-package desk
+package statusserver
 
 import (
 	"errors"
@@ -20,8 +20,8 @@ import (
 	"github.com/farside/farside/internal/status"
 )
 
-// patience bounds one conversation.
-const patience = 10 * time.Second
+// timeout bounds one query.
+const timeout = 10 * time.Second
 
 func userPrefix(kind string) string { return fmt.Sprintf("@farside/%s/%d/", kind, os.Geteuid()) }
 
@@ -29,16 +29,16 @@ func jobName(pid int) string { return userPrefix("status") + strconv.Itoa(pid) }
 
 func address(name string) *net.UnixAddr { return &net.UnixAddr{Net: "unix", Name: name} }
 
-// Open answers for this process until the result is called. For each visitor it calls inquire, which arranges
-// for one call of answer. If the socket cannot be had there is no desk, which is no reason to fail a job.
-func Open(inquire func(answer func(status.Snapshot))) (closeDesk func()) {
+// Start answers for this process until the result is called. For each client it calls inquire, which arranges
+// for one call of answer. If the socket cannot be had there is no server, which is no reason to fail a job.
+func Start(inquire func(answer func(status.Snapshot))) (stop func()) {
 	return serve(jobName(os.Getpid()), func(answer func([]byte)) {
 		inquire(func(s status.Snapshot) { go func() { answer([]byte(status.Explain(s))) }() })
 	})
 }
 
-// serve calls greet for each visitor of this user's. Its answer may block, and ends the conversation.
-func serve(name string, greet func(answer func([]byte))) (stop func()) {
+// serve calls handle for each client of this user's. Its answer may block, and ends the query.
+func serve(name string, handle func(answer func([]byte))) (stop func()) {
 	listener, err := net.ListenUnix("unix", address(name))
 	if err != nil {
 		return func() {}
@@ -49,11 +49,11 @@ func serve(name string, greet func(answer func([]byte))) (stop func()) {
 			if err != nil {
 				return
 			}
-			if CheckPeer(conn) != nil || conn.SetDeadline(time.Now().Add(patience)) != nil {
+			if CheckPeer(conn) != nil || conn.SetDeadline(time.Now().Add(timeout)) != nil {
 				_ = conn.Close()
 				continue
 			}
-			greet(func(text []byte) {
+			handle(func(text []byte) {
 				_, _ = conn.Write(text)
 				_ = conn.Close()
 			})
@@ -104,7 +104,7 @@ var errSilent = errors.New("it does not answer, and may be stopped")
 
 // Ask returns the explanation of the job with that process id.
 func Ask(pid int) (string, error) {
-	text, err := visit(jobName(pid), patience)
+	text, err := query(jobName(pid), timeout)
 	switch {
 	case errors.Is(err, unix.ECONNREFUSED):
 		return "", fmt.Errorf("process %d is not the launcher of a job of yours on this host", pid)
@@ -114,14 +114,14 @@ func Ask(pid int) (string, error) {
 	return string(text), nil
 }
 
-// visit returns all that the socket has to say.
-func visit(name string, patience time.Duration) ([]byte, error) {
+// query returns all that the socket has to say.
+func query(name string, timeout time.Duration) ([]byte, error) {
 	conn, err := net.DialUnix("unix", nil, address(name))
 	if err != nil {
 		return nil, err
 	}
 	defer conn.Close()
-	if err := errors.Join(CheckPeer(conn), conn.SetDeadline(time.Now().Add(patience))); err != nil {
+	if err := errors.Join(CheckPeer(conn), conn.SetDeadline(time.Now().Add(timeout))); err != nil {
 		return nil, err
 	}
 	text, err := io.ReadAll(conn)
