@@ -40,11 +40,11 @@ func Run(t testing.TB, n int, f func(t testing.TB, g Group), opts ...Option) {
 	}
 	o := resolve(t, n, opts)
 	log := &transcript{to: t.Output(), outcomes: make(map[int]outcome)}
-	job, err := o.job(t.Name(), call, log)
+	job, err := o.job(t, call, log)
 	if err == nil {
 		err = job.Run(t.Context())
 	}
-	result, cause := o.judge(log, err)
+	result, cause := o.classify(log, err)
 	switch result {
 	case failed:
 		t.Fatalf("launchtest: %v", cause)
@@ -82,12 +82,12 @@ const envExec = "FARSIDE_TEST_EXEC"
 // startDir is where the test binary started, before any t.Chdir.
 var startDir, _ = os.Getwd()
 
-func (o *options) job(test, call string, log io.Writer) (*launcher.Job, error) {
+func (o *options) job(t testing.TB, call string, log io.Writer) (*launcher.Job, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	levels := strings.Split(test, "/")
+	levels := strings.Split(t.Name(), "/")
 	for i, level := range levels {
 		levels[i] = "^" + regexp.QuoteMeta(level) + "$"
 	}
@@ -102,6 +102,7 @@ func (o *options) job(test, call string, log io.Writer) (*launcher.Job, error) {
 		Dir:      startDir,
 		Env: []string{
 			envCall + "=" + call,
+			tempDirsEnv(t),
 			fmt.Sprint("GOMAXPROCS=", runtime.GOMAXPROCS(0)),  // a fair share would hide races between goroutines
 			"GORACE=atexit_sleep_ms=0 " + os.Getenv("GORACE"), // or each rank idles for a second
 		},
@@ -110,13 +111,13 @@ func (o *options) job(test, call string, log io.Writer) (*launcher.Job, error) {
 	}, nil
 }
 
-// judge weighs what the ranks said of themselves against how the job ended.
-func (o *options) judge(log *transcript, err error) (outcome, error) {
+// classify derives the outcome from what the ranks said of themselves, and from how the job ended.
+func (o *options) classify(log *transcript, err error) (outcome, error) {
 	if rank, ok := log.first(failed); ok && err == nil && !log.has(skipped) {
 		return failed, fmt.Errorf("rank %d failed", rank)
 	}
 	if failure, ok := errors.AsType[*launcher.Error](err); ok && failure.Signal == syscall.SIGKILL && o.survivesLoss() {
-		return o.judgeSurvivors(log, err)
+		return o.classifySurvivors(log, err)
 	}
 	if err != nil {
 		return failed, err
@@ -135,8 +136,8 @@ func (o *options) survivesLoss() bool {
 	return err == nil && pmi.PolicyOf(settings).Survive
 }
 
-// judgeSurvivors passes a test in which ranks were killed, if all the others passed.
-func (o *options) judgeSurvivors(log *transcript, err error) (outcome, error) {
+// classifySurvivors passes a test in which ranks were killed, if all the others passed.
+func (o *options) classifySurvivors(log *transcript, err error) (outcome, error) {
 	if log.has(failed) || len(log.outcomes)+max(log.killed, 1) < o.size {
 		return failed, fmt.Errorf("not every survivor passed after %w", err)
 	}
