@@ -24,25 +24,25 @@ func discover(env environment) (*Session, error) {
 	switch {
 	case env("OMPI_COMM_WORLD_RANK") != "":
 		name := "mpirun " + env("PMIX_NAMESPACE") + " " + env("OMPI_MCA_ess_base_jobid")
-		return env.meet("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", name, env("OMPI_COMM_WORLD_LOCAL_SIZE") == env("OMPI_COMM_WORLD_SIZE"))
+		return env.rendezvous("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", name, env("OMPI_COMM_WORLD_LOCAL_SIZE") == env("OMPI_COMM_WORLD_SIZE"))
 	case env(pmi.EnvFD) != "":
 		return env.connect()
 	case env("PMI_PORT") != "":
 		return nil, unsupported("PMI_PORT", "leave out mpiexec's -pmi-port")
 	case env("FARSIDE_RANK") != "" || env("FARSIDE_SIZE") != "":
-		return env.meet("FARSIDE_RANK", "FARSIDE_SIZE", env("FARSIDE_JOB_ID"), false)
+		return env.rendezvous("FARSIDE_RANK", "FARSIDE_SIZE", env("FARSIDE_JOB_ID"), false)
 	case env.inSlurmStep():
 		name := "srun " + env("SLURM_JOB_ID") + "." + env("SLURM_STEP_ID")
-		return env.meet("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", name, env("SLURM_STEP_NUM_NODES") == "1")
+		return env.rendezvous("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", name, env("SLURM_STEP_NUM_NODES") == "1")
 	case env(pmi.EnvRank) != "" && env(pmi.EnvSize) != "":
-		return env.meet(pmi.EnvRank, pmi.EnvSize, env("PMI_JOBID"), false)
+		return env.rendezvous(pmi.EnvRank, pmi.EnvSize, env("PMI_JOBID"), false)
 	}
 	for _, variable := range []string{"PMIX_RANK", pmi.EnvRank, "PALS_RANKID", "ALPS_APP_PE"} {
 		if env(variable) != "" {
 			return nil, unsupported(variable, "set FARSIDE_RANK, FARSIDE_SIZE and FARSIDE_RENDEZVOUS for each rank")
 		}
 	}
-	return newSession(0, 1, alone{}), nil
+	return newSession(0, 1, singleton{}), nil
 }
 
 func unsupported(variable, remedy string) error {
@@ -57,15 +57,15 @@ func (env environment) inSlurmStep() bool {
 	return err == nil && step < firstSpecialStep && env("SLURM_PROCID") != ""
 }
 
-func (env environment) meet(rankVar, sizeVar, name string, oneHost bool) (*Session, error) {
+func (env environment) rendezvous(rankVar, sizeVar, name string, oneHost bool) (*Session, error) {
 	rank, size, err := env.identity(rankVar, sizeVar)
 	if err != nil {
 		return nil, err
 	}
 	if size == 1 {
-		return newSession(0, 1, alone{}), nil
+		return newSession(0, 1, singleton{}), nil
 	}
-	return newSession(rank, size, &meeting{plan: env.plan(rank, size, name, oneHost)}), nil
+	return newSession(rank, size, &rendezvousLauncher{plan: env.plan(rank, size, name, oneHost)}), nil
 }
 
 func (env environment) plan(rank, size int, name string, oneHost bool) rendezvous.Meeting {
@@ -92,11 +92,11 @@ func (env environment) connect() (*Session, error) {
 	}
 	conn := os.NewFile(uintptr(fd), "launcher")
 	if env(pmi.EnvSocket) == strconv.FormatUint(stat.Ino, 10) {
-		return newSession(rank, size, native{pmi.NewLink(conn, size)}), nil
+		return newSession(rank, size, native{pmi.NewExtendedClient(conn, size)}), nil
 	}
 	oneHost := env("MPI_LOCALNRANKS") == env(pmi.EnvSize) || env("MPI_LOCALNRANKS") == "" && env("SLURM_STEP_NUM_NODES") == "1"
 	slurm := env("MPI_LOCALNRANKS") == "" && env.inSlurmStep() // Hydra sets the first, also inside a step
-	return newSession(rank, size, &foreign{conn: conn, slurm: slurm, again: meeting{plan: env.plan(rank, size, "", oneHost)}}), nil
+	return newSession(rank, size, &pmi1Launcher{conn: conn, slurm: slurm, again: rendezvousLauncher{plan: env.plan(rank, size, "", oneHost)}}), nil
 }
 
 // inherited tells a descriptor that came through exec from one that this process has since opened under that number.

@@ -31,7 +31,7 @@ func TestDiscover(t *testing.T) {
 		got := "alone"
 		if s, err := discover(func(name string) string { return env[name] }); err != nil {
 			got = err.Error()
-		} else if m, ok := s.via.(*meeting); ok {
+		} else if m, ok := s.via.(*rendezvousLauncher); ok {
 			got = fmt.Sprintf("%d of %d, one host: %v", s.Rank(), s.Size(), m.plan.OneHost)
 		}
 		require.Contains(t, got, want, variables)

@@ -20,8 +20,8 @@ const grace = 400 * time.Millisecond
 // launcher is one way of reaching the other ranks.
 type launcher interface {
 	join(s *Session, settings *config.Settings) error
-	// allgather gives up after patience, unless that is zero.
-	allgather(dst, src []byte, patience time.Duration) error
+	// allgather gives up after timeout, unless that is zero.
+	allgather(dst, src []byte, timeout time.Duration) error
 	leave() error
 	// abort and lost tell the others that the job ends. They do not block.
 	abort(status int, cause string)
@@ -37,9 +37,9 @@ type Session struct {
 	rank, size int
 	via        launcher
 
-	mu       sync.Mutex // orders joining, exchanging and leaving
-	users    int        // Joins not yet matched by a Leave
-	patience time.Duration
+	mu      sync.Mutex // orders joining, exchanging and leaving
+	users   int        // Joins not yet matched by a Leave
+	timeout time.Duration
 
 	report atomic.Pointer[func() status.Report]
 
@@ -80,7 +80,7 @@ func (s *Session) join(settings *config.Settings) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.users == 0 {
-		s.patience = config.StartTimeout.Get(settings)
+		s.timeout = config.StartTimeout.Get(settings)
 		if err := s.via.join(s, settings); err != nil {
 			return fmt.Errorf("rank %d cannot join its job: %w", s.rank, err)
 		}
@@ -110,9 +110,9 @@ func (s *Session) Allgather(dst, src []byte) error {
 	if err := s.Err(); err != nil {
 		return err
 	}
-	patience := s.patience
-	s.patience = 0
-	return s.via.allgather(dst, src, patience)
+	timeout := s.timeout
+	s.timeout = 0
+	return s.via.allgather(dst, src, timeout)
 }
 
 // CheckAllgather reports arguments that do not fit an allgather among size ranks.
@@ -143,13 +143,13 @@ func (s *Session) Leave() error {
 // Abort ends the job with status, which may be 0. It returns at once, and every rank, this one included,
 // then has about half a second to live. Only a job's first failure counts. With no launcher, Abort does nothing.
 func (s *Session) Abort(status int, cause string) {
-	if s.via != (alone{}) {
+	if s.via != (singleton{}) {
 		s.fail(status, &EndedError{Status: status, Cause: cause}, func() { s.via.abort(status, cause) }, nil)
 	}
 }
 
 // NamesAborts reports whether the cause given to Abort reaches standard error, so that the caller need not print it.
-func (s *Session) NamesAborts() bool { return s.via != (alone{}) }
+func (s *Session) NamesAborts() bool { return s.via != (singleton{}) }
 
 // Interrupt is Abort for a caller that cannot end the engine's waits itself, so it closes Failed.
 func (s *Session) Interrupt(status int, cause string) {
@@ -159,7 +159,7 @@ func (s *Session) Interrupt(status int, cause string) {
 // Lost is like Abort with status 1, from a rank that only saw another one die or fall silent.
 // The launcher blames that rank, or whatever made it fail.
 func (s *Session) Lost(rank int, cause string) {
-	if s.via != (alone{}) {
+	if s.via != (singleton{}) {
 		s.fail(1, errors.New(cause), func() { s.via.lost(rank, cause) }, nil)
 	}
 }
@@ -167,7 +167,7 @@ func (s *Session) Lost(rank int, cause string) {
 // Heard says that another rank has aborted the job, and that the news came by some other way than the launcher.
 // This process then ends as it would after an Abort of its own.
 func (s *Session) Heard(status int, cause string) {
-	if s.via != (alone{}) {
+	if s.via != (singleton{}) {
 		s.fail(status, &EndedError{Status: status, Cause: cause}, func() { s.via.heard(status, cause) }, nil)
 	}
 }
@@ -202,7 +202,7 @@ func (s *Session) Err() error {
 // Serve answers the launcher's status queries with report, until Leave. It is called on another goroutine.
 func (s *Session) Serve(report func() status.Report) { s.report.Store(&report) }
 
-// listener lets a pmi.Link reach its session.
+// listener lets a pmi.ExtendedClient reach its session.
 type listener struct{ *Session }
 
 func (l listener) JobFailed(status int, cause error) { l.fail(status, cause, func() {}, l.failed) }

@@ -8,7 +8,7 @@ import (
 )
 
 // harmless is a launcher that does not end the process.
-type harmless struct{ alone }
+type harmless struct{ singleton }
 
 func TestOnlyNewsFromElsewhereClosesFailed(t *testing.T) {
 	for name, c := range map[string]struct {

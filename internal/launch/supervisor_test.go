@@ -19,9 +19,9 @@ import (
 
 // actor is a site of one rank that is a goroutine, so that the supervisor's delays can pass on synctest's clock.
 type actor struct {
-	*pmi.Link
+	*pmi.ExtendedClient
 	rank    int
-	inbox   *pmi.Outbox
+	inbox   *pmi.SendQueue
 	failed  chan struct{}
 	signals chan syscall.Signal
 }
@@ -46,7 +46,7 @@ func (a *actor) Signal(_ int, sig syscall.Signal) { a.signals <- sig }
 func perform(t *testing.T, timeout time.Duration, script func(*actor) syscall.WaitStatus) *Failure {
 	start := func(spec node.Spec, ports Ports) Node {
 		ours, theirs := net.Pipe()
-		a := &actor{pmi.NewLink(theirs, 2), spec.Ranks[0].Rank, pmi.NewOutbox(ours), make(chan struct{}), make(chan syscall.Signal, 8)}
+		a := &actor{pmi.NewExtendedClient(theirs, 2), spec.Ranks[0].Rank, pmi.NewSendQueue(ours), make(chan struct{}), make(chan syscall.Signal, 8)}
 		exit := make(chan syscall.WaitStatus, 1)
 		go func() {
 			defer theirs.Close()

@@ -12,8 +12,8 @@ type exchange struct {
 	entered map[int][]byte
 }
 
-// absentees lists the ranks that wait in a barrier or allgather, and those that they wait for.
-func (s *Server) absentees() (waiting, missing []int) {
+// waitingAndMissing lists the ranks that wait in a barrier or allgather, and those that they wait for.
+func (s *Server) waitingAndMissing() (waiting, missing []int) {
 	if len(s.exchange.entered) == 0 {
 		return nil, nil
 	}
@@ -32,7 +32,7 @@ func (s *Server) Gone(rank int, how string) {
 	s.clients[rank] = client{phase: Gone}
 	delete(s.exchange.entered, rank)
 	if s.gone < 0 {
-		s.gone, s.farewell = rank, how
+		s.gone, s.goneHow = rank, how
 	}
 	s.answered(rank)
 	s.advance()
@@ -59,8 +59,8 @@ func (s *Server) advance() {
 	switch x := s.exchange; {
 	case len(x.entered) == 0 || s.failure != nil:
 	case s.gone >= 0:
-		s.job.Owner.Stranded(s.gone, s.farewell+" while other ranks waited for it to start the library")
-		s.refuse(fmt.Sprintf("rank %d %s", s.gone, s.farewell))
+		s.job.Owner.Stranded(s.gone, s.goneHow+" while other ranks waited for it to start the library")
+		s.refuse(fmt.Sprintf("rank %d %s", s.gone, s.goneHow))
 	case len(x.entered) < len(s.clients):
 	case x.kind == cmdAllgather:
 		s.completeAllgather()
@@ -100,7 +100,7 @@ func (s *Server) late(rank int, waited time.Duration) {
 	if _, waits := s.exchange.entered[rank]; !waits || s.failure != nil {
 		return
 	}
-	_, missing := s.absentees()
+	_, missing := s.waitingAndMissing()
 	cause := fmt.Sprintf("did not start the library within %v (start_timeout)", waited)
 	if len(missing) > 1 {
 		cause += fmt.Sprintf(", and neither did %d more", len(missing)-1)

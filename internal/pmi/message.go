@@ -1,7 +1,7 @@
 // Package pmi speaks the PMI-1 wire protocol, which Slurm, Hydra and Flux serve and MPICH expects.
 //
 // [Client] uses plain PMI-1 and works with any of those servers. [Server] serves plain PMI-1, and also an
-// extension whose commands start with "farside_". [Link] is the client of that extension.
+// extension whose commands start with "farside_". [ExtendedClient] is the client of that extension.
 package pmi
 
 import (

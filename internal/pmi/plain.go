@@ -22,7 +22,7 @@ func (s *Server) handlePlain(rank int, d *decoder) error {
 	var answer message
 	switch d.cmd {
 	case "init":
-		answer = s.greet(rank, d.get("pmi_version"))
+		answer = s.initialize(rank, d.get("pmi_version"))
 	case "get_maxes":
 		answer = granted("maxes").withInt("kvsname_max", maxName).withInt("keylen_max", maxKey).withInt("vallen_max", maxValue)
 	case "get_appnum":
@@ -60,7 +60,7 @@ func granted(cmd string) message { return command(cmd).with("rc", "0") }
 
 func refused(cmd, why string) message { return command(cmd).with("rc", "-1").with("msg", why) }
 
-func (s *Server) greet(rank int, wanted string) message {
+func (s *Server) initialize(rank int, wanted string) message {
 	answer := command("response_to_init").with("pmi_version", "1").with("pmi_subversion", "1")
 	if wanted != "1" {
 		return answer.with("rc", "-1")

@@ -34,18 +34,18 @@ func newTestServer(size int, send func(int, []byte)) (*Server, *notes) {
 func serve(t *testing.T, size int, f func(rank int, conn net.Conn)) (requests []int) {
 	var mu sync.Mutex
 	var running sync.WaitGroup
-	outboxes, requests := make([]*Outbox, size), make([]int, size)
+	queues, requests := make([]*SendQueue, size), make([]int, size)
 	s, _ := newTestServer(size, func(to int, line []byte) {
-		for rank, outbox := range outboxes {
+		for rank, queue := range queues {
 			if to == rank || to == Everyone {
-				outbox.Put(line)
+				queue.Put(line)
 			}
 		}
 	})
 	mu.Lock()
 	for rank := range size {
 		ours, theirs := net.Pipe()
-		outboxes[rank] = NewOutbox(ours)
+		queues[rank] = NewSendQueue(ours)
 		running.Go(func() { defer theirs.Close(); f(rank, theirs) })
 		running.Go(func() {
 			lines := NewLineReader(ours, MaxRequest)
@@ -79,15 +79,15 @@ func TestPlainAllgatherTakesARoundTripPerChunkNotPerPeer(t *testing.T) {
 	require.Equal(t, greeting+put+barriers+gets, requests[size-1])
 }
 
-type deaf struct{}
+type nopListener struct{}
 
-func (deaf) Report() []byte       { return nil }
-func (deaf) JobFailed(int, error) {}
+func (nopListener) Report() []byte       { return nil }
+func (nopListener) JobFailed(int, error) {}
 
 func TestBlocksOfUnequalLengthFailOnEveryRank(t *testing.T) {
 	serve(t, 2, func(rank int, conn net.Conn) {
-		l := NewLink(conn, 2)
-		assert.NoError(t, l.Join(Policy{}, deaf{}))
+		l := NewExtendedClient(conn, 2)
+		assert.NoError(t, l.Join(Policy{}, nopListener{}))
 		assert.EqualError(t, l.Allgather(make([]byte, 2+2*rank), make([]byte, 1+rank), 0), "allgather: rank 0 gave 1 bytes and rank 1 gave 2")
 		assert.NoError(t, l.Allgather(make([]byte, 2), []byte{1}, 0))
 		assert.NoError(t, l.Leave())

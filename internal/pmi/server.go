@@ -56,9 +56,9 @@ type Server struct {
 	clients  []client
 	store    map[string]string
 	exchange exchange
-	inquiry  *inquiry
+	query    *statusQuery
 	gone     int    // the first rank that went, or -1
-	farewell string // how it went
+	goneHow  string // how it went
 	failure  []byte // the line that announces the job's failure
 }
 

@@ -30,7 +30,7 @@ type Hub struct {
 
 type guest struct {
 	conn     net.Conn
-	outbox   *pmi.Outbox
+	outbox   *pmi.SendQueue
 	survives bool
 }
 
@@ -84,7 +84,7 @@ func (h *Hub) seat(rank int, conn net.Conn) bool {
 		h.fail(1, fmt.Sprintf("two processes claim to be rank %d", rank))
 		return false
 	}
-	h.guests[rank] = guest{conn: conn, outbox: pmi.NewOutbox(conn)}
+	h.guests[rank] = guest{conn: conn, outbox: pmi.NewSendQueue(conn)}
 	if h.arrived++; h.arrived == len(h.guests) {
 		h.closeDoor()
 	}

@@ -62,7 +62,7 @@ func TestOnlyTheAddressThatProvesItselfIsUsed(t *testing.T) {
 	gathered := make(chan string)
 	for rank, conn := range []net.Conn{first, second} {
 		go func() {
-			link, all := pmi.NewLink(conn, 2), make([]byte, 2)
+			link, all := pmi.NewExtendedClient(conn, 2), make([]byte, 2)
 			assert.NoError(t, link.Join(pmi.Policy{}, deaf{}))
 			assert.NoError(t, link.Allgather(all, []byte{byte('a' + rank)}, time.Minute))
 			gathered <- string(all)

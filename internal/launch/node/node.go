@@ -37,7 +37,7 @@ type process struct {
 	rank    int
 	pid     int
 	control *os.File
-	outbox  *pmi.Outbox
+	outbox  *pmi.SendQueue
 	outputs [2]*os.File
 	exit    chan syscall.WaitStatus
 }

@@ -147,7 +147,7 @@ func (s *spawner) start(i int, r Rank) error {
 	}
 	p := &process{rank: r.Rank, pid: pid, exit: make(chan syscall.WaitStatus, 1)}
 	p.control, p.outputs = w.adopt(w.control), [2]*os.File{w.adopt(w.outputs[Stdout]), w.adopt(w.outputs[Stderr])}
-	p.outbox = pmi.NewOutbox(p.control)
+	p.outbox = pmi.NewSendQueue(p.control)
 	if w.feed != 0 {
 		go feed(w.adopt(w.feed), s.ports.Stdin)
 	}

@@ -89,7 +89,7 @@ func unescape(spec node.Spec) node.Spec {
 
 // link carries frames as lines of JSON, because srun forwards nothing until it has a whole line.
 type link struct {
-	outbox *pmi.Outbox
+	outbox *pmi.SendQueue
 	lines  *pmi.LineReader
 
 	credit chan struct{} // holds a token for each piece that has not been taken
@@ -100,7 +100,7 @@ type link struct {
 
 func newLink(r io.Reader, w io.Writer) *link {
 	return &link{
-		outbox: pmi.NewOutbox(w), lines: pmi.NewLineReader(r, maxLine),
+		outbox: pmi.NewSendQueue(w), lines: pmi.NewLineReader(r, maxLine),
 		credit: make(chan struct{}, window), closed: make(chan struct{}),
 	}
 }

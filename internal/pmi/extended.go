@@ -15,7 +15,7 @@ type Conn interface {
 	SetReadDeadline(time.Time) error
 }
 
-// Listener receives what the server says unasked. Its methods are called on the link's own goroutine.
+// Listener receives what the server says unasked. Its methods are called on the client's own goroutine.
 type Listener interface {
 	// Report describes this rank, or returns nil if it cannot.
 	Report() []byte
@@ -34,9 +34,9 @@ type EndedError struct {
 
 func (e *EndedError) Error() string { return e.Cause }
 
-// Link is one rank's side of the extension. It may join and leave any number of times.
+// ExtendedClient is one rank's side of the extension. It may join and leave any number of times.
 // Join, Leave and Allgather must not overlap each other; Abort and Lost may overlap anything.
-type Link struct {
+type ExtendedClient struct {
 	conn    Conn
 	lines   *LineReader
 	sending sync.Mutex
@@ -47,9 +47,9 @@ type Link struct {
 	stopped  chan struct{} // closed when the reading goroutine returns
 }
 
-// NewLink wraps the connection of a rank in a job of that size.
-func NewLink(conn Conn, size int) *Link {
-	return &Link{
+// NewExtendedClient wraps the connection of a rank in a job of that size.
+func NewExtendedClient(conn Conn, size int) *ExtendedClient {
+	return &ExtendedClient{
 		conn:     conn,
 		lines:    NewLineReader(conn, maxReply(size)),
 		gathered: make(chan message, 1),
@@ -57,58 +57,58 @@ func NewLink(conn Conn, size int) *Link {
 	}
 }
 
-func (l *Link) send(m message) error {
-	l.sending.Lock()
-	defer l.sending.Unlock()
-	if _, err := l.conn.Write(m.line()); err != nil {
+func (c *ExtendedClient) send(m message) error {
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	if _, err := c.conn.Write(m.line()); err != nil {
 		return fmt.Errorf("%w: %w", ErrHangUp, err)
 	}
 	return nil
 }
 
 // Join announces this rank, and listens to the server until Leave.
-func (l *Link) Join(p Policy, to Listener) error {
+func (c *ExtendedClient) Join(p Policy, to Listener) error {
 	select {
-	case <-l.broken:
-		return l.cause
+	case <-c.broken:
+		return c.cause
 	default:
 	}
 	m := command(cmdJoin).withInt("version", version).withInt("timeout", int64(p.PeerTimeout))
 	if p.Survive {
 		m = m.with("survive", "1")
 	}
-	if err := errors.Join(l.conn.SetReadDeadline(time.Time{}), l.send(m)); err != nil {
+	if err := errors.Join(c.conn.SetReadDeadline(time.Time{}), c.send(m)); err != nil {
 		return err
 	}
-	l.stopped = make(chan struct{})
-	go l.listen(to)
+	c.stopped = make(chan struct{})
+	go c.listen(to)
 	return nil
 }
 
 // Leave says that this rank may exit, and stops listening.
-func (l *Link) Leave() error {
-	err := l.send(command(cmdLeave))
-	if err := l.conn.SetReadDeadline(time.Unix(1, 0)); err != nil {
+func (c *ExtendedClient) Leave() error {
+	err := c.send(command(cmdLeave))
+	if err := c.conn.SetReadDeadline(time.Unix(1, 0)); err != nil {
 		return err
 	}
-	<-l.stopped
+	<-c.stopped
 	return err
 }
 
-func (l *Link) listen(to Listener) {
-	defer close(l.stopped)
-	status, err := l.dispatch(to)
+func (c *ExtendedClient) listen(to Listener) {
+	defer close(c.stopped)
+	status, err := c.dispatch(to)
 	if !errors.Is(err, os.ErrDeadlineExceeded) {
-		l.cause = err
+		c.cause = err
 		to.JobFailed(status, err)
-		close(l.broken)
+		close(c.broken)
 	}
 }
 
 // dispatch handles the server's messages until the job or the connection ends.
-func (l *Link) dispatch(to Listener) (status int, cause error) {
+func (c *ExtendedClient) dispatch(to Listener) (status int, cause error) {
 	for {
-		line, err := l.lines.Next()
+		line, err := c.lines.Next()
 		if err != nil {
 			return 1, fmt.Errorf("%w: %w", ErrHangUp, err)
 		}
@@ -119,13 +119,13 @@ func (l *Link) dispatch(to Listener) (status int, cause error) {
 		switch d := (decoder{message: m}); m.cmd {
 		case cmdGathered:
 			select {
-			case l.gathered <- m:
+			case c.gathered <- m:
 			default:
 				return 1, fmt.Errorf("%w: an answer that was not asked for", ErrProtocol)
 			}
 		case cmdQuery:
 			// Report may block on a rank that is stuck, and the news of a failure must still arrive.
-			go func() { _ = l.send(command(cmdReport).with("id", m.get("id")).withBytes("value", fit(to.Report()))) }()
+			go func() { _ = c.send(command(cmdReport).with("id", m.get("id")).withBytes("value", fit(to.Report()))) }()
 		case cmdFailed:
 			ended := &EndedError{Status: int(d.int("status")), Cause: d.cause()}
 			return ended.Status, ended
@@ -143,25 +143,25 @@ func fit(report []byte) []byte {
 	return report
 }
 
-// Allgather takes one round trip. If patience is not zero and runs out, the server ends the job and names the late ranks.
-func (l *Link) Allgather(dst, src []byte, patience time.Duration) error {
-	if err := l.send(command(cmdAllgather).withBytes("value", src)); err != nil {
+// Allgather takes one round trip. If timeout is not zero and runs out, the server ends the job and names the late ranks.
+func (c *ExtendedClient) Allgather(dst, src []byte, timeout time.Duration) error {
+	if err := c.send(command(cmdAllgather).withBytes("value", src)); err != nil {
 		return err
 	}
-	if patience > 0 {
-		late := time.AfterFunc(patience, func() { _ = l.send(command(cmdLate).withInt("waited", int64(patience))) })
+	if timeout > 0 {
+		late := time.AfterFunc(timeout, func() { _ = c.send(command(cmdLate).withInt("waited", int64(timeout))) })
 		defer late.Stop()
 	}
 	select {
-	case m := <-l.gathered:
+	case m := <-c.gathered:
 		return unpack(dst, m)
-	case <-l.broken:
+	case <-c.broken:
 	}
 	select {
-	case m := <-l.gathered: // it came before the bad news
+	case m := <-c.gathered: // it came before the bad news
 		return unpack(dst, m)
 	default:
-		return l.cause
+		return c.cause
 	}
 }
 
@@ -179,13 +179,13 @@ func unpack(dst []byte, m message) error {
 }
 
 // Abort says that the job must end with this status.
-func (l *Link) Abort(status int, cause string) error {
-	return l.send(stamped(cmdAbort, cause).withInt("status", int64(status)))
+func (c *ExtendedClient) Abort(status int, cause string) error {
+	return c.send(stamped(cmdAbort, cause).withInt("status", int64(status)))
 }
 
 // Lost says that the job must end because another rank died or fell silent.
-func (l *Link) Lost(rank int, cause string) error {
-	return l.send(stamped(cmdLost, cause).withInt("rank", int64(rank)))
+func (c *ExtendedClient) Lost(rank int, cause string) error {
+	return c.send(stamped(cmdLost, cause).withInt("rank", int64(rank)))
 }
 
 // stamped notes the time, because the server may read two ranks' connections in either order.

@@ -13,15 +13,15 @@ import (
 	"github.com/farside/farside/internal/pmi"
 )
 
-// meeting is a job whose ranks have to find each other. Each Join is a new gathering.
-type meeting struct {
+// rendezvousLauncher is a job whose ranks have to find each other. Each Join is a new rendezvous.
+type rendezvousLauncher struct {
 	plan    rendezvous.Meeting
 	joins   int
-	current atomic.Pointer[attendance] // abort and lost may be called at any time
-	named   atomic.Bool                // this rank or another has said why the job ends
+	current atomic.Pointer[hubConnection] // abort and lost may be called at any time
+	named   atomic.Bool                   // this rank or another has said why the job ends
 }
 
-type attendance struct {
+type hubConnection struct {
 	native
 	conn     net.Conn
 	hub      *rendezvous.Hub // on rank 0
@@ -29,7 +29,7 @@ type attendance struct {
 	timeout  time.Duration
 }
 
-func (m *meeting) join(s *Session, settings *config.Settings) error {
+func (m *rendezvousLauncher) join(s *Session, settings *config.Settings) error {
 	plan, policy := m.plan, pmi.PolicyOf(settings)
 	plan.Name = fmt.Sprint(plan.Name, " #", m.joins)
 	plan.Where, plan.Timeout = config.Rendezvous.Get(settings), config.StartTimeout.Get(settings)
@@ -38,15 +38,15 @@ func (m *meeting) join(s *Session, settings *config.Settings) error {
 		return err
 	}
 	m.joins++
-	a := &attendance{native{pmi.NewLink(conn, s.size)}, conn, hub, policy.Survive, plan.Timeout}
+	a := &hubConnection{native{pmi.NewExtendedClient(conn, s.size)}, conn, hub, policy.Survive, plan.Timeout}
 	m.current.Store(a)
-	return a.link.Join(policy, hubListener{listener{s}, a})
+	return a.client.Join(policy, hubListener{listener{s}, a})
 }
 
 // hubListener allows for the hub being a rank, which a job may survive.
 type hubListener struct {
 	listener
-	*attendance
+	*hubConnection
 }
 
 func (l hubListener) JobFailed(status int, cause error) {
@@ -64,15 +64,15 @@ func (l hubListener) JobFailed(status int, cause error) {
 
 var errHubGone = errors.New("rank 0 ended without closing the library")
 
-func (m *meeting) allgather(dst, src []byte, patience time.Duration) error {
-	err := m.current.Load().allgather(dst, src, patience)
+func (m *rendezvousLauncher) allgather(dst, src []byte, timeout time.Duration) error {
+	err := m.current.Load().allgather(dst, src, timeout)
 	if errors.Is(err, pmi.ErrHangUp) {
 		return errHubGone
 	}
 	return err
 }
 
-func (m *meeting) leave() error {
+func (m *rendezvousLauncher) leave() error {
 	a := m.current.Load()
 	err := errors.Join(a.leave(), a.conn.Close())
 	if a.hub != nil {
@@ -84,38 +84,38 @@ func (m *meeting) leave() error {
 	return err
 }
 
-func (m *meeting) abort(status int, cause string) {
-	m.complain(status, cause)
+func (m *rendezvousLauncher) abort(status int, cause string) {
+	m.printCause(status, cause)
 	a := m.current.Load()
 	a.abort(status, cause)
 	a.awaitHub()
 }
 
-func (m *meeting) lost(rank int, cause string) {
+func (m *rendezvousLauncher) lost(rank int, cause string) {
 	a := m.current.Load()
 	a.lost(rank, cause)
 	a.awaitHub()
 }
 
-func (m *meeting) heard(int, string) {
+func (m *rendezvousLauncher) heard(int, string) {
 	m.named.Store(true)
 	m.current.Load().awaitHub()
 }
 
 // awaitHub keeps rank 0 from exiting before its hub has passed the news of a failure on.
-func (a *attendance) awaitHub() {
+func (a *hubConnection) awaitHub() {
 	if a.hub != nil {
 		a.hub.Settle(grace / 2)
 	}
 }
 
-func (m *meeting) die(status int, cause error) {
-	m.complain(status, cause.Error())
+func (m *rendezvousLauncher) die(status int, cause error) {
+	m.printCause(status, cause.Error())
 	os.Exit(status)
 }
 
-// complain names a failure, once, where no launcher will.
-func (m *meeting) complain(status int, cause string) {
+// printCause names a failure, once, where no launcher will.
+func (m *rendezvousLauncher) printCause(status int, cause string) {
 	if !m.named.Swap(true) && status != 0 {
 		fmt.Fprintf(os.Stderr, "farside: rank %d: %s\n", m.plan.Rank, cause)
 	}

@@ -10,8 +10,8 @@ import (
 // answerDelay is how long ranks have to describe themselves.
 const answerDelay = 2 * time.Second
 
-// inquiry is one round of asking every rank what it is doing.
-type inquiry struct {
+// statusQuery is one round of asking every rank what it is doing.
+type statusQuery struct {
 	id      int64
 	pending map[int]bool
 	reports map[int]status.Report
@@ -23,12 +23,12 @@ func (s *Server) SetStopped(rank int, stopped bool) { s.clients[rank].stopped = 
 
 // Inquire calls asker once the ranks have described themselves, or have had time to.
 func (s *Server) Inquire(asker func(status.Snapshot)) {
-	if s.inquiry != nil {
-		s.inquiry.askers = append(s.inquiry.askers, asker)
+	if s.query != nil {
+		s.query.askers = append(s.query.askers, asker)
 		return
 	}
-	q := &inquiry{id: time.Now().UnixNano(), pending: map[int]bool{}, reports: map[int]status.Report{}}
-	q.askers, s.inquiry = append(q.askers, asker), q
+	q := &statusQuery{id: time.Now().UnixNano(), pending: map[int]bool{}, reports: map[int]status.Report{}}
+	q.askers, s.query = append(q.askers, asker), q
 	query := command(cmdQuery).withInt("id", q.id).line()
 	for rank, c := range s.clients {
 		if s.listening(rank) && !c.stopped {
@@ -44,31 +44,31 @@ func (s *Server) Inquire(asker func(status.Snapshot)) {
 }
 
 func (s *Server) reported(rank int, id int64, encoded []byte) {
-	if s.inquiry == nil || s.inquiry.id != id {
+	if s.query == nil || s.query.id != id {
 		return
 	}
 	var report status.Report
 	if json.Unmarshal(encoded, &report) == nil {
-		s.inquiry.reports[rank] = report
+		s.query.reports[rank] = report
 	}
 	s.answered(rank)
 }
 
-// answered stops the inquiry, if there is one, from waiting for a rank.
+// answered stops the query, if there is one, from waiting for a rank.
 func (s *Server) answered(rank int) {
-	if q := s.inquiry; q != nil {
+	if q := s.query; q != nil {
 		if delete(q.pending, rank); len(q.pending) == 0 {
 			s.finish(q)
 		}
 	}
 }
 
-func (s *Server) finish(q *inquiry) {
-	if s.inquiry != q {
+func (s *Server) finish(q *statusQuery) {
+	if s.query != q {
 		return
 	}
-	s.inquiry = nil
-	waiting, missing := s.absentees()
+	s.query = nil
+	waiting, missing := s.waitingAndMissing()
 	for _, rank := range waiting {
 		report := q.reports[rank]
 		report.Waits = append(report.Waits, status.StartUp(missing))
