@@ -1,0 +1,48 @@
+# shellcheck shell=bash
+# What .ci/run and every rig start with. A rig is a Bash script in .ci/rigs:
+#
+#	#!/bin/bash
+#	# What it tests.
+#	. "$(dirname "$0")/../lib.sh"
+#	needs gcc iproute2 conda:mpich=5
+#	rig_test NAME -run Pattern ./package
+#
+# Sourcing this reads the script's one argument, --full or none, and enters the top of the checkout.
+set -euo pipefail
+
+fail() {
+	echo "${0##*/}: $*" >&2
+	exit 1
+}
+
+case $* in
+"") form=short ;;
+--full) form=full ;;
+*) echo "usage: $0 [--full]" >&2 && exit 2 ;;
+esac
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+# shellcheck source=.ci/install.sh
+. .ci/install.sh
+
+# full succeeds in the long form.
+full() { [[ $form == full ]]; }
+
+# pick SHORT LONG prints the one that suits the form.
+pick() { if full; then echo "$2"; else echo "$1"; fi; }
+
+# rig_test RIGS ARGUMENT... runs go test, and promises it those rigs. The short form sets -short.
+rig_test() {
+	FARSIDE_TEST_RIGS=$1 go test -count=1 -timeout 10m -ldflags=-s -short="$(pick true false)" "${@:2}"
+}
+
+needs_root() { ((EUID == 0)) || fail "this needs root"; }
+
+# isolated COMMAND... runs a command in a network namespace that has only loopback. It needs root and iproute2.
+isolated() {
+	# shellcheck disable=SC2016
+	unshare --net --uts sh -c 'hostname localhost && ip link set lo up && exec "$@"' sh "$@"
+}
+
+# A directory that goes when the script ends.
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
