@@ -38,6 +38,8 @@ var floors = [][]string{
 	{"wpool"},
 	{"atomics"},
 	{"shmem", "osc", "launcher"},
+	{"internal/agree", "internal/codec"},
+	{"internal/calls"},
 	{"shmem/convey", "shmem/rpc", "launcher/launchtest"},
 	{"pgas"},
 	{"internal/testing", "capi"},
