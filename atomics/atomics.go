@@ -34,13 +34,13 @@ var (
 // Update starts to apply op, with the operand v, to the word at an offset in r.
 // The target has the result after [wpool.Worker.Flush].
 func Update[T Word](w *wpool.Worker, r *wpool.Remote, offset int, op Op, v T) error {
-	return handle(w).Atomic(remote(r), int64(offset), describe(op.op, v, 0))
+	return contextOf(w).Atomic(remote(r), int64(offset), describe(op.op, v, 0))
 }
 
 // Signal is Update, but takes effect after all the worker's earlier operations to that rank,
 // puts included, and is sent at once.
 func Signal[T Word](w *wpool.Worker, r *wpool.Remote, offset int, op Op, v T) error {
-	return handle(w).Signal(remote(r), int64(offset), describe(op.op, v, 0))
+	return contextOf(w).Signal(remote(r), int64(offset), describe(op.op, v, 0))
 }
 
 // FetchUpdate is Update, but waits, and returns what the word held.
@@ -64,9 +64,9 @@ func describe[T Word](op apply.AtomicOp, operand, compare T) engine.Atomic {
 }
 
 func fetch[T Word](w *wpool.Worker, r *wpool.Remote, offset int, a engine.Atomic) (T, error) {
-	prev, err := handle(w).FetchAtomic(remote(r), int64(offset), a)
+	prev, err := contextOf(w).FetchAtomic(remote(r), int64(offset), a)
 	return T(prev), err
 }
 
-func handle(w *wpool.Worker) *engine.Context { return (*engine.Context)(w) }
-func remote(r *wpool.Remote) *engine.Remote  { return (*engine.PublicRemote)(r).Inner() }
+func contextOf(w *wpool.Worker) *engine.Context { return (*engine.Context)(w) }
+func remote(r *wpool.Remote) *engine.Remote     { return (*engine.PublicRemote)(r).Inner() }

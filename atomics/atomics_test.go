@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"runtime"
+	"strconv"
 	"sync"
 	"syscall"
 	"testing"
@@ -20,7 +22,13 @@ import (
 	"github.com/farside/farside/wpool"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	if contenders := os.Getenv(contendersVariable); contenders != "" {
+		contend(must(strconv.Atoi(contenders)))
+		return
+	}
+	goleak.VerifyTestMain(m)
+}
 
 func must[T any](v T, err error) T {
 	if err != nil {
@@ -32,13 +40,18 @@ func must[T any](v T, err error) T {
 func share(t testing.TB, g launchtest.Group) (*wpool.Pool, *wpool.Worker, []*wpool.Remote) {
 	p := must(wpool.Open(wpool.WithGroup(g)))
 	t.Cleanup(func() { assert.NoError(t, p.Close()) })
+	w, remotes := exposeToAll(p)
+	return p, w, remotes
+}
+
+func exposeToAll(p *wpool.Pool) (*wpool.Worker, []*wpool.Remote) {
 	key, keys := must(p.Expose(must(p.Alloc(64)))).Key(), make([]byte, p.Size()*wpool.KeySize)
-	require.NoError(t, p.Allgather(keys, key[:]))
+	must(0, p.Allgather(keys, key[:]))
 	var remotes []*wpool.Remote
 	for rank := range p.Size() {
 		remotes = append(remotes, must(p.Remote(wpool.Key(keys[rank*wpool.KeySize:]))))
 	}
-	return p, must(p.NewWorker()), remotes
+	return must(p.NewWorker()), remotes
 }
 
 func TestEachOperationTouchesExactlyItsWord(t *testing.T) {
@@ -84,6 +97,44 @@ func TestAMutexExcludesRanksAndGoroutines(t *testing.T) {
 		assert.EqualValues(t, ranks*goroutines*rounds, must(atomics.Load[uint32](w, remotes[1], 0)))
 		_, err := atomics.NewMutex(w, remotes, 60)
 		assert.ErrorIs(t, err, wpool.ErrRange)
+	})
+}
+
+func TestTryLock(t *testing.T) {
+	const ranks, rounds = 3, 20
+	paths.Each(t, ranks, func(t testing.TB, g launchtest.Group) {
+		p, w, remotes := share(t, g)
+		mutex := must(atomics.NewMutex(w, remotes, 8))
+		for holder := range ranks {
+			if p.Rank() == holder {
+				require.True(t, must(mutex.TryLock()), "it is free")
+			}
+			require.NoError(t, p.Barrier())
+			require.False(t, must(mutex.TryLock()), "it is held, and is not reentrant")
+			require.NoError(t, p.Barrier())
+			if err := mutex.Unlock(); p.Rank() == holder {
+				require.NoError(t, err)
+			} else {
+				require.ErrorIs(t, err, atomics.ErrNotHeld, "a refusal leaves nothing behind")
+			}
+			require.NoError(t, p.Barrier())
+		}
+
+		// It excludes those who queue, and they exclude it.
+		for range rounds {
+			if p.Rank() == 0 {
+				require.NoError(t, mutex.Lock(t.Context()))
+			}
+			for p.Rank() != 0 && !must(mutex.TryLock()) {
+				runtime.Gosched()
+			}
+			var count [1]byte
+			require.NoError(t, w.Get(count[:], remotes[1], 0))
+			require.NoError(t, w.Put(remotes[1], 0, []byte{count[0] + 1}))
+			require.NoError(t, mutex.Unlock())
+		}
+		require.NoError(t, p.Barrier())
+		assert.EqualValues(t, ranks*rounds, must(atomics.Load[uint32](w, remotes[1], 0)))
 	})
 }
 

@@ -37,7 +37,7 @@ func (*mutexes) Layer() string { return "atomics" }
 // that takes part, this one included, in the same order on all of them. The mutex is the MutexSize
 // bytes at offset in each, which start as zero and which nothing else may touch.
 func NewMutex(w *wpool.Worker, members []*wpool.Remote, offset int) (*Mutex, error) {
-	pool := handle(w).Pool()
+	pool := contextOf(w).Pool()
 	self := slices.IndexFunc(members, func(r *wpool.Remote) bool { return r.Rank() == pool.Rank() })
 	if self < 0 {
 		return nil, fmt.Errorf("new mutex: %w: no member is rank %d's", wpool.ErrRange, pool.Rank())
@@ -50,7 +50,7 @@ func NewMutex(w *wpool.Worker, members []*wpool.Remote, offset int) (*Mutex, err
 		return nil, fmt.Errorf("new mutex at offset %d: %w", offset, err)
 	}
 	m := &Mutex{all: engine.Attached(pool, new(mutexes)), mutex: lock.Mutex{
-		Context: handle(w), Members: make([]engine.Remote, len(members)), Self: self,
+		Context: contextOf(w), Internal: contextOf(w).Internal(), Members: make([]engine.Remote, len(members)), Self: self,
 		Offset: int64(offset), Word: &apply.Slice[lock.MutexWord](word)[0],
 		Space: fmt.Sprintf("region %d of rank %d", remote(members[0]).Key, members[0].Rank()),
 	}}

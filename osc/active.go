@@ -10,7 +10,14 @@ import (
 )
 
 // A rank's control area ends with two counters for each rank: its posts to this one, and its completes.
-// Only that rank raises them, so an early Post can never stand in for a late one.
+//
+//  1. Post raises the target's posts at each origin, and returns.
+//  2. Start waits until each target's posts are ahead of those that it has matched, and matches one.
+//  3. Complete raises the origin's completes at each target. That signal takes effect after the
+//     epoch's operations to the target, so the origin needs no round trip.
+//  4. Wait does with the completes as Start did with the posts.
+//
+// Each waits only on its own memory. Only one rank raises a counter, so an early Post can never stand in for a late one.
 type counter int64
 
 const (
@@ -27,10 +34,10 @@ func (w *Window) counterAt(c counter, rank int) int64 {
 // signal raises the caller's counter at a rank, after its earlier operations to that rank.
 func (w *Window) signal(c counter, rank int) error {
 	area, at, raise := w.locks.Area(rank), w.counterAt(c, w.rank), engine.Atomic{Op: apply.AtomicAdd, Width: 4, Operand: 1}
-	err := w.handle.Signal(area, at, raise)
+	err := w.internal.Signal(area, at, raise)
 	if err != nil && errors.Is(err, engine.ErrRange) {
 		// That is an earlier operation's refusal, which has stopped the signal. The rank still waits for it.
-		_ = w.handle.Signal(area, at, raise)
+		_ = w.internal.Signal(area, at, raise)
 	}
 	return err
 }
@@ -52,29 +59,37 @@ func (w *Window) await(c counter, rank int) error {
 	return w.pool.Wait(&wait, func() bool { return w.signalled(c, rank) })
 }
 
-// A party is the other ranks of an epoch of Start or Post. Whoever made it busy owns it; otherwise w.mu does.
-type party struct {
-	state partyState
+// An epochGroup is the access or exposure group of an epoch of Start or Post. Whoever made it busy owns it; otherwise w.mu does.
+type epochGroup struct {
+	state groupState
 	ranks []int
 }
 
-type partyState uint8
+type groupState uint8
 
 const (
-	partyOver partyState = iota
-	partyOpen
-	partyBusy
+	groupClosed groupState = iota
+	groupOpen
+	groupBusy
 )
 
-// gather makes a party busy with those ranks, under w.mu.
-func (w *Window) gather(p *party, ranks []int) {
-	p.state, p.ranks = partyBusy, append(p.ranks[:0], ranks...)
+// only returns the group's one rank, or ProcNull.
+func (g *epochGroup) only() int {
+	if len(g.ranks) == 1 {
+		return g.ranks[0]
+	}
+	return ProcNull
+}
+
+// setGroup makes a group busy with those ranks, under w.mu.
+func (w *Window) setGroup(p *epochGroup, ranks []int) {
+	p.state, p.ranks = groupBusy, append(p.ranks[:0], ranks...)
 	if w.awaiting[posts] == "" {
 		w.awaiting = [...]string{posts: "for Post on " + w.label.String(), completes: "for Complete on " + w.label.String()}
 	}
 }
 
-func (w *Window) setExposure(state partyState) {
+func (w *Window) setExposure(state groupState) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.exposure.state = state
@@ -94,11 +109,13 @@ func (w *Window) post(ranks []int, a []Assert) error {
 	if err := w.beginExposure(ranks); err != nil {
 		return err
 	}
-	defer w.setExposure(partyOpen)
+	defer w.setExposure(groupOpen)
+	began := w.pool.BeginSync()
 	sys.RaceRelease()
 	for i := 0; i < len(ranks) && asserted&NoCheck == 0; i++ {
 		_ = w.signal(posts, ranks[i]) // Wait reports the loss of an origin
 	}
+	w.observed(began, engine.SyncEpochOpen, w.exposure.only())
 	return nil
 }
 
@@ -110,7 +127,7 @@ func (w *Window) beginExposure(ranks []int) error {
 			return err
 		}
 	}
-	if w.exposure.state != partyOver {
+	if w.exposure.state != groupClosed {
 		return faultf(ErrRMASync, "the epoch of an earlier Post still needs its Wait")
 	}
 	if w.disarm() != nil && w.targets[w.rank].epoch.Load() != noEpoch {
@@ -122,7 +139,7 @@ func (w *Window) beginExposure(ranks []int) error {
 	if w.epoch.Load() == fenced {
 		w.epoch.Store(noEpoch)
 	}
-	w.gather(&w.exposure, ranks)
+	w.setGroup(&w.exposure, ranks)
 	return nil
 }
 
@@ -140,13 +157,13 @@ func (w *Window) start(ranks []int, a []Assert) error {
 	w.mu.Lock()
 	if err = w.conflict(false); err == nil {
 		w.epoch.Store(switching)
-		w.gather(&w.access, ranks)
+		w.setGroup(&w.access, ranks)
 	}
 	w.mu.Unlock()
 	if err != nil {
 		return err
 	}
-	checked := asserted&NoCheck == 0
+	began, checked := w.pool.BeginSync(), asserted&NoCheck == 0
 	for i := 0; checked && i < len(ranks); i++ {
 		if err := w.await(posts, ranks[i]); err != nil {
 			w.epoch.CompareAndSwap(switching, noEpoch)
@@ -160,6 +177,7 @@ func (w *Window) start(ranks []int, a []Assert) error {
 		}
 		t.epoch.Store(accessed)
 	}
+	w.observed(began, engine.SyncEpochOpen, w.access.only())
 	if !w.epoch.CompareAndSwap(switching, started) { // Close has overtaken the call
 		return cmp.Or(w.completeAccess(), errFreed)
 	}
@@ -177,11 +195,15 @@ func (w *Window) Complete() error {
 }
 
 func (w *Window) completeAccess() (err error) {
+	began := w.pool.BeginSync()
 	for _, rank := range w.access.ranks {
 		err = cmp.Or(err, w.completeElsewhere(rank), w.signal(completes, rank))
 		w.targets[rank].epoch.Store(noEpoch)
 	}
-	return cmp.Or(err, w.handle.FlushLocal(engine.AllRanks))
+	if err = cmp.Or(err, w.ctx.FlushLocal(engine.AllRanks)); err == nil {
+		w.observed(began, engine.SyncEpochClose, w.access.only())
+	}
+	return err
 }
 
 // Wait ends the epoch of Post. It returns once each of its ranks has called Complete, and their
@@ -201,7 +223,7 @@ func (w *Window) Test() (done bool, err error) {
 	w.pool.Poll()
 	for _, rank := range w.exposure.ranks {
 		if !w.signalled(completes, rank) && w.pool.PeerErr(w.group.Ranks()[rank]) == nil {
-			w.setExposure(partyOpen)
+			w.setExposure(groupOpen)
 			return false, nil
 		}
 	}
@@ -211,21 +233,25 @@ func (w *Window) Test() (done bool, err error) {
 func (w *Window) takeExposure() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.exposure.state != partyOpen || w.epoch.Load() == freed {
+	if w.exposure.state != groupOpen || w.epoch.Load() == freed {
 		return w.outOfTurn("no epoch of Post is open")
 	}
-	w.exposure.state = partyBusy
+	w.exposure.state = groupBusy
 	return nil
 }
 
 func (w *Window) endExposure() (err error) {
-	defer w.setExposure(partyOver)
+	defer w.setExposure(groupClosed)
+	began := w.pool.BeginSync()
 	for _, rank := range w.exposure.ranks {
 		if lost := w.await(completes, rank); lost != nil {
 			err = cmp.Or(err, lost)
 		} else {
 			w.targets[rank].matched[completes]++
 		}
+	}
+	if err == nil {
+		w.observed(began, engine.SyncEpochClose, w.exposure.only())
 	}
 	return err
 }

@@ -10,13 +10,20 @@ import (
 	"github.com/farside/farside/internal/sys"
 )
 
-// attachments is a rank's side of a dynamic window. Origins ask it about an address once, and it
-// remembers who did, so that Detach can take the answer back.
+// attachments is a rank's side of a dynamic window.
+//
+//  1. Attach exposes the memory as a region, and tells nobody.
+//  2. An origin that does not know an address asks the target's handler, and keeps the region's
+//     descriptor. The handler notes who asked.
+//  3. Detach stops answering for the region, tells each of those to forget it, and waits for their
+//     replies. Only then does it close the region. So a stale address fails at its origin.
+//
+// An answer may cross with the request to forget it: see [lookups].
 type attachments struct {
 	pool    *engine.Pool
-	service uint64
+	handler uint64
 
-	// The service takes mu while it polls, so nobody calls the pool under it.
+	// The handler takes mu while it polls, so nobody calls the pool under it.
 	mu      sync.Mutex
 	table   spans[*attachment]
 	empty   map[uint64]int   // how often no bytes are attached at an address
@@ -31,20 +38,20 @@ type attachment struct {
 	leaving bool  // it keeps its range until the askers have forgotten it
 }
 
-// A request to the service is one of these and an address.
+// A request to the handler is one of these and an address.
 const (
 	askAbout = iota
 	forget
 )
 
-func newAttachments(p *engine.Pool, service uint64) *attachments {
-	a := &attachments{pool: p, service: service, empty: map[uint64]int{}, lookups: map[int]*lookups{}}
-	p.SetHandler(service, a.serve)
+func newAttachments(p *engine.Pool, handler uint64) *attachments {
+	a := &attachments{pool: p, handler: handler, empty: map[uint64]int{}, lookups: map[int]*lookups{}}
+	p.SetHandler(handler, a.serve)
 	return a
 }
 
 func (a *attachments) call(h *engine.Context, rank int, verb byte, addr uint64) ([]byte, error) {
-	return h.Call(rank, a.service, binary.LittleEndian.AppendUint64([]byte{verb}, addr))
+	return h.Call(rank, a.handler, binary.LittleEndian.AppendUint64([]byte{verb}, addr))
 }
 
 func (a *attachments) serve(from int, request []byte) []byte {
@@ -71,7 +78,7 @@ func (a *attachments) serve(from int, request []byte) []byte {
 }
 
 func (a *attachments) close() {
-	a.pool.SetHandler(a.service, nil)
+	a.pool.SetHandler(a.handler, nil)
 	a.mu.Lock()
 	table := a.table
 	a.table, a.closed = spans[*attachment]{}, true
@@ -139,7 +146,7 @@ func (a *attachments) add(fresh *attachment) error {
 func (w *Window) Detach(addr int64) error {
 	err := w.checkDynamic()
 	if err == nil {
-		err = w.dynamic.detach(w.handle, uint64(addr))
+		err = w.dynamic.detach(w.internal, uint64(addr))
 	}
 	return w.failed("Detach", ProcNull, err)
 }

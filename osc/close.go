@@ -45,7 +45,7 @@ func (c *Comm) Close() error {
 func (s *session) end() (unfinished, err error) {
 	pool := s.world.pool
 	defer pool.RemoveReporter(s)
-	err = seize(pool, &s.world.busy) // after which it gains no window
+	err = acquireBusy(pool, &s.world.busy) // after which it gains no window
 	windows, _ := s.live()
 	left := make([]leftover, len(windows))
 	for i, w := range windows {
@@ -84,8 +84,8 @@ func unlessSurvived(p *engine.Pool, err error) error {
 	return err
 }
 
-// seize takes a busy flag, after the collective that another goroutine may be in.
-func seize(p *engine.Pool, busy *atomic.Bool) (err error) {
+// acquireBusy takes a busy flag, after the collective that another goroutine may be in.
+func acquireBusy(p *engine.Pool, busy *atomic.Bool) (err error) {
 	for err == nil && !busy.CompareAndSwap(false, true) {
 		if err = p.Start(); err == nil {
 			err = awaitGoroutine(p, func() bool { return !busy.Load() })
@@ -142,7 +142,7 @@ func closeInOrder(windows []leftover) (wait func()) {
 // Close is Free, repeated until the other ranks agree. If one is lost, the memory stays open until
 // the pool closes, since slower survivors may still be using it. Status reports take the method's name.
 func (w *leftover) Close() {
-	if seize(w.pool, &w.busy) != nil {
+	if acquireBusy(w.pool, &w.busy) != nil {
 		return
 	}
 	defer w.busy.Store(false)
@@ -156,11 +156,11 @@ func (w *leftover) Close() {
 			return
 		}
 	}
-	var objection, met error
+	var unfinished, met error
 	if w.unfinished != nil {
-		objection = fault{ErrRMASync, w.failed("Close", ProcNull, w.unfinished)}
+		unfinished = fault{ErrRMASync, w.failed("Close", ProcNull, w.unfinished)}
 	}
-	for w.flushed, met = w.meetToFree(objection); disagreed(met); {
+	for w.flushed, met = w.meetToFree(unfinished); disagreed(met); {
 		_, met = w.meetToFree(nil)
 	}
 	if met == nil {

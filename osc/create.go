@@ -15,28 +15,28 @@ import (
 // Ranks on this host reach memory from [AllocMem] or the symmetric heap with loads and stores.
 // Other memory is pinned until Free, and this rank serves their operations, whatever it is doing.
 func CreateWindow(c *Comm, mem []byte, dispUnit int, opts ...Option) (*Window, error) {
-	return c.newWindow(plan{call: "CreateWindow", flavor: FlavorCreate, mem: mem, unit: dispUnit}, opts)
+	return c.newWindow(windowArgs{call: "CreateWindow", flavor: FlavorCreate, mem: mem, unit: dispUnit}, opts)
 }
 
 // AllocateWindow is [CreateWindow] over size new, zeroed bytes, which [Window.Bytes] returns.
 func AllocateWindow(c *Comm, size int64, dispUnit int, opts ...Option) (*Window, error) {
-	return c.newWindow(plan{call: "AllocateWindow", flavor: FlavorAllocate, size: size, unit: dispUnit}, opts)
+	return c.newWindow(windowArgs{call: "AllocateWindow", flavor: FlavorAllocate, size: size, unit: dispUnit}, opts)
 }
 
 // AllocateSharedWindow is [AllocateWindow] for ranks on one host, each of which can also load and store
 // the others' parts: see [Window.SharedQuery]. The parts are adjacent, in rank order, unless [NonContiguous].
 func AllocateSharedWindow(c *Comm, size int64, dispUnit int, opts ...Option) (*Window, error) {
-	return c.newWindow(plan{call: "AllocateSharedWindow", flavor: FlavorShared, size: size, unit: dispUnit}, opts)
+	return c.newWindow(windowArgs{call: "AllocateSharedWindow", flavor: FlavorShared, size: size, unit: dispUnit}, opts)
 }
 
 // CreateDynamic makes a window with no memory, until [Attach] gives it some. It is collective.
 // A displacement in it is an address at the target.
 func CreateDynamic(c *Comm, opts ...Option) (*Window, error) {
-	return c.newWindow(plan{call: "CreateDynamic", flavor: FlavorDynamic, unit: 1}, opts)
+	return c.newWindow(windowArgs{call: "CreateDynamic", flavor: FlavorDynamic, unit: 1}, opts)
 }
 
-// A plan is one rank's arguments for a new window.
-type plan struct {
+// A windowArgs is one rank's arguments for a new window.
+type windowArgs struct {
 	call   string
 	flavor Flavor
 	mem    []byte // to open, or else
@@ -45,20 +45,21 @@ type plan struct {
 	err    error // what is wrong with them
 }
 
-// A card is what the ranks tell each other of a new window.
-type card struct {
+// A windowInfo is what the ranks tell each other of a new window.
+type windowInfo struct {
 	mem, control engine.Descriptor
 	unit         int64
 	flavor       int64
 }
 
-func (c *Comm) newWindow(p plan, opts []Option) (*Window, error) {
+func (c *Comm) newWindow(p windowArgs, opts []Option) (*Window, error) {
 	g, err := c.enter()
 	if err != nil {
 		return nil, failed(p.call, c.rank, err)
 	}
 	defer c.leave()
-	w := &Window{pool: c.pool, handle: c.pool.NewContext(), comm: c, rank: c.rank, flavor: p.flavor, label: label{number: c.made + 1}}
+	w := &Window{pool: c.pool, ctx: c.pool.NewContext(), comm: c, rank: c.rank, flavor: p.flavor, label: label{number: c.made + 1}}
+	w.internal = w.ctx.Internal()
 	if c != c.session.world {
 		w.label.comm = max(uint16(c.id), 1)
 	}
@@ -83,10 +84,10 @@ func (c *Comm) newWindow(p plan, opts []Option) (*Window, error) {
 }
 
 // build goes through every collective step whatever fails here, so that the others learn of it.
-func (w *Window) build(g *coll.Group, p plan, opts []Option) (err error) {
+func (w *Window) build(g *coll.Group, p windowArgs, opts []Option) (err error) {
 	w.hints, err = hints(nil).with(opts, false)
 	err = cmp.Or(p.check(), err)
-	mine, holder := card{unit: int64(p.unit), flavor: int64(p.flavor)}, -1
+	mine, holder := windowInfo{unit: int64(p.unit), flavor: int64(p.flavor)}, -1
 	if p.flavor == FlavorShared {
 		if mine.mem, holder, err = w.share(g, p.size, err); err != nil {
 			return err
@@ -100,20 +101,20 @@ func (w *Window) build(g *coll.Group, p plan, opts []Option) (err error) {
 			mine.control = w.owned.keep(w.pool.ExposeServed(w.control))
 		}
 	}
-	cards := make([]card, g.Size())
-	if w.group, err = g.Derive(coll.CreateWindow, apply.Bytes(cards), apply.BytesOf(&mine), err); err != nil {
+	infos := make([]windowInfo, g.Size())
+	if w.group, err = g.Derive(coll.CreateWindow, apply.Bytes(infos), apply.BytesOf(&mine), err); err != nil {
 		return err
 	}
-	if err := w.connect(cards, holder); err != nil {
+	if err := w.connect(infos, holder); err != nil {
 		return err
 	}
 	if p.flavor == FlavorDynamic {
 		w.dynamic = newAttachments(w.pool, w.group.ChildID())
 	}
-	return w.afford(cards)
+	return w.checkMemory(infos)
 }
 
-func (p *plan) check() error {
+func (p *windowArgs) check() error {
 	switch {
 	case p.err != nil:
 		return p.err
@@ -134,17 +135,22 @@ func (w *Window) expose(mem []byte, size int64) (d engine.Descriptor, err error)
 		return d, err
 	}
 	w.local = mem[:len(mem):len(mem)]
-	return w.owned.keep(w.pool.Expose(w.local)), nil
+	region := w.pool.Expose(w.local)
+	if size > 0 {
+		return w.owned.keep(region), nil
+	}
+	w.owned.user = region
+	return region.Descriptor(), nil
 }
 
 // connect sets the targets up. holder is the rank that has everyone's memory, or -1.
-func (w *Window) connect(cards []card, holder int) error {
+func (w *Window) connect(infos []windowInfo, holder int) error {
 	ranks := w.group.Ranks()
-	w.targets = make([]target, len(cards))
-	areas := make([]engine.Remote, len(cards))
-	for i, c := range cards {
-		if c.flavor != cards[0].flavor {
-			return faultf(ErrNotSame, "rank 0 asks for a window that is %v, and rank %d for one that is %v", Flavor(cards[0].flavor), i, Flavor(c.flavor))
+	w.targets = make([]target, len(infos))
+	areas := make([]engine.Remote, len(infos))
+	for i, c := range infos {
+		if c.flavor != infos[0].flavor {
+			return faultf(ErrNotSame, "rank 0 asks for a window that is %v, and rank %d for one that is %v", Flavor(infos[0].flavor), i, Flavor(c.flavor))
 		}
 		t, owner := &w.targets[i], ranks[i]
 		if holder >= 0 {
@@ -154,23 +160,23 @@ func (w *Window) connect(cards []card, holder int) error {
 		t.mem.Init(w.pool, owner, c.mem)
 		areas[i].Init(w.pool, ranks[i], c.control)
 	}
-	w.locks.Init(w.handle, areas, w.rank, w.control, &w.label)
+	w.locks.Init(w.ctx, areas, w.rank, w.control, &w.label)
 	return nil
 }
 
 // bigWindow is the size, over all ranks, from which a window is checked against its hosts' memory.
 const bigWindow = 32 << 20
 
-// afford refuses a window whose parts fit a host's memory one by one, but not together.
-func (w *Window) afford(cards []card) error {
+// checkMemory refuses a window whose parts fit a host's memory one by one, but not together.
+func (w *Window) checkMemory(infos []windowInfo) error {
 	if w.flavor != FlavorAllocate && w.flavor != FlavorShared {
 		return nil
 	}
 	var total, here int64
 	for i, rank := range w.group.Ranks() {
-		total += cards[i].mem.Size
+		total += infos[i].mem.Size
 		if w.pool.SameHost(rank) {
-			here += cards[i].mem.Size
+			here += infos[i].mem.Size
 		}
 	}
 	if total < bigWindow {

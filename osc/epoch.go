@@ -3,7 +3,18 @@ package osc
 import "slices"
 
 // The access epoch is kept in two words, the window's and the target's, so that one OR of them
-// answers the question that every operation asks.
+// answers the question that every operation asks. A call that opens or closes an epoch first moves its
+// word to switching or changing, which refuses every other such call, and then communicates with no mutex held.
+//
+// Mutexes, none of which is held across a wait:
+//
+//	Comm.mu
+//		the engine's table of reporters
+//			session.mu
+//			Window.mu
+//	the engine's poll loop
+//		attachments.mu
+//			lookups.mu
 const (
 	mayAccess = 1 << iota // operations are allowed
 	mayFlush              // so are flushes and requests: the epoch is passive
@@ -72,7 +83,7 @@ func (w *Window) conflict(collective bool) error {
 	if err := w.wholeEpoch(collective); err != nil {
 		return err
 	}
-	if collective && w.exposure.state != partyOver {
+	if collective && w.exposure.state != groupClosed {
 		return faultf(ErrRMASync, "the epoch of Post still needs its Wait")
 	}
 	return w.disarm()
@@ -99,7 +110,7 @@ func (w *Window) outOfTurn(why string) error {
 
 // reach checks that an operation may go to a rank, given what it needs of the epoch. It returns nil for ProcNull.
 // The operation calls begin once its other arguments have passed too.
-func (w *Window) reach(rank int, need uint32) (*target, error) {
+func (w *Window) reach(rank int, required uint32) (*target, error) {
 	state := w.epoch.Load()
 	if state == fenced {
 		state = fenceUsed
@@ -108,15 +119,15 @@ func (w *Window) reach(rank int, need uint32) (*target, error) {
 	case state == freed:
 		return nil, errFreed
 	case rank == ProcNull:
-		if state&need != 0 || state == started && need == mayAccess || w.anyLocked() {
+		if state&required != 0 || state == started && required == mayAccess || w.anyLocked() {
 			return nil, nil
 		}
 	case uint(rank) >= uint(len(w.targets)):
 		return nil, checkRank(rank, len(w.targets))
-	case (state|w.targets[rank].epoch.Load())&need != 0:
+	case (state|w.targets[rank].epoch.Load())&required != 0:
 		return &w.targets[rank], nil
 	}
-	if need == mayFlush {
+	if required == mayFlush {
 		return nil, faultf(ErrRMASync, "the call needs a lock, from Lock or LockAll")
 	}
 	return nil, faultf(ErrRMASync, "no access epoch is open for that rank: Fence, Start, Lock or LockAll opens one")

@@ -163,3 +163,26 @@ func TestAnErrorSaysWhatWentWrong(t *testing.T) {
 	require.Equal(t, osc.Success, osc.ClassOf(nil))
 	require.Equal(t, osc.ErrOther, osc.ClassOf(errors.New("foreign")))
 }
+
+func TestATargetWithATypeNeedsItsCount(t *testing.T) {
+	each(t, 2, func(r *rank) {
+		eachKind(r, 4, func(w *window[int64]) {
+			full, empty := osc.Buf(make([]int64, 2)), osc.Buf([]int64{})
+			r.ok(w.LockAll())
+			for _, typ := range []*osc.Datatype{osc.Int64, must(osc.Vector(2, 1, 2, osc.Int64))} {
+				for _, at := range []osc.Target{w.target(r.next, 0, 0, typ), {Rank: osc.ProcNull, Type: typ}} {
+					r.fails(osc.ErrCount, w.Window.Get(full, at))
+					r.fails(osc.ErrCount, errOf(w.Window.RGet(full, at)))
+					r.fails(osc.ErrCount, w.Window.GetAccumulate(full, full, at, osc.NoOp))
+					r.fails(osc.ErrCount, w.Window.GetAccumulate(full, empty, at, osc.Sum))
+					r.fails(osc.ErrCount, errOf(w.Window.RGetAccumulate(full, empty, at, osc.NoOp)))
+					r.fails(osc.ErrTruncate, w.Window.Put(full, at))
+					r.fails(osc.ErrTruncate, w.Window.Accumulate(full, at, osc.Sum))
+					r.ok(w.Window.Get(empty, at))
+					r.ok(w.Window.Put(empty, at))
+				}
+			}
+			r.ok(w.UnlockAll())
+		})
+	})
+}

@@ -135,3 +135,40 @@ func TestALockFailsOnlyBehindALostRank(t *testing.T) {
 		r.lost("3", held.Free())
 	})
 }
+
+// After a loss the ranks do not meet in Free, so the first to call it must leave the others what they use.
+func TestASurvivorsFreeLeavesTheOthersTheirLocks(t *testing.T) {
+	surviving(t, 4, func(r *rank) {
+		const first, victim = 0, 3
+		windows := []*window[int64]{newWindow[int64](r, "allocated", 1), newWindow[int64](r, "created", 1), newWindow[int64](r, "shared", 1)}
+		kill(r, victim)
+		survivors := must(r.Sub([]int{0, 1, 2}))
+		for _, w := range windows {
+			contend := func(target int) {
+				for range 20 {
+					r.ok(w.Lock(osc.Exclusive, target))
+					increment(r, w, w.at(target, 0))
+					r.ok(w.Unlock(target))
+				}
+			}
+			contend(1) // which leaves names in the lock's slots
+			if r.ok(survivors.Barrier()); r.me == first {
+				r.lost("3", w.Free())
+			}
+			if r.ok(survivors.Barrier()); r.me != first {
+				contend(1)
+				r.ok(w.Lock(osc.Exclusive, first))
+				r.ok(w.Unlock(first))
+				if w.kind != "created" {
+					contend(first)
+				}
+			}
+			if r.ok(survivors.Barrier()); r.me == 1 {
+				r.equal([]int64{100}, w.local)
+			}
+			if r.me != first {
+				r.lost("3", w.Free())
+			}
+		}
+	})
+}

@@ -21,17 +21,23 @@ func (w *Window) fence(a []Assert) error {
 		return err
 	}
 	defer w.busy.Store(false)
-	if asserted&NoPrecede != 0 && w.epoch.Load() == fenceUsed {
+	began, closes := w.pool.BeginSync(), w.epoch.Load() == fenceUsed
+	if asserted&NoPrecede != 0 && closes {
 		return faultf(ErrRMASync, "NoPrecede is asserted, but operations precede the fence")
 	}
 	if err := w.open(switching, true); err != nil {
 		return err
 	}
-	err = cmp.Or(w.handle.Flush(engine.AllRanks), w.group.Barrier(coll.Fence))
+	err = cmp.Or(w.ctx.Flush(engine.AllRanks), w.group.Barrier(coll.Fence))
+	if err == nil && closes {
+		w.observed(began, engine.SyncEpochClose, ProcNull)
+		began = w.pool.BeginSync()
+	}
 	if err != nil || asserted&NoSucceed != 0 {
 		w.epoch.CompareAndSwap(switching, noEpoch)
 	} else {
 		w.epoch.CompareAndSwap(switching, fenced)
+		w.observed(began, engine.SyncEpochOpen, ProcNull)
 	}
 	return err
 }

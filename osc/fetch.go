@@ -3,7 +3,6 @@ package osc
 import (
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/engine"
-	"github.com/farside/farside/internal/sys"
 )
 
 // FetchAndOp is GetAccumulate for one element of a predefined type, and returns when dst holds it.
@@ -17,11 +16,11 @@ func (w *Window) FetchAndOp(dst, src Buffer, t Target, op Op) error {
 			return w.failed("FetchAndOp", t.Rank, w.fetchAndOp(fetched, operand, t.Rank, t.Disp, op, typ.Basic()))
 		}
 	}
-	return w.fetchAndOpAnyhow(dst, src, t, op)
+	return w.fetchAndOpSlow(dst, src, t, op)
 }
 
 //go:noinline
-func (w *Window) fetchAndOpAnyhow(dst, src Buffer, t Target, op Op) error {
+func (w *Window) fetchAndOpSlow(dst, src Buffer, t Target, op Op) error {
 	basic, mems, err := singles(op, t, dst, src)
 	if err == nil && basic.Padded() {
 		err = w.transfer(op.operation(getAccumulate), &dst, &src, t) // which waits for these
@@ -96,11 +95,7 @@ func (w *Window) fetchAndOp(dst, src []byte, rank int, disp int64, op Op, basic 
 	}
 	var operand [16]byte // dst may be src
 	copy(operand[:], src)
-	u := engine.Update{Op: apply.Op(op), Type: basic}
-	if m := mem.Mapped(); m != nil && !sys.RaceEnabled {
-		return w.updateMapped(mem, m, offset, u, dst, operand[:len(dst)])
-	}
-	return w.handle.FetchAndOp(mem, offset, u, operand[:len(dst)], dst)
+	return w.update(mem, offset, engine.Update{Op: apply.Op(op), Type: basic}, dst, operand[:len(dst)])
 }
 
 func (w *Window) compareAndSwap(dst, old, replacement []byte, rank int, disp int64, basic apply.Type) error {
@@ -111,5 +106,5 @@ func (w *Window) compareAndSwap(dst, old, replacement []byte, rank int, disp int
 	if mem == nil {
 		return err
 	}
-	return w.handle.CompareSwap(mem, offset, old, replacement, dst)
+	return w.ctx.CompareSwap(mem, offset, old, replacement, dst)
 }

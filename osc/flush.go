@@ -37,7 +37,7 @@ func (w *Window) quiet(t *target) bool {
 	if t.mem.Mapped() == nil { // the compiler makes worse code of a conjunction
 		return false
 	}
-	return w.handle.Idle()
+	return w.ctx.Idle()
 }
 
 // FlushAll is Flush for every rank. It reports a lost rank only if operations to it were in flight.
@@ -72,10 +72,10 @@ func (w *Window) complete(t *target, remotely bool) error {
 
 func (w *Window) drain(poolRank int, remotely bool) error {
 	if remotely {
-		return w.handle.Flush(poolRank)
+		return w.ctx.Flush(poolRank)
 	}
 	completeLoads()
-	return w.handle.FlushLocal(poolRank)
+	return w.ctx.FlushLocal(poolRank)
 }
 
 // completeLoads keeps the loads of a get on the direct path ahead of whatever follows its completion,

@@ -10,8 +10,9 @@ import (
 
 // resources are what a window has to give back.
 type resources struct {
-	regions []*engine.Region
+	regions []*engine.Region // over the blocks
 	blocks  [][]byte
+	user    *engine.Region // over the caller's own memory, in a created window
 }
 
 func (r *resources) alloc(p *engine.Pool, n, align int64) ([]byte, error) {
@@ -30,13 +31,18 @@ func (r *resources) keep(region *engine.Region) engine.Descriptor {
 	return region.Descriptor()
 }
 
-// release closes the regions. Memory is reused only if no peer can still be writing to its mapping.
+// release gives the caller's memory back. The library's own is closed and reused only if no peer can
+// still reach it. Otherwise it stays open until the pool closes: after a loss the ranks do not meet
+// in Free, and slower survivors go on locking, which also touches the areas of third ranks.
 func (r *resources) release(p *engine.Pool, reuse bool) (err error) {
-	for _, region := range r.regions {
-		region.Close()
+	if r.user != nil {
+		r.user.Close()
 	}
-	for _, block := range r.blocks {
-		if reuse {
+	if reuse {
+		for _, region := range r.regions {
+			region.Close()
+		}
+		for _, block := range r.blocks {
 			err = cmp.Or(err, p.Free(block))
 		}
 	}
@@ -52,6 +58,8 @@ func (r *resources) release(p *engine.Pool, reuse bool) (err error) {
 // collective on it. If a rank is lost Free fails too, but the window is freed.
 func (w *Window) Free() error { return w.failed("Free", ProcNull, w.free()) }
 
+// free closes the epoch to new calls, completes the caller's operations, and meets the other ranks.
+// Whoever has passed that meeting knows that no operation on the window is left anywhere, and releases its part.
 func (w *Window) free() error {
 	if err := w.enterCollective(); err != nil {
 		return err
@@ -70,15 +78,15 @@ func (w *Window) free() error {
 	return cmp.Or(quiet, met, released)
 }
 
-// meetToFree completes all that the caller has under way, and meets the other ranks, who learn of objection.
-func (w *Window) meetToFree(objection error) (quiet, met error) {
-	settled := w.locks.Settle(w.group.Ranks())
-	flushed := w.handle.Flush(engine.AllRanks)
-	met = w.group.Agree(coll.FreeWindow, 0, objection)
-	if settled != nil || met != nil && ClassOf(met) == ErrRMASync {
+// meetToFree completes all that the caller has under way, and meets the other ranks, who learn of unfinished.
+func (w *Window) meetToFree(unfinished error) (quiet, met error) {
+	drained := w.locks.Drain(w.group.Ranks())
+	flushed := w.ctx.Flush(engine.AllRanks)
+	met = w.group.Agree(coll.FreeWindow, 0, unfinished)
+	if drained != nil || met != nil && ClassOf(met) == ErrRMASync {
 		w.unsound = true
 	}
-	return cmp.Or(settled, flushed), met
+	return cmp.Or(drained, flushed), met
 }
 
 // disagreed reports whether a collective has failed on all ranks alike, so that they can meet again.
@@ -86,8 +94,8 @@ func disagreed(err error) bool {
 	if err == nil {
 		return false
 	}
-	_, objected := errors.AsType[*coll.RankError](err)
-	return objected || errors.Is(err, coll.ErrMismatch)
+	_, failed := errors.AsType[*coll.RankError](err)
+	return failed || errors.Is(err, coll.ErrMismatch)
 }
 
 func (w *Window) release(reuse bool) error {

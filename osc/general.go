@@ -55,6 +55,10 @@ func (x *transfer) describe(dst, src *Buffer, t *Target) (err error) {
 	} else if x.target, err = newSide(t.Type.inner(), t.Count); err != nil {
 		return err
 	}
+	if t.Type != nil && t.Count == 0 && x.src.bytes == 0 && x.dst.bytes > 0 {
+		// A source that is not empty fails further on, since it does not fit.
+		return faultf(ErrCount, "the target has a Type and a Count of 0, so nothing would reach the %d bytes of the destination", x.dst.bytes)
+	}
 	if x.bytes = x.target.bytes; dst == nil {
 		x.bytes = x.src.bytes
 	}
@@ -86,7 +90,7 @@ func (x *transfer) check() error {
 
 // transfer runs any operation but compare-and-swap. dst and src are nil where it has none.
 func (w *Window) transfer(o operation, dst, src *Buffer, at Target) error {
-	t, err := w.reach(at.Rank, o.needs())
+	t, err := w.reach(at.Rank, o.requires())
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/internal/lock"
 )
 
@@ -39,7 +40,7 @@ func modeOf(state uint32) lock.RWMode {
 // The epoch belongs to the process: any goroutine may use or end it, and a second Lock of the same
 // rank is an ErrRMASync. Several ranks may be locked at once.
 func (w *Window) Lock(k LockType, rank int, a ...Assert) error {
-	if uint(rank) < uint(len(w.targets)) && len(a) == 0 && k.state != 0 {
+	if uint(rank) < uint(len(w.targets)) && (len(a) == 0 || len(a) == 1 && a[0] == 0) && k.state != 0 {
 		if w.targets[rank].epoch.CompareAndSwap(armed, k.state) {
 			if l := w.locks.Direct(rank); l != nil && k.state == lockedExclusive {
 				if l.TryExclusive() {
@@ -105,7 +106,7 @@ func (w *Window) mayLock(own bool) error {
 	switch {
 	case w.hints.isSet(keyNoLocks):
 		return faultf(ErrRMASync, "the window has the info key no_locks")
-	case own && w.exposure.state != partyOver:
+	case own && w.exposure.state != groupClosed:
 		return faultf(ErrRMASync, "the caller's part is exposed by Post")
 	}
 	return w.wholeEpoch(false)
@@ -130,13 +131,16 @@ func (w *Window) claim(rank int) error {
 
 // acquire takes the lock of a target that the caller has claimed.
 func (w *Window) acquire(ctx context.Context, rank int, state uint32) (err error) {
+	began, kind := w.pool.BeginSync(), engine.SyncLock
 	if state == lockedUnchecked {
-		err = w.pool.PeerErr(w.locks.Area(rank).Rank)
+		kind, err = engine.SyncEpochOpen, w.pool.PeerErr(w.locks.Area(rank).Rank)
 	} else {
 		err = w.locks.Lock(ctx, rank, modeOf(state))
 	}
 	if err != nil {
 		state = armed
+	} else {
+		w.observed(began, kind, rank)
 	}
 	w.targets[rank].epoch.Store(state)
 	return err
@@ -145,7 +149,7 @@ func (w *Window) acquire(ctx context.Context, rank int, state uint32) (err error
 // Unlock completes the process's operations to a rank, at origin and target, and ends the epoch of Lock.
 // The epoch ends even if the rank is lost.
 func (w *Window) Unlock(rank int) error {
-	if w.has(rank) && w.handle.Idle() {
+	if w.has(rank) && w.ctx.Idle() {
 		if t, l := &w.targets[rank], w.locks.Direct(rank); l != nil {
 			var next uint32
 			var waits bool
@@ -158,7 +162,7 @@ func (w *Window) Unlock(rank int) error {
 				return w.failed("Unlock", rank, w.unlock(rank))
 			}
 			if waits {
-				w.locks.Hint(rank, next)
+				w.locks.Wake(rank, next)
 			}
 			return nil
 		}
@@ -166,7 +170,7 @@ func (w *Window) Unlock(rank int) error {
 	return w.failed("Unlock", rank, w.unlock(rank))
 }
 
-func (w *Window) unlock(rank int) error {
+func (w *Window) unlock(rank int) (err error) {
 	if rank == ProcNull {
 		return w.lockNobody(-1)
 	}
@@ -179,10 +183,16 @@ func (w *Window) unlock(rank int) error {
 		return w.outOfTurn("Lock has not locked that rank")
 	}
 	defer t.epoch.Store(armed)
+	began, kind := w.pool.BeginSync(), engine.SyncUnlock
 	if state == lockedUnchecked {
-		return w.complete(t, true)
+		kind, err = engine.SyncEpochClose, w.complete(t, true)
+	} else {
+		err = cmp.Or(w.completeElsewhere(rank), w.locks.Unlock(rank, modeOf(state)))
 	}
-	return cmp.Or(w.completeElsewhere(rank), w.locks.Unlock(rank, modeOf(state)))
+	if err == nil {
+		w.observed(began, kind, rank)
+	}
+	return err
 }
 
 // completeElsewhere flushes a rank's part if another holds it, since no signal to the rank would follow those operations.

@@ -32,14 +32,18 @@ func (w *Window) lockAll(ctx context.Context, a []Assert) error {
 	if err != nil {
 		return err
 	}
-	state := uint32(allUnchecked)
+	began, kind, state := w.pool.BeginSync(), engine.SyncEpochOpen, uint32(allUnchecked)
 	if asserted&NoCheck == 0 {
+		kind = engine.SyncLock
 		if state, err = allLocked, w.locks.LockAll(ctx); err != nil {
 			state = noEpoch
 		}
 	}
 	if !w.epoch.CompareAndSwap(switching, state) { // Close has overtaken the call
 		return cmp.Or(err, w.unlockAll(state), errFreed)
+	}
+	if err == nil {
+		w.observed(began, kind, ProcNull)
 	}
 	return err
 }
@@ -56,9 +60,13 @@ func (w *Window) UnlockAll() error {
 }
 
 func (w *Window) unlockAll(state uint32) error {
-	err := w.handle.Flush(engine.AllRanks)
+	began, kind := w.pool.BeginSync(), engine.SyncEpochClose
+	err := w.ctx.Flush(engine.AllRanks)
 	if state == allLocked {
-		err = cmp.Or(err, w.locks.UnlockAll())
+		kind, err = engine.SyncUnlock, cmp.Or(err, w.locks.UnlockAll())
 	}
-	return cmp.Or(err, w.pool.Err())
+	if err = cmp.Or(err, w.pool.Err()); err == nil {
+		w.observed(began, kind, ProcNull)
+	}
+	return err
 }

@@ -33,8 +33,8 @@ func (k *lookups) forget(addr uint64) {
 	k.latest.Store(nil)
 }
 
-// glance returns the attachment that was used last, if it holds n > 0 bytes at an address. k may be nil.
-func (k *lookups) glance(addr, n uint64) *lookup {
+// peek returns the attachment that was used last, if it holds n > 0 bytes at an address. k may be nil.
+func (k *lookups) peek(addr, n uint64) *lookup {
 	if k == nil {
 		return nil
 	}
@@ -44,7 +44,7 @@ func (k *lookups) glance(addr, n uint64) *lookup {
 	return nil
 }
 
-func (k *lookups) recall(addr uint64) (found *lookup, version uint64) {
+func (k *lookups) find(addr uint64) (found *lookup, version uint64) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if found, _ = k.table.holding(addr); found != nil {
@@ -77,14 +77,14 @@ func (a *attachments) lookupsOf(t *target) *lookups {
 // lookUp returns the target's attachment that holds an address.
 func (w *Window) lookUp(t *target, addr uint64) (*lookup, error) {
 	known := w.dynamic.lookupsOf(t)
-	if latest := known.glance(addr, 1); latest != nil {
+	if latest := known.peek(addr, 1); latest != nil {
 		return latest, nil
 	}
-	found, version := known.recall(addr)
+	found, version := known.find(addr)
 	if found != nil {
 		return found, nil
 	}
-	reply, err := w.dynamic.call(w.handle, t.mem.Rank, askAbout, addr)
+	reply, err := w.dynamic.call(w.internal, t.mem.Rank, askAbout, addr)
 	if err != nil {
 		return nil, err
 	}

@@ -10,7 +10,7 @@ import (
 type Target struct {
 	Rank  int
 	Disp  int64
-	Count int       // ignored if Type is nil
+	Count int       // ignored if Type is nil; otherwise 0 only if the buffers are empty too
 	Type  *Datatype // nil: the origin's count and type
 }
 
@@ -29,16 +29,16 @@ func (w *Window) Put(src Buffer, t Target) error {
 			if copyMapped(mem, offset, nil, data) {
 				return nil
 			}
-			return w.failed("Put", t.Rank, w.handle.StartPut(mem, offset, data, nil))
+			return w.failed("Put", t.Rank, w.ctx.StartPut(mem, offset, data, nil))
 		}
 	}
-	return w.putAnyhow(src, t)
+	return w.putSlow(src, t)
 }
 
-// putAnyhow is apart so that Put need not keep its arguments in memory.
+// putSlow is apart so that Put need not keep its arguments in memory.
 //
 //go:noinline
-func (w *Window) putAnyhow(src Buffer, t Target) error {
+func (w *Window) putSlow(src Buffer, t Target) error {
 	return w.failed("Put", t.Rank, w.transfer(operation{verb: put}, nil, &src, t))
 }
 
@@ -50,14 +50,14 @@ func (w *Window) Get(dst Buffer, t Target) error {
 			if copyMapped(mem, offset, data, nil) {
 				return nil
 			}
-			return w.failed("Get", t.Rank, w.handle.StartGet(mem, offset, data, nil))
+			return w.failed("Get", t.Rank, w.ctx.StartGet(mem, offset, data, nil))
 		}
 	}
-	return w.getAnyhow(dst, t)
+	return w.getSlow(dst, t)
 }
 
 //go:noinline
-func (w *Window) getAnyhow(dst Buffer, t Target) error {
+func (w *Window) getSlow(dst Buffer, t Target) error {
 	return w.failed("Get", t.Rank, w.transfer(operation{verb: get}, &dst, nil, t))
 }
 

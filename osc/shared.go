@@ -10,8 +10,8 @@ import (
 	"github.com/farside/farside/internal/engine"
 )
 
-// A wish is one rank's arguments for a shared window.
-type wish struct{ size, alignment, apart int64 }
+// A sharedArgs is one rank's arguments for a shared window.
+type sharedArgs struct{ size, alignment, apart int64 }
 
 // share finds the caller's part of a shared window. It is collective, and fails on all ranks.
 // A contiguous window is one allocation of the first rank, the holder, with a region for each part.
@@ -22,21 +22,21 @@ func (w *Window) share(g *coll.Group, size int64, mine error) (part engine.Descr
 	if err := g.Agree(coll.CreateWindow, 0, mine); err != nil {
 		return part, -1, err
 	}
-	own, wishes := wish{size: size, alignment: w.hints.alignment()}, make([]wish, g.Size())
+	own, all := sharedArgs{size: size, alignment: w.hints.alignment()}, make([]sharedArgs, g.Size())
 	if w.hints.isSet(keyNonContiguous) {
 		own.apart = 1
 	}
-	if err := g.Allgather(apply.Bytes(wishes), apply.BytesOf(&own)); err != nil {
+	if err := g.Allgather(apply.Bytes(all), apply.BytesOf(&own)); err != nil {
 		return part, -1, err
 	}
-	if !slices.ContainsFunc(wishes, func(x wish) bool { return x.apart == 0 }) {
+	if !slices.ContainsFunc(all, func(x sharedArgs) bool { return x.apart == 0 }) {
 		part, mine = w.expose(nil, size)
 		return part, -1, g.Agree(coll.CreateWindow, 0, mine)
 	}
 	w.hints, _ = w.hints.with([]Option{Info(keyNonContiguous, "false")}, false)
 	parts := make([]engine.Descriptor, g.Size())
 	if w.rank == 0 {
-		mine = w.allocateParts(parts, wishes)
+		mine = w.allocateParts(parts, all)
 	}
 	if err := g.Broadcast(apply.Bytes(parts), apply.Bytes(parts), 0); err != nil {
 		return part, -1, err
@@ -49,13 +49,13 @@ func (w *Window) share(g *coll.Group, size int64, mine error) (part engine.Descr
 	return part, 0, g.Agree(coll.CreateWindow, 0, mine)
 }
 
-func (w *Window) allocateParts(parts []engine.Descriptor, wishes []wish) error {
+func (w *Window) allocateParts(parts []engine.Descriptor, all []sharedArgs) error {
 	var total, alignment int64
-	for _, x := range wishes {
+	for _, x := range all {
 		total, alignment = total+min(x.size, math.MaxInt64-total), max(alignment, x.alignment)
 	}
 	whole, err := w.owned.alloc(w.pool, total, alignment)
-	for i, x := range wishes {
+	for i, x := range all {
 		if err == nil && x.size > 0 {
 			parts[i], whole = w.owned.keep(w.pool.Expose(whole[:x.size])), whole[x.size:]
 		}

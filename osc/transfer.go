@@ -26,8 +26,8 @@ type operation struct {
 	request *engine.Request
 }
 
-// needs returns what the operation needs of its epoch.
-func (o operation) needs() uint32 {
+// requires returns what the operation needs of its epoch.
+func (o operation) requires() uint32 {
 	if o.request != nil {
 		return mayFlush
 	}
@@ -71,11 +71,11 @@ func (w *Window) issue(o operation, mem *engine.Remote, offset int64, src, dst [
 	case o.verb <= get && copyMapped(mem, offset, dst, src):
 		return nil
 	case o.verb == put:
-		return w.handle.StartPut(mem, offset, src, o.request)
+		return w.ctx.StartPut(mem, offset, src, o.request)
 	case o.verb == get:
-		return w.handle.StartGet(mem, offset, dst, o.request)
+		return w.ctx.StartGet(mem, offset, dst, o.request)
 	default:
-		return w.handle.StartAccumulate(mem, offset, o.update, src, dst, o.request)
+		return w.ctx.StartAccumulate(mem, offset, o.update, src, dst, o.request)
 	}
 }
 
@@ -84,13 +84,13 @@ func (w *Window) issueRuns(o operation, mem *engine.Remote, offset int64, runs [
 	w.begin()
 	switch o.verb {
 	case put:
-		return w.handle.PutRuns(mem, offset, runs, src)
+		return w.ctx.PutRuns(mem, offset, runs, src)
 	case get:
-		return w.handle.StartGetRuns(mem, offset, runs, dst, o.request)
+		return w.ctx.StartGetRuns(mem, offset, runs, dst, o.request)
 	case accumulate:
-		return w.handle.StartAccumulateRuns(mem, offset, runs, o.update, src, nil, o.request)
+		return w.ctx.StartAccumulateRuns(mem, offset, runs, o.update, src, nil, o.request)
 	default:
-		return w.handle.StartAccumulateRuns(mem, offset, runs, o.update, src, &dst, o.request)
+		return w.ctx.StartAccumulateRuns(mem, offset, runs, o.update, src, &dst, o.request)
 	}
 }
 

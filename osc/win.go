@@ -24,22 +24,22 @@ func (at At) target() Target { return Target{Rank: at.Rank, Disp: int64(at.Disp)
 // and n may differ between ranks. Ranks on one host reach each other's parts with loads and stores.
 func Allocate[T any](c *Comm, n int, opts ...Option) (*Win[T], error) {
 	size, err := sizeOf[T](n)
-	return newWin[T](c, plan{call: "Allocate", flavor: FlavorAllocate, size: size, err: err}, opts)
+	return newWin[T](c, windowArgs{call: "Allocate", flavor: FlavorAllocate, size: size, err: err}, opts)
 }
 
 // AllocateShared is [Allocate] for ranks on one host, with the guarantees of [AllocateSharedWindow].
 func AllocateShared[T any](c *Comm, n int, opts ...Option) (*Win[T], error) {
 	size, err := sizeOf[T](n)
-	return newWin[T](c, plan{call: "AllocateShared", flavor: FlavorShared, size: size, err: err}, opts)
+	return newWin[T](c, windowArgs{call: "AllocateShared", flavor: FlavorShared, size: size, err: err}, opts)
 }
 
 // Create makes a window in which the caller's part is s. It is collective. See [CreateWindow].
 func Create[T any](c *Comm, s []T, opts ...Option) (*Win[T], error) {
 	_, err := sizeOf[T](len(s))
-	return newWin[T](c, plan{call: "Create", flavor: FlavorCreate, mem: apply.Bytes(s), err: err}, opts)
+	return newWin[T](c, windowArgs{call: "Create", flavor: FlavorCreate, mem: apply.Bytes(s), err: err}, opts)
 }
 
-func newWin[T any](c *Comm, p plan, opts []Option) (*Win[T], error) {
+func newWin[T any](c *Comm, p windowArgs, opts []Option) (*Win[T], error) {
 	unit, _ := sizeOf[T](1)
 	e := elementOf[T]()
 	p.unit, p.err = int(unit), cmp.Or(p.err, e.err)
@@ -128,7 +128,7 @@ func (w *Window) copyElements(o operation, e *element, dst, src []byte, at At) e
 	if e.err != nil {
 		return e.err
 	}
-	t, err := w.reach(at.Rank, o.needs())
+	t, err := w.reach(at.Rank, o.requires())
 	if t == nil {
 		return err
 	}
@@ -141,7 +141,7 @@ func (w *Window) copyElements(o operation, e *element, dst, src []byte, at At) e
 		return w.issueSplit(o, t, int64(at.Disp), []apply.Run{{Len: n, Count: 1}}, whole(keepable(src)), whole(dst))
 	case len(src) > 0 && sys.OnStack(src):
 		w.begin()
-		return w.handle.Put(mem, offset, src)
+		return w.ctx.Put(mem, offset, src)
 	}
 	return w.issue(o, mem, offset, sys.Unescaped(src), dst)
 }
@@ -151,11 +151,8 @@ func (w *Window) copyElements(o operation, e *element, dst, src []byte, at At) e
 func (w *Win[T]) Accumulate(src []T, at At, op Op) error {
 	o, data := op.operation(accumulate), apply.Bytes(src)
 	if o.update.Type = w.elementType().scalar; op != NoOp && apply.Allowed(o.update.Op, o.update.Type) {
-		if mem, offset, _ := w.word(at.Rank, int64(at.Disp), len(data)); mem != nil {
-			if m := mem.Mapped(); m != nil && len(data) > 0 && !sys.RaceEnabled {
-				return w.failed("Accumulate", at.Rank, w.updateMapped(mem, m, offset, o.update, nil, data))
-			}
-			return w.failed("Accumulate", at.Rank, w.issue(o, mem, offset, keepable(data), nil))
+		if mem, offset, _ := w.word(at.Rank, int64(at.Disp), len(data)); mem != nil && len(data) > 0 {
+			return w.failed("Accumulate", at.Rank, w.update(mem, offset, o.update, nil, data))
 		}
 	}
 	// Whatever is unusual, or wrong, is left to the general form.
@@ -169,12 +166,7 @@ func (w *Win[T]) Accumulate(src []T, at At, op Op) error {
 func (w *Win[T]) fetchAndOp(v T, at At, op Op) (prev T, err error) {
 	e := w.elementType()
 	if mem, offset := w.elementsAt(at, 1); mem != nil && apply.Allowed(apply.Op(op), e.scalar) {
-		u, fetched, operand := engine.Update{Op: apply.Op(op), Type: e.scalar}, apply.BytesOf(&prev), apply.BytesOf(&v)
-		if m := mem.Mapped(); m != nil {
-			err = w.updateMapped(mem, m, offset, u, fetched, operand)
-		} else {
-			err = w.handle.FetchAndOp(mem, offset, u, operand, fetched)
-		}
+		err = w.update(mem, offset, engine.Update{Op: apply.Op(op), Type: e.scalar}, apply.BytesOf(&prev), apply.BytesOf(&v))
 		return prev, w.failed("FetchAndOp", at.Rank, err)
 	}
 	if err = e.err; err == nil {

@@ -18,9 +18,9 @@ const smallElement = 16
 // has reports whether a rank exists. If the race detector runs, none does for the direct path.
 func (w *Window) has(rank int) bool { return uint(rank) < uint(len(w.targets)) && !sys.RaceEnabled }
 
-// allows reports whether the epoch of the window, or of its target t, allows what need says.
-func (w *Window) allows(t *target, need uint32) bool {
-	return (w.epoch.Load()|t.epoch.Load())&need != 0
+// allows reports whether the epoch of the window, or of its target t, allows what is required.
+func (w *Window) allows(t *target, required uint32) bool {
+	return (w.epoch.Load()|t.epoch.Load())&required != 0
 }
 
 // Put starts copying src to a place. It needs an access epoch.
@@ -60,7 +60,7 @@ func (w *Win[T]) Get(dst []T, at At) error {
 	return w.get(dst, at)
 }
 
-// bytesAt returns the memory that holds n > 0 bytes at a displacement, or nil if that takes more than a glance.
+// bytesAt returns the memory that holds n > 0 bytes at a displacement, or nil if that needs a look-up or fails a check.
 func (w *Window) bytesAt(rank int, disp int64, n int) (mem *engine.Remote, offset int64) {
 	if !w.has(rank) {
 		return nil, 0
@@ -73,7 +73,7 @@ func (w *Window) bytesAt(rank int, disp int64, n int) (mem *engine.Remote, offse
 			return &t.mem, int64(offset)
 		}
 	default:
-		if found := t.known.Load().glance(uint64(disp), uint64(n)); found != nil {
+		if found := t.known.Load().peek(uint64(disp), uint64(n)); found != nil {
 			return &found.mem, disp - int64(found.start)
 		}
 	}
@@ -94,12 +94,14 @@ func (w *Win[T]) put(src []T, at At) error {
 	data := apply.Bytes(src)
 	mem, offset := w.elementsAt(at, len(src))
 	switch {
-	case mem != nil && copyMapped(mem, offset, nil, data):
+	case mem == nil:
+		return w.failed("Put", at.Rank, w.copyElements(operation{verb: put}, w.elementType(), nil, data, at))
+	case copyMapped(mem, offset, nil, data):
 		return nil
-	case mem != nil && len(data) <= engine.MaxCopied:
-		return w.failed("Put", at.Rank, w.handle.Put(mem, offset, data))
+	case len(data) <= engine.MaxCopied || sys.OnStack(data):
+		return w.failed("Put", at.Rank, w.ctx.Put(mem, offset, data))
 	}
-	return w.failed("Put", at.Rank, w.copyElements(operation{verb: put}, w.elementType(), nil, data, at))
+	return w.failed("Put", at.Rank, w.ctx.StartPut(mem, offset, sys.Unescaped(data), nil))
 }
 
 //go:noinline
@@ -112,7 +114,7 @@ func (w *Win[T]) get(dst []T, at At) error {
 	case copyMapped(mem, offset, data, nil):
 		return nil
 	}
-	return w.failed("Get", at.Rank, w.handle.StartGet(mem, offset, data, nil))
+	return w.failed("Get", at.Rank, w.ctx.StartGet(mem, offset, data, nil))
 }
 
 // copyMapped is the direct path of a put or a get whose bounds are checked. It reports whether that is open.
@@ -152,9 +154,17 @@ func (w *Win[T]) FetchAndOp(v T, at At, op Op) (T, error) {
 	return w.fetchAndOp(v, at, op)
 }
 
-// updateMapped is the direct path of an accumulate whose checks are done, in m from mem.Mapped.
-// fetched may be nil, and NoOp still needs src for its length.
-func (w *Window) updateMapped(mem *engine.Remote, m *engine.Mapped, offset int64, u engine.Update, fetched, src []byte) error {
+// update is an accumulate of contiguous elements whose checks are done. With fetched it is of one element,
+// and waits for it. NoOp still needs src for its length. Neither buffer escapes.
+func (w *Window) update(mem *engine.Remote, offset int64, u engine.Update, fetched, src []byte) error {
+	m := mem.Mapped()
+	switch {
+	case m != nil && !sys.RaceEnabled:
+	case fetched != nil:
+		return w.ctx.FetchAndOp(mem, offset, u, src, fetched)
+	default:
+		return w.ctx.StartAccumulate(mem, offset, u, keepable(src), nil, nil)
+	}
 	guard := w.pool.GuardFor(m)
 	err := guard.Accumulate(u.Op, u.Type, unsafe.Slice((*byte)(mem.At(m, offset)), len(src)), mem.Addr+uint64(offset), src, fetched)
 	if m.Watched() {

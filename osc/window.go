@@ -20,7 +20,7 @@ type Window struct {
 	// What the direct path reads.
 	targets []target
 	epoch   atomic.Uint32 // an epoch that covers all ranks; changed under mu
-	handle  *engine.Context
+	ctx     *engine.Context
 	pool    *engine.Pool
 	typed   any      // a nil *T, if the window was made as a Win[T]
 	element *element // that T
@@ -28,15 +28,16 @@ type Window struct {
 	holder  uint32   // this rank's name in a table of stripes
 	locks   lock.RWSet
 
-	comm    *Comm
-	group   *coll.Group
-	rank    int
-	flavor  Flavor
-	label   label
-	local   []byte
-	control []byte // this rank's locks and counters, which peers reach as they would allocated memory
-	owned   resources
-	dynamic *attachments // nil unless the flavor is
+	internal *engine.Context // from ctx.Internal: for the signals of epochs, and look-ups
+	comm     *Comm
+	group    *coll.Group
+	rank     int
+	flavor   Flavor
+	label    label
+	local    []byte
+	control  []byte // this rank's locks and counters, which peers reach as they would allocated memory
+	owned    resources
+	dynamic  *attachments // nil unless the flavor is
 
 	// busy is held through a collective, and guards the two flags.
 	busy    atomic.Bool
@@ -46,8 +47,8 @@ type Window struct {
 	mu        sync.Mutex // never held across a wait
 	armed     []int      // the targets whose epoch is a lock's, or may become one without mu
 	nullLocks int        // epochs of Lock to ProcNull
-	access    party      // of Start
-	exposure  party      // of Post
+	access    epochGroup // of Start
+	exposure  epochGroup // of Post
 	awaiting  [2]string  // what a wait for each counter says
 	hints     hints
 	attrs     map[any]any
@@ -86,6 +87,21 @@ func (w *Window) title() string {
 		return fmt.Sprintf("window %q", name)
 	}
 	return w.label.String()
+}
+
+// observed shows the observer a synchronisation that has succeeded, with one rank or with ProcNull for several.
+func (w *Window) observed(began int64, kind engine.SyncKind, rank int) {
+	if began != 0 {
+		w.endSync(began, kind, rank)
+	}
+}
+
+func (w *Window) endSync(began int64, kind engine.SyncKind, rank int) {
+	s := engine.Sync{Kind: kind, Rank: engine.AllRanks, ID: w.group.ID()}
+	if rank != ProcNull {
+		s.Rank = w.group.Ranks()[rank]
+	}
+	w.pool.EndSync(began, s)
 }
 
 func (w *Window) enterCollective() error {

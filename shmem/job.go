@@ -25,6 +25,8 @@ type job struct {
 	tasks   taskCount
 	prints  atomic.Bool // see print
 
+	lockContext *engine.Context // carries the protocol of locks
+
 	heapMu sync.Mutex            // held through an allocation, a collective
 	blocks map[*byte]*allocation // by their first byte
 
@@ -107,6 +109,7 @@ func newJob(pool *engine.Pool, l *library) (*job, error) {
 	}
 	j := &job{pool: pool, library: l, scope: group.ID(), log: env.logger(pool), stream: &stream{handle: pool.NewContext()}}
 	j.world = newTeam(j, group)
+	j.lockContext = j.stream.handle.Internal()
 	pool.AddReporter(&j.locks)
 	return j, nil
 }

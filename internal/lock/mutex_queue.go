@@ -15,7 +15,7 @@ import (
 // A MutexWord is one member's copy of a mutex: a Mellor-Crummey and Scott queue in 8 bytes.
 // The mutex is unlocked when every copy is zero. Members are numbered from 1 in it.
 type MutexWord struct {
-	// The tail is the last member in the queue. Only the home's is used, and only through a handle.
+	// The tail is the last member in the queue. Only the home's is used, and only through a context.
 	tail uint32 //nolint:unused // a blank field would be left out of comparisons
 	// node is this member's place in the queue. Its predecessor adds granted, its successor adds
 	// its own number times nextUnit, and the member clears it once neither can write any more.
@@ -29,9 +29,10 @@ const (
 	nextUnit = 2
 )
 
-// A Mutex says where a mutex lives. Members agree on all of it but Context, Self and Word.
+// A Mutex says where a mutex lives. Members agree on all of it but the contexts, Self and Word.
 type Mutex struct {
-	Context    *engine.Context // carries the protocol, and is flushed by an unlock
+	Context    *engine.Context // the user's, which an unlock flushes
+	Internal   *engine.Context // from Context.Internal; carries the protocol
 	Members    []engine.Remote // each member's memory
 	Self, Home int             // indices in Members
 	Offset     int64           // of the word in each member's memory, which the caller has checked
@@ -44,31 +45,36 @@ func (m *Mutex) String() string {
 	return "lock at " + m.Space + "+0x" + strconv.FormatInt(m.Offset, 16)
 }
 
-// need is that of a wait for those ranks to pass the mutex on.
-func (m *Mutex) need(ranks []int) engine.Dependency {
+// dependency is that of a wait for those ranks to pass the mutex on.
+func (m *Mutex) dependency(ranks []int) engine.Dependency {
 	home := &m.Members[m.Home]
 	memory := engine.DeriveID(engine.DeriveID(m.Scope, uint64(home.Rank)), home.Key)
 	return engine.Dependency{Ranks: ranks, ID: engine.DeriveID(memory, uint64(m.Offset)), Scope: m.Scope}
 }
 
+// observed shows the observer a lock or an unlock.
+func (m *Mutex) observed(began int64, kind engine.SyncKind) {
+	m.Context.Pool().EndSync(began, engine.Sync{Kind: kind, Rank: m.Members[m.Home].Rank, ID: m.dependency(nil).ID})
+}
+
 func (m *Mutex) ticket() uint64 { return uint64(m.Self + 1) }
 
 func (m *Mutex) onTail(op apply.AtomicOp, operand, compare uint64) (prev uint64, err error) {
-	return m.Context.FetchAtomic(&m.Members[m.Home], m.Offset+tailOffset, engine.Atomic{Op: op, Width: 4, Operand: operand, Compare: compare})
+	return m.Internal.FetchAtomic(&m.Members[m.Home], m.Offset+tailOffset, engine.Atomic{Op: op, Width: 4, Operand: operand, Compare: compare})
 }
 
-// tell adds to the node of the member with that ticket.
-func (m *Mutex) tell(ticket, news uint64) error {
+// signal adds to the node of the member with that ticket.
+func (m *Mutex) signal(ticket, delta uint64) error {
 	if ticket > uint64(len(m.Members)) {
 		return fmt.Errorf("%w: the %v was not zero at first, or has been overwritten", engine.ErrRange, m)
 	}
-	member, a := &m.Members[ticket-1], engine.Atomic{Op: apply.AtomicAdd, Width: 4, Operand: news}
+	member, a := &m.Members[ticket-1], engine.Atomic{Op: apply.AtomicAdd, Width: 4, Operand: delta}
 	if _, done := member.TryAtomic(m.Offset+nodeOffset, a); done {
 		return nil
 	}
-	err := m.Context.Signal(member, m.Offset+nodeOffset, a)
-	if !m.Context.Idle() {
-		m.Context.Push() // a batching handle would keep the other member waiting
+	err := m.Internal.Signal(member, m.Offset+nodeOffset, a)
+	if !m.Internal.Idle() {
+		m.Internal.Push() // a batching context would keep the other member waiting
 	}
 	return err
 }
@@ -79,7 +85,7 @@ func (m *Mutex) enqueue() (ahead uint64, err error) {
 	if err != nil || prev == 0 {
 		return 0, err
 	}
-	return prev, m.tell(prev, m.ticket()*nextUnit)
+	return prev, m.signal(prev, m.ticket()*nextUnit)
 }
 
 // enterIfEmpty joins the queue only if that acquires the mutex.
@@ -100,12 +106,12 @@ func (m *Mutex) ranks() (ranks []int) {
 
 // awaitGrant waits for the member with that ticket to pass the mutex on.
 func (m *Mutex) awaitGrant(ctx context.Context, ahead uint64) error {
-	return m.await(ctx, granted, m.need(m.Context.Pool().Ranks()[m.Members[ahead-1].Rank:][:1]))
+	return m.await(ctx, granted, m.dependency(m.Context.Pool().Ranks()[m.Members[ahead-1].Rank:][:1]))
 }
 
 // await waits until the node has any of the bits in mask.
-func (m *Mutex) await(ctx context.Context, mask uint32, need engine.Dependency) error {
-	w := engine.Wait{Ctx: ctx, Class: trace.WaitLock, Lock: m, Ranks: m.ranks(), Dependency: need}
+func (m *Mutex) await(ctx context.Context, mask uint32, d engine.Dependency) error {
+	w := engine.Wait{Ctx: ctx, Class: trace.WaitLock, Lock: m, Ranks: m.ranks(), Dependency: d}
 	w.Watch(apply.BytesOf(&m.Word.node))
 	return m.Context.Pool().Wait(&w, func() bool { return atomic.LoadUint32(&m.Word.node)&mask != 0 })
 }
@@ -128,7 +134,7 @@ func (m *Mutex) dequeue(ctx context.Context) error {
 		}
 	}
 	// Nobody writes the node again until this member is back, so clearing it can wait for the handover.
-	err := m.tell(uint64(atomic.LoadUint32(node)/nextUnit), granted)
+	err := m.signal(uint64(atomic.LoadUint32(node)/nextUnit), granted)
 	atomic.StoreUint32(node, 0)
 	return err
 }

@@ -20,8 +20,8 @@ type rwTestName struct{}
 
 func (rwTestName) String() string { return "the test" }
 
-// eachRWMember runs a body on n members in this process, with a set whose tallies all start at start.
-func eachRWMember(t *testing.T, n int, start tally, body func(t testing.TB, s *RWSet, g *coll.Group)) {
+// eachRWMember runs a body on n members in this process, with a set whose counters all start at start.
+func eachRWMember(t *testing.T, n int, start counter, body func(t testing.TB, s *RWSet, g *coll.Group)) {
 	launchtest.InProcess(t, n, func(t testing.TB, group launchtest.Group) {
 		p, err := engine.Open(engine.Options{Group: group})
 		require.NoError(t, err)
@@ -32,7 +32,7 @@ func eachRWMember(t *testing.T, n int, start tally, body func(t testing.TB, s *R
 		own, err := p.Alloc(RWAreaSize(p, n), 64)
 		require.NoError(t, err)
 		for kind := range rwKinds {
-			copy(apply.Slice[tally](own[int(kind)*rwLine:]), []tally{start, start})
+			copy(apply.Slice[counter](own[int(kind)*rwLine:]), []counter{start, start})
 		}
 		descriptors, areas := make([]engine.Descriptor, n), make([]engine.Remote, n)
 		require.NoError(t, g.Allgather(apply.Bytes(descriptors), apply.BytesOf(new(p.ExposeServed(own).Descriptor()))))
@@ -45,7 +45,7 @@ func eachRWMember(t *testing.T, n int, start tally, body func(t testing.TB, s *R
 	}, launchtest.Timeout(time.Minute), launchtest.Set("heap.max", "4M"))
 }
 
-func TestRWTalliesWrapAround(t *testing.T) {
+func TestRWCountersWrapAround(t *testing.T) {
 	const writer = 1 << 16
 	var holders atomic.Int32
 	const nearly = math.MaxUint32 - 40
@@ -65,7 +65,7 @@ func TestRWTalliesWrapAround(t *testing.T) {
 			if l := s.Direct(0); l == nil {
 				require.NoError(t, s.Unlock(0, mode))
 			} else if next, waits := unlock(l); waits {
-				s.Hint(0, next)
+				s.Wake(0, next)
 			}
 		}
 	})
@@ -77,7 +77,7 @@ func TestRWLockAllClosesMoreMembersThanAWordHolds(t *testing.T) {
 		require.NoError(t, s.Unlock(s.me, RWExclusive))
 		require.NoError(t, g.Barrier(coll.Barrier))
 		require.NoError(t, s.LockAll(context.Background()))
-		require.Zero(t, apply.Slice[uint64](s.own)[2], "its note")
+		require.Zero(t, apply.Slice[uint64](s.own)[2], "its flag")
 		open, err := s.openMembers()
 		require.NoError(t, err)
 		require.Empty(t, open)
@@ -86,15 +86,15 @@ func TestRWLockAllClosesMoreMembersThanAWordHolds(t *testing.T) {
 }
 
 func TestRWWhichLostMembersAreInTheWay(t *testing.T) {
-	at := func(writers, readers uint32) tally { return tally(writers)<<32 | tally(readers) }
+	at := func(writers, readers uint32) counter { return counter(writers)<<32 | counter(readers) }
 	const reader, writer = uint64(RWShared) | rwTicketed, uint64(RWExclusive) | rwTicketed
 	for name, c := range map[string]struct {
-		stake                       uint64
-		staked, completions, ticket tally
-		mode                        RWMode
-		want                        bool
+		record                        uint64
+		recorded, completions, ticket counter
+		mode                          RWMode
+		want                          bool
 	}{
-		"no stake":                  {0, 0, at(0, 0), at(1, 0), RWExclusive, false},
+		"no record":                 {0, 0, at(0, 0), at(1, 0), RWExclusive, false},
 		"lost taking its ticket":    {uint64(RWShared), 0, at(0, 0), at(1, 0), RWExclusive, true},
 		"a writer ahead":            {writer, at(0, 0), at(0, 0), at(1, 0), RWShared, true},
 		"a writer behind":           {writer, at(2, 0), at(0, 0), at(1, 0), RWExclusive, false},
@@ -104,6 +104,6 @@ func TestRWWhichLostMembersAreInTheWay(t *testing.T) {
 		"a writer between readers":  {reader, at(0, 0), at(0, 0), at(1, 1), RWShared, true},
 		"ahead across the wrapping": {writer, at(math.MaxUint32, 0), at(math.MaxUint32, 0), at(0, 0), RWShared, true},
 	} {
-		require.Equal(t, c.want, obstructs(c.stake, c.staked, c.completions, c.ticket, c.mode), name)
+		require.Equal(t, c.want, obstructs(c.record, c.recorded, c.completions, c.ticket, c.mode), name)
 	}
 }

@@ -9,14 +9,14 @@ import (
 )
 
 // RWDirect is a lock's line, as the direct path sees it.
-type RWDirect struct{ requests, completions, note atomic.Uint64 }
+type RWDirect struct{ requests, completions, flag atomic.Uint64 }
 
-func rwBellIn(area []byte) *atomic.Uint64 { return (*atomic.Uint64)(unsafe.Pointer(&area[rwBell])) }
+func rwEventsIn(area []byte) *atomic.Uint64 { return (*atomic.Uint64)(unsafe.Pointer(&area[rwEvents])) }
 
 // Direct returns a member's lock if it can be taken with plain instructions, and otherwise nil.
 func (s *RWSet) Direct(member int) *RWDirect {
 	area := &s.areas[member]
-	if m := area.Mapped(); m != nil && !s.staking && !sys.RaceEnabled {
+	if m := area.Mapped(); m != nil && !s.robust && !sys.RaceEnabled {
 		return (*RWDirect)(area.At(m, 0))
 	}
 	return nil
@@ -24,30 +24,30 @@ func (s *RWSet) Direct(member int) *RWDirect {
 
 // TryExclusive takes the lock if that needs no wait.
 func (l *RWDirect) TryExclusive() bool {
-	// Whoever closes the member takes a ticket first, so the swap vouches for the note too.
+	// Whoever closes the member takes a ticket first, so the swap vouches for the flag too.
 	ticket := l.requests.Load()
-	return l.completions.Load() == ticket && l.note.Load() != 0 && l.requests.CompareAndSwap(ticket, ticket+uint64(RWExclusive))
+	return l.completions.Load() == ticket && l.flag.Load() != 0 && l.requests.CompareAndSwap(ticket, ticket+uint64(RWExclusive))
 }
 
 // TryShared is TryExclusive for the other mode.
 func (l *RWDirect) TryShared() bool {
-	ticket := tally(l.requests.Load())
-	return tally(l.completions.Load()).admits(ticket, RWShared) && l.requests.CompareAndSwap(uint64(ticket), uint64(ticket.plus(RWShared)))
+	ticket := counter(l.requests.Load())
+	return counter(l.completions.Load()).admits(ticket, RWShared) && l.requests.CompareAndSwap(uint64(ticket), uint64(ticket.plus(RWShared)))
 }
 
-// UnlockExclusive releases the lock, for a handle that has nothing in flight. If someone may be waiting,
-// the caller passes next to [RWSet.Hint].
+// UnlockExclusive releases the lock, for a context that has nothing in flight. If someone may be waiting,
+// the caller passes next to [RWSet.Wake].
 func (l *RWDirect) UnlockExclusive() (next uint32, waits bool) {
 	completions := l.completions.Add(uint64(RWExclusive)) // the high half wraps by itself
-	return tally(completions).place(), completions != l.requests.Load()
+	return counter(completions).place(), completions != l.requests.Load()
 }
 
 // UnlockShared is UnlockExclusive for the other mode.
 func (l *RWDirect) UnlockShared() (next uint32, waits bool) {
-	before := tally(apply.Atomic64(apply.AtomicAddHalves, (*uint64)(unsafe.Pointer(&l.completions)), uint64(RWShared), 0))
+	before := counter(apply.Atomic64(apply.AtomicAddHalves, (*uint64)(unsafe.Pointer(&l.completions)), uint64(RWShared), 0))
 	completions := before.plus(RWShared)
-	return completions.place(), completions.mayAdmit(tally(l.requests.Load()), RWShared)
+	return completions.place(), completions.mayAdmit(counter(l.requests.Load()), RWShared)
 }
 
-// Hint wakes whoever waits at a place in the queue for a member's lock.
-func (s *RWSet) Hint(member int, place uint32) { s.members[member].hint(place) }
+// Wake wakes whoever waits at a place in the queue for a member's lock.
+func (s *RWSet) Wake(member int, place uint32) { s.members[member].wake(place) }

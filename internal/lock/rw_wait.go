@@ -10,8 +10,8 @@ import (
 	"github.com/farside/farside/internal/trace"
 )
 
-// rwLookAgain is how often a waiter looks for itself once a rank is lost, which may have owed it a hint.
-const rwLookAgain = 10 * time.Millisecond
+// rwRecheck is how often a waiter looks for itself once a rank is lost, which may have owed it a wake-up.
+const rwRecheck = 10 * time.Millisecond
 
 var errRWStopped = errors.New("the locks are no longer in use")
 
@@ -41,22 +41,22 @@ func (l *rwLock) leaveQueue() {
 	l.set.pool.Notify()
 }
 
-// await waits for a ticket's turn, and returns the note. An abandoned ticket outwaits a lost rank,
+// await waits for a ticket's turn, and returns the flag. An abandoned ticket outwaits a lost rank,
 // which may turn out not to have been in its way.
-func (l *rwLock) await(ctx context.Context, ticket tally, mode RWMode, abandoned bool) (note uint64, err error) {
+func (l *rwLock) await(ctx context.Context, ticket counter, mode RWMode, abandoned bool) (flag uint64, err error) {
 	s := l.set
 	for name := uint64(s.me + 1); !s.stopped.Load(); {
-		rings, healthy := s.bell.Load(), s.pool.Healthy()
-		got, err := s.roundTrip(l.area, rwStore(l.slot(ticket.place()), name), rwLoad(l.completions()), rwLoad(l.note()))
+		seen, healthy := s.events.Load(), s.pool.Healthy()
+		got, err := s.fetchBatch(l.area, rwStore(l.slot(ticket.place()), name), rwLoad(l.completions()), rwLoad(l.flag()))
 		if err != nil {
 			return 0, err
 		}
 		if displaced := got[0]; displaced != name {
-			s.ring(displaced) // it puts its name back, if it still waits
+			s.notify(displaced) // it puts its name back, if it still waits
 		}
-		if tally(got[1]).admits(ticket, mode) {
+		if counter(got[1]).admits(ticket, mode) {
 			if mode == RWShared {
-				l.hint(ticket.place() + 1)
+				l.wake(ticket.place() + 1)
 			}
 			return got[2], nil
 		}
@@ -68,7 +68,7 @@ func (l *rwLock) await(ctx context.Context, ticket tally, mode RWMode, abandoned
 				s.pool.Notify()
 			}
 		}
-		if err := l.sleep(ctx, rings, healthy); err != nil {
+		if err := l.sleep(ctx, seen, healthy); err != nil {
 			return 0, err
 		}
 	}
@@ -76,15 +76,15 @@ func (l *rwLock) await(ctx context.Context, ticket tally, mode RWMode, abandoned
 }
 
 // sleep returns when there is reason to look at the lock again.
-func (l *rwLock) sleep(ctx context.Context, rings uint64, healthy bool) error {
+func (l *rwLock) sleep(ctx context.Context, seen uint64, healthy bool) error {
 	s, w := l.set, l.wait(ctx)
-	w.Watch(s.own[rwBell:][:8])
+	w.Watch(s.own[rwEvents:][:8])
 	if !healthy {
 		var cancel context.CancelFunc
-		w.Ctx, cancel = context.WithTimeout(ctx, rwLookAgain)
+		w.Ctx, cancel = context.WithTimeout(ctx, rwRecheck)
 		defer cancel()
 	}
-	err := s.pool.Wait(&w, func() bool { return s.bell.Load() != rings || s.stopped.Load() || healthy && !s.pool.Healthy() })
+	err := s.pool.Wait(&w, func() bool { return s.events.Load() != seen || s.stopped.Load() || healthy && !s.pool.Healthy() })
 	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
 		return nil
 	}
@@ -92,7 +92,7 @@ func (l *rwLock) sleep(ctx context.Context, rings uint64, healthy bool) error {
 }
 
 // abandon keeps a ticket's place, so that those behind it are served, and releases it when its turn comes.
-func (l *rwLock) abandon(ticket tally, mode RWMode) {
+func (l *rwLock) abandon(ticket counter, mode RWMode) {
 	s := l.set
 	s.abandoned.Inc()
 	end := func() {
@@ -111,11 +111,11 @@ func (l *rwLock) abandon(ticket tally, mode RWMode) {
 	}
 }
 
-// ring wakes the member whose name, its index plus one, was in a slot.
-func (s *RWSet) ring(name uint64) {
+// notify wakes the member whose name, its index plus one, was in a slot.
+func (s *RWSet) notify(name uint64) {
 	if name-1 < uint64(len(s.members)) {
 		// A lost member needs no waking.
-		_ = s.handle.Atomic(s.Area(int(name-1)), rwBell, engine.Atomic{Op: apply.AtomicAdd, Width: 8, Operand: 1})
-		s.handle.Push()
+		_ = s.internal.Atomic(s.Area(int(name-1)), rwEvents, engine.Atomic{Op: apply.AtomicAdd, Width: 8, Operand: 1})
+		s.internal.Push()
 	}
 }

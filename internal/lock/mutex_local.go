@@ -9,9 +9,9 @@ import (
 	"github.com/farside/farside/internal/trace"
 )
 
-// A seat is a rank's place in one mutex's queue. It exists while some goroutine has the turn at it.
-type seat struct {
-	Mutex // constant while the seat is in use
+// An entry is a rank's place in one mutex's queue. It exists while some goroutine has the turn at it.
+type entry struct {
+	Mutex // constant while the entry is in use
 
 	inConvoy bool // belongs to the goroutine whose turn it is
 
@@ -21,32 +21,32 @@ type seat struct {
 	line      list.List // of *turn
 }
 
-// A turn is a goroutine in line for a seat. Only the first in line waits in the engine, where it
+// A turn is a goroutine in line for an entry. Only the first in line waits in the engine, where it
 // drives progress and shows in reports. The others are parked, so an unlock wakes two at most.
 type turn struct {
 	first chan struct{} // closed on reaching the front
-	mine  atomic.Bool   // set, under Mutexes.mu, on leaving the line for the seat
+	mine  atomic.Bool   // set, under Mutexes.mu, on leaving the line for the entry
 }
 
-// newSeat is called under ms.mu.
-func (ms *Mutexes) newSeat(m *Mutex) *seat {
+// newEntry is called under ms.mu.
+func (ms *Mutexes) newEntry(m *Mutex) *entry {
 	s := ms.spare
 	if ms.spare = nil; s == nil {
-		s = new(seat)
+		s = new(entry)
 	}
 	if ms.inUse == nil {
-		ms.inUse = map[*MutexWord]*seat{}
+		ms.inUse = map[*MutexWord]*entry{}
 	}
 	s.Mutex, s.inConvoy, ms.inUse[m.Word] = *m, false, s
 	return s
 }
 
-// takeTurn waits for the rank's earlier goroutines. The caller then owes a call of settle.
-func (ms *Mutexes) takeTurn(ctx context.Context, m *Mutex) (*seat, error) {
+// takeTurn waits for the rank's earlier goroutines. The caller then owes a call of finish.
+func (ms *Mutexes) takeTurn(ctx context.Context, m *Mutex) (*entry, error) {
 	ms.mu.Lock()
 	s := ms.inUse[m.Word]
 	if s == nil {
-		s = ms.newSeat(m)
+		s = ms.newEntry(m)
 		ms.mu.Unlock()
 		return s, nil
 	}
@@ -71,7 +71,7 @@ func (t *turn) await(ctx context.Context, m Mutex) error {
 	pool := m.Context.Pool()
 	select {
 	case <-t.first:
-		return pool.Wait(&engine.Wait{Ctx: ctx, Class: trace.WaitLock, Lock: &m, Ranks: m.ranks(), Dependency: m.need(nil)}, t.mine.Load)
+		return pool.Wait(&engine.Wait{Ctx: ctx, Class: trace.WaitLock, Lock: &m, Ranks: m.ranks(), Dependency: m.dependency(nil)}, t.mine.Load)
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	case <-pool.Context().Done():
@@ -79,15 +79,15 @@ func (t *turn) await(ctx context.Context, m Mutex) error {
 	}
 }
 
-func (s *seat) leaveLine(place *list.Element) {
+func (s *entry) leaveLine(place *list.Element) {
 	if next := place.Next(); next != nil && place == s.line.Front() {
 		close(next.Value.(*turn).first)
 	}
 	s.line.Remove(place)
 }
 
-// settle records that the goroutine whose turn it is holds the mutex, or else ends its turn.
-func (ms *Mutexes) settle(s *seat, held bool) {
+// finish records that the goroutine whose turn it is holds the mutex, or else ends its turn.
+func (ms *Mutexes) finish(s *entry, held bool) {
 	ms.mu.Lock()
 	defer ms.mu.Unlock()
 	s.held, s.stopProxy = held, nil
