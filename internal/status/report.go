@@ -8,7 +8,10 @@ import "time"
 type Report struct {
 	Rank  int
 	Host  string
+	PID   int
 	Waits []Wait
+	// Polls is what the rank did again and again while it was sampled.
+	Polls []Poll
 	// Holds names the locks that this rank holds.
 	Holds []string
 	// Collectives counts, for each group, the collectives that this rank has entered on it.
@@ -27,6 +30,15 @@ type Wait struct {
 	// Lock names the lock awaited, if any. Its holders are the ranks whose Holds has it.
 	Lock   string
 	Waited time.Duration
+}
+
+// Poll is one call that a rank repeats on the same memory.
+type Poll struct {
+	Call   string // "AtomicFetch"
+	Where  string // "main.go:41"
+	Detail string // the memory, as in "heap+0x40"
+	Rank   int    // whose memory it is
+	Count  int    // of calls in the sample
 }
 
 // Absence says why a rank gave no report. It completes a sentence that starts with the rank.
