@@ -32,7 +32,7 @@ func refuse(g *coll.Group, mine error) error {
 // Every dst has the length of the root's src, and may be that src. Other ranks' src is ignored.
 func Broadcast[T any](c *Comm, dst, src []T, root int) error {
 	return c.collective("Broadcast", func(g *coll.Group) error {
-		err := apply.PointerFree[T]()
+		element, err := coll.ElementOf[T]()
 		if uint(root) >= uint(c.size) {
 			err = cmp.Or(err, faultf(ErrRoot, "there is no rank %d among %d", root, c.size))
 		} else if root == c.rank && len(src) != len(dst) {
@@ -41,7 +41,7 @@ func Broadcast[T any](c *Comm, dst, src []T, root int) error {
 		if err != nil {
 			return refuse(g, err)
 		}
-		return g.Broadcast(apply.Bytes(dst), apply.Bytes(src), root)
+		return g.BroadcastOf(element, apply.Bytes(dst), apply.Bytes(src), root)
 	})
 }
 
@@ -49,13 +49,13 @@ func Broadcast[T any](c *Comm, dst, src []T, root int) error {
 // and every src has the same length.
 func Allgather[T any](c *Comm, dst, src []T) error {
 	return c.collective("Allgather", func(g *coll.Group) error {
-		err := apply.PointerFree[T]()
+		element, err := coll.ElementOf[T]()
 		if len(dst)/c.size < len(src) {
 			err = cmp.Or(err, faultf(ErrTruncate, "dst has %d elements, for %d from each of %d ranks", len(dst), len(src), c.size))
 		}
 		if err != nil {
 			return refuse(g, err)
 		}
-		return g.Allgather(apply.Bytes(dst), apply.Bytes(src))
+		return g.AllgatherOf(element, apply.Bytes(dst), apply.Bytes(src))
 	})
 }

@@ -21,6 +21,7 @@ type Comm struct {
 	ranks   []int // in the pool; nil for all of them
 	rank    int
 	size    int
+	subs    coll.SubIDs
 
 	// busy is held through a collective, and guards made and group.
 	busy  atomic.Bool
@@ -28,8 +29,7 @@ type Comm struct {
 	group *coll.Group // joined by the first collective; with no users, mu guards it
 
 	mu     sync.Mutex // never held across a wait
-	subs   map[uint64]uint64
-	users  int // windows and collectives, which keep the group
+	users  int        // windows and collectives, which keep the group
 	closed bool
 }
 
@@ -70,18 +70,12 @@ func (c *Comm) Sub(ranks []int) (*Comm, error) {
 	if err := c.usable(); err != nil {
 		return nil, failed("Sub", c.rank, err)
 	}
-	list := engine.DeriveID(^c.id, uint64(len(ranks)))
 	for i, rank := range ranks {
-		list = engine.DeriveID(list, uint64(rank))
 		if c.ranks != nil {
 			sub.ranks[i] = c.ranks[rank]
 		}
 	}
-	if c.subs == nil {
-		c.subs = map[uint64]uint64{}
-	}
-	c.subs[list]++
-	sub.id = engine.DeriveID(list, c.subs[list])
+	sub.id = c.subs.Next(c.id, ranks)
 	return sub, nil
 }
 

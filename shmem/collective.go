@@ -12,26 +12,27 @@ import (
 // Like every collective that moves data, it is called by all PEs of the team in the same order, takes
 // any Go memory, and is complete on return. It is neither a barrier nor a quiet.
 func Broadcast[T any](t *Team, dst, src []T, root int) {
-	g := groupFor[T](t)
+	g, element := groupFor[T](t)
 	if root < 0 || root >= g.Size() {
 		t.job.fail(noPE, noSuchPE(root, g.Size()))
 	}
 	if src == nil && root != g.Rank() {
 		src = dst
 	}
-	t.job.must(g.Broadcast(leading(t, dst, len(src)), apply.Bytes(src), root))
+	t.job.must(g.BroadcastOf(element, leading(t, dst, len(src)), apply.Bytes(src), root))
 }
 
 // FCollect puts every PE's src into dst, in the order of their numbers. Each src has the same length.
 // It is a collective like [Broadcast].
 func FCollect[T any](t *Team, dst, src []T) {
-	g := groupFor[T](t)
-	t.job.must(g.Allgather(leading(t, dst, len(src)*g.Size()), apply.Bytes(src)))
+	g, element := groupFor[T](t)
+	t.job.must(g.AllgatherOf(element, leading(t, dst, len(src)*g.Size()), apply.Bytes(src)))
 }
 
 // Collect is [FCollect] for sources of different lengths. It returns how many elements dst received.
 func Collect[T any](t *Team, dst, src []T) int {
-	total, err := groupFor[T](t).Collect(apply.Bytes(dst), apply.Bytes(src))
+	g, element := groupFor[T](t)
+	total, err := g.Collect(element, apply.Bytes(dst), apply.Bytes(src))
 	t.job.must(err)
 	return total / max(sizeOf[T](), 1)
 }
@@ -39,15 +40,15 @@ func Collect[T any](t *Team, dst, src []T) int {
 // AllToAll cuts src into one equal block for each PE. Block j lands as block MyPE of dst on PE j.
 // It is a collective like [Broadcast], and dst must not overlap src.
 func AllToAll[T any](t *Team, dst, src []T) {
-	g := groupFor[T](t)
+	g, element := groupFor[T](t)
 	t.blockOf(len(src))
-	t.job.must(g.AllToAll(leading(t, dst, len(src)), apply.Bytes(src)))
+	t.job.must(g.AllToAll(element, leading(t, dst, len(src)), apply.Bytes(src)))
 }
 
 // AllToAllStrided is [AllToAll] on the elements that s describes, taking s.Count blocks for each PE.
 // With Block 1 it is shmem_alltoalls.
 func AllToAllStrided[T any](t *Team, dst, src []T, s Stride) {
-	g := groupFor[T](t)
+	g, element := groupFor[T](t)
 	if s.Count > 0 && s.Count <= len(src) { // any other is refused, or moves nothing
 		s.Count *= g.Size()
 	}
@@ -55,14 +56,25 @@ func AllToAllStrided[T any](t *Team, dst, src []T, s Stride) {
 	t.job.must(err)
 	in, out := to.packed().Mem, from.packed().Mem
 	apply.Gather(out, from.mem, 0, from.runs[:])
-	t.job.must(g.AllToAll(in, out))
+	t.job.must(g.AllToAll(element, in, out))
 	apply.Scatter(to.mem, 0, to.runs[:], in)
 }
 
+// AllToAllV is [AllToAll] for blocks of any lengths, which the receivers need not know. src has a slice
+// for each PE, and src[j] goes to PE j. Slice i of the result came from PE i, and is new memory.
+// It is a collective like [Broadcast].
+func AllToAllV[T any](t *Team, src [][]T) [][]T {
+	g, element := groupFor[T](t)
+	dst, err := coll.AllToAllV(g, element, src)
+	t.job.must(err)
+	return dst
+}
+
 // groupFor returns the team's group for a collective on elements of type T, or panics.
-func groupFor[T any](t *Team) *coll.Group {
-	t.job.must(apply.PointerFree[T]())
-	return t.open()
+func groupFor[T any](t *Team) (*coll.Group, coll.Element) {
+	element, err := coll.ElementOf[T]()
+	t.job.must(err)
+	return t.open(), element
 }
 
 // leading returns the first n elements of a destination, or panics.

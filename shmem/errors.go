@@ -9,6 +9,7 @@ import (
 	"github.com/farside/farside/internal/coll"
 	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/internal/lock"
+	"github.com/farside/farside/internal/remoterr"
 )
 
 // The causes that [errors.Is] tells apart, beside those of package wpool.
@@ -26,6 +27,8 @@ var (
 	// ErrNotHeld is an unlock by a PE that does not hold the lock.
 	ErrNotHeld = lock.ErrNotHeld
 )
+
+func init() { remoterr.Register(ErrNotHeld) }
 
 // Error says which call failed, where and why.
 type Error struct {
@@ -55,7 +58,7 @@ func (e *Error) Unwrap() error { return e.Err }
 
 // ExitError says that a PE called [Team.GlobalExit]. It wraps wpool.ErrAborted.
 type ExitError struct {
-	PE     int // the caller's number in the world, or -1 if the news came through the launcher
+	PE     int // the caller's number in the world, or -1 if the launcher reported it
 	Status int
 }
 
@@ -88,6 +91,15 @@ func (j *job) wrap(op string, err error) error {
 		return nil
 	}
 	return &Error{Op: op, PE: j.pool.Rank(), Target: noPE, Err: explain(err)}
+}
+
+// wrapAt is wrap that also finds the caller's line.
+func (j *job) wrapAt(op string, err error) error {
+	if err == nil {
+		return nil
+	}
+	_, where := engine.CallSite()
+	return &Error{Op: op, PE: j.pool.Rank(), Target: noPE, Where: where, Err: explain(err)}
 }
 
 // fail panics. It finds the call's name on the stack, so that fast paths need not carry it.

@@ -1,10 +1,12 @@
 package shmem
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 
 	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/coll"
 	"github.com/farside/farside/internal/engine"
 )
 
@@ -31,30 +33,32 @@ func HintSignalRemote() AllocOption { return AllocOption{hints: hintSignal} }
 
 // Alloc returns n zeroed elements of symmetric memory, valid until [Free] or the world's Close.
 // The slice's capacity is its length. It is collective over the world and includes a barrier, except
-// that zero bytes need no other PE. If it fails on one PE, or PEs disagree on the size, all get an error.
+// that zero bytes need no other PE. If it fails on one PE, or PEs disagree on the size, the options or the
+// kind of number, all get an error.
 func Alloc[T any](world *Team, n int, opts ...AllocOption) ([]T, error) {
 	s, err := allocate[T](world, n, opts)
-	return s, world.job.wrap("Alloc", err)
+	return s, world.job.wrapAt("Alloc", err)
 }
 
 // New is [Alloc] for one value.
 func New[T any](world *Team, opts ...AllocOption) (*T, error) {
 	s, err := allocate[T](world, 1, opts)
 	if err != nil {
-		return nil, world.job.wrap("New", err)
+		return nil, world.job.wrapAt("New", err)
 	}
 	return &s[0], nil
 }
 
 func allocate[T any](world *Team, n int, opts []AllocOption) ([]T, error) {
-	if err := apply.PointerFree[T](); err != nil {
+	element, err := coll.ElementOf[T]()
+	if err != nil {
 		return nil, err
 	}
-	want, mine := plan(n, sizeOf[T](), opts)
+	want, mine := newAllocation(n, sizeOf[T](), element, opts)
 	if mine == nil && want.bytes == 0 {
 		return nothing[T](n), world.checkWorld()
 	}
-	err := world.onHeap(func(j *job) error { return j.allocate(want, 0, mine) })
+	err = world.onHeap(func(h heap) error { return h.allocate(want, mine) })
 	return apply.Slice[T](want.mem), err
 }
 
@@ -68,9 +72,9 @@ func nothing[T any](n int) []T {
 
 // Free releases a slice that starts where one from [Alloc] or [Realloc] did. It is collective over
 // the world and starts with a barrier, except that freeing nil does nothing.
-// Operations on the memory through other contexts than the default must be complete.
+// It first completes the operations of every context.
 func Free[T any](world *Team, s []T) error {
-	return world.job.wrap("Free", world.free(apply.Bytes(s[:cap(s)])))
+	return world.job.wrapAt("Free", world.free(apply.Bytes(s[:cap(s)])))
 }
 
 // Delete is [Free] for a value from [New].
@@ -78,7 +82,7 @@ func Delete[T any](world *Team, p *T) error {
 	if p == nil {
 		return nil
 	}
-	return world.job.wrap("Delete", world.free(apply.BytesOf(p)))
+	return world.job.wrapAt("Delete", world.free(apply.BytesOf(p)))
 }
 
 // Realloc replaces the allocation that s starts with one of n elements, which has the same options and
@@ -91,15 +95,16 @@ func Realloc[T any](world *Team, s []T, n int) (resized []T, err error) {
 	case n == 0:
 		err = world.free(mem)
 	default:
-		want, mine := plan(n, sizeOf[T](), nil)
-		err = world.onHeap(func(j *job) error { return j.reallocate(mem, want, mine) })
+		element, unfit := coll.ElementOf[T]()
+		want, mine := newAllocation(n, sizeOf[T](), element, nil)
+		err = world.onHeap(func(h heap) error { return h.reallocate(mem, want, cmp.Or(unfit, mine)) })
 		resized = apply.Slice[T](want.mem)
 	}
-	return resized, world.job.wrap("Realloc", err)
+	return resized, world.job.wrapAt("Realloc", err)
 }
 
-func plan(n, size int, opts []AllocOption) (*allocation, error) {
-	want := &allocation{bytes: n * size}
+func newAllocation(n, size int, element coll.Element, opts []AllocOption) (*allocation, error) {
+	want := &allocation{bytes: n * size, element: element, replaces: noBlock}
 	for _, o := range opts {
 		if o.aligned && (o.align < 1 || o.align&(o.align-1) != 0) {
 			return want, fmt.Errorf("%w: an alignment of %d is not a power of two", engine.ErrAlign, o.align)

@@ -27,8 +27,7 @@ type job struct {
 
 	lockContext *engine.Context // carries the protocol of locks
 
-	heapMu sync.Mutex            // held through an allocation, a collective
-	blocks map[*byte]*allocation // by their first byte
+	blocks map[*byte]*allocation // by their first byte; see heap
 
 	sharedMu sync.Mutex
 	shared   *Team
@@ -42,6 +41,8 @@ type library struct {
 	mu    sync.Mutex
 	inits int
 	job   *job
+
+	freedEnd int // no offset of the heap from here on has ever been freed; see heap
 }
 
 // Layer implements [engine.Attachment].

@@ -7,9 +7,10 @@ import (
 
 // An Op combines in into acc, element by element: acc[i] = acc[i] op in[i]. It must be associative,
 // but need not commute: acc comes from lower PE numbers than in. It may be given any part of the
-// arrays, and must neither keep its arguments nor change in.
+// arrays, an empty one too, and must neither keep its arguments nor change in.
 //
 // [Sum], [Prod], [Min], [Max], [And], [Or] and [Xor] are Ops, and use vector instructions.
+// PEs that pass different ones of these get [ErrMismatch]. Any other Op is taken to agree with all.
 type Op[T any] func(acc, in []T)
 
 // Integer is the types that [And], [Or] and [Xor] work on.
@@ -58,6 +59,9 @@ func Or[T Integer](acc, in []T) { combine(apply.BOr, acc, in) }
 func Xor[T Integer](acc, in []T) { combine(apply.BXor, acc, in) }
 
 func combine[T Number](op apply.Op, acc, in []T) {
+	if len(in) == 0 {
+		answerProbe(op, apply.Bytes(acc[:cap(acc)]))
+	}
 	apply.Reduce(op, apply.TypeOf[T](), apply.Bytes(acc), apply.Bytes(in))
 }
 
@@ -89,7 +93,8 @@ const (
 )
 
 func fold[T any](t *Team, over extent, dst, src []T, op Op[T]) {
-	g, to := groupFor[T](t), leading(t, dst, len(src))
+	g, element := groupFor[T](t)
+	to := leading(t, dst, len(src))
 	if op == nil {
 		t.job.fail(noPE, invalid("op is nil"))
 	}
@@ -98,7 +103,13 @@ func fold[T any](t *Team, over extent, dst, src []T, op Op[T]) {
 		a = newAdapter()
 	}
 	a.op = op
-	r := coll.Reduction{Size: max(sizeOf[T](), 1), Apply: a.apply}
+	if code := codeOf(op); code != a.code {
+		a.code, a.builtin = code, builtinOf(op)
+	}
+	if a.builtin != 0 && element == coll.Untyped {
+		element = coll.Element(apply.Uint8) // these bytes are numbers
+	}
+	r := coll.Reduction{Size: max(sizeOf[T](), 1), Element: element, Op: a.builtin, Apply: a.apply}
 	if over == whole {
 		t.job.must(g.Reduce(to, apply.Bytes(src), r))
 	} else {
@@ -112,6 +123,9 @@ func fold[T any](t *Team, over extent, dst, src []T, op Op[T]) {
 type adapter struct {
 	op    interface{ onBytes(acc, in []byte) }
 	apply func(acc, in []byte)
+
+	code    uintptr  // of the latest op
+	builtin apply.Op // what builtinOf said of it
 }
 
 func newAdapter() *adapter {

@@ -2,12 +2,10 @@ package shmem
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/farside/farside/internal/coll"
-	"github.com/farside/farside/internal/engine"
 )
 
 // SplitStrided makes a team of the n PEs start, start+stride and so on, in that order. The stride
@@ -15,15 +13,15 @@ import (
 // gets nil and no error. A triplet that leaves t, or on which PEs disagree, is an error on all,
 // as is any other failure.
 func (t *Team) SplitStrided(start, stride, n int) (*Team, error) {
-	id, err := t.agreeOnSplit(checkTriplet(start, stride, n, t.NPEs()), start, stride, n)
-	if err != nil {
-		return nil, t.job.wrap("SplitStrided", err)
+	args := coll.Arguments{
+		Digest:   coll.Digest(0, start, stride, n),
+		Describe: func() string { return fmt.Sprintf("with start %d, stride %d and size %d", start, stride, n) },
 	}
-	team, err := t.join(id, strided(start, stride, n))
-	if err = t.confirmSplit(id, err, team); err != nil {
-		return nil, t.job.wrap("SplitStrided", err)
-	}
-	return team, nil
+	teams, err := t.split(args, checkTriplet(start, stride, n, t.NPEs()), func(id uint64) ([2]*Team, error) {
+		team, err := t.join(id, strided(start, stride, n))
+		return [2]*Team{team}, err
+	})
+	return teams[0], t.job.wrapAt("SplitStrided", err)
 }
 
 func checkTriplet(start, stride, n, size int) error {
@@ -49,44 +47,39 @@ func (t *Team) Split2D(nx int) (x, y *Team, err error) {
 	if nx < 1 {
 		err = invalid("rows of %d PEs", nx)
 	}
-	id, err := t.agreeOnSplit(err, nx)
-	if err != nil {
-		return nil, nil, t.job.wrap("Split2D", err)
-	}
-	size := t.NPEs()
-	nx = min(nx, size)
-	row, column := t.MyPE()/nx, t.MyPE()%nx
-	x, xErr := t.join(digest(id, 0, row), strided(row*nx, 1, min(nx, size-row*nx)))
-	y, yErr := t.join(digest(id, 1, column), strided(column, nx, (size-column+nx-1)/nx))
-	if err = t.confirmSplit(id, cmp.Or(xErr, yErr), x, y); err != nil {
-		return nil, nil, t.job.wrap("Split2D", err)
-	}
-	return x, y, nil
+	args := coll.Arguments{Digest: coll.Digest(0, nx), Describe: func() string { return fmt.Sprintf("into rows of %d", nx) }}
+	teams, err := t.split(args, err, func(id uint64) ([2]*Team, error) {
+		size := t.NPEs()
+		nx := min(nx, size)
+		row, column := t.MyPE()/nx, t.MyPE()%nx
+		x, xErr := t.join(coll.Digest(id, 0, row), strided(row*nx, 1, min(nx, size-row*nx)))
+		y, yErr := t.join(coll.Digest(id, 1, column), strided(column, nx, (size-column+nx-1)/nx))
+		return [2]*Team{x, y}, cmp.Or(xErr, yErr)
+	})
+	return teams[0], teams[1], t.job.wrapAt("Split2D", err)
 }
 
-func (t *Team) agreeOnSplit(mine error, args ...int) (id uint64, err error) {
+// split holds t through three steps. The PEs agree on the arguments, and so on an identifier. Each joins
+// its new teams, one or two. They then agree on the outcome, and all undo the split if it failed on one,
+// which the others would wait for in the new team.
+func (t *Team) split(args coll.Arguments, mine error, join func(id uint64) ([2]*Team, error)) (made [2]*Team, err error) {
 	if err := t.check(); err != nil {
-		return 0, err
+		return made, err
 	}
-	err = t.group.Agree(coll.Split, digest(0, args...), mine)
-	if errors.Is(err, ErrMismatch) {
-		return 0, fmt.Errorf("%w; this PE's arguments are %v", err, args)
-	}
-	if err != nil {
-		return 0, err
-	}
-	return t.group.ChildID(), nil
-}
-
-// confirmSplit undoes a split on every PE if it failed on one, which the others would wait for in the new team.
-func (t *Team) confirmSplit(id uint64, mine error, made ...*Team) error {
-	err := t.group.Agree(coll.Split, id, mine)
+	err = t.group.Hold(func(h *coll.Held) error {
+		if err := h.AgreeOn(coll.Split, args, mine); err != nil {
+			return err
+		}
+		made, mine = join(t.group.ChildID())
+		return h.Agree(coll.Split, 0, mine)
+	})
 	if err != nil {
 		for _, team := range made {
 			_ = team.Close() // it has no context that could fail
 		}
+		return [2]*Team{}, err
 	}
-	return err
+	return made, nil
 }
 
 // Sub makes a team of the listed PEs of t, in that order. Unlike a split, it is called by those PEs
@@ -96,15 +89,7 @@ func (t *Team) Sub(pes []int) (*Team, error) {
 	if err := t.checkMembers(pes); err != nil {
 		return nil, t.job.wrap("Sub", err)
 	}
-	list := digest(t.group.ID(), pes...)
-	t.mu.Lock()
-	if t.subs == nil {
-		t.subs = map[uint64]uint64{}
-	}
-	t.subs[list]++
-	id := engine.DeriveID(list, t.subs[list])
-	t.mu.Unlock()
-	team, err := t.join(id, pes)
+	team, err := t.join(t.subs.Next(t.group.ID(), pes), pes)
 	t.job.giveUp("Sub", err)
 	return team, t.job.wrap("Sub", err)
 }
@@ -136,7 +121,7 @@ func (t *Team) Shared() *Team {
 	defer j.sharedMu.Unlock()
 	if j.shared == nil {
 		pes := slices.DeleteFunc(slices.Clone(j.pool.Ranks()), func(rank int) bool { return !j.pool.SameHost(rank) })
-		team, err := j.world.join(digest(j.world.group.ID(), noPE, pes[0]), pes)
+		team, err := j.world.join(coll.Digest(j.world.group.ID(), noPE, pes[0]), pes)
 		j.must(err)
 		team.predefined, j.shared = true, team
 	}
@@ -166,13 +151,4 @@ func (t *Team) join(id uint64, pes []int) (*Team, error) {
 	}
 	j.teams[team] = struct{}{}
 	return team, nil
-}
-
-// digest mixes values into a seed, for identifiers and for arguments that PEs must agree on.
-func digest(seed uint64, values ...int) uint64 {
-	seed = engine.DeriveID(^seed, uint64(len(values)))
-	for _, v := range values {
-		seed = engine.DeriveID(seed, uint64(v))
-	}
-	return seed
 }

@@ -17,6 +17,7 @@ type Team struct {
 	job   *job
 	group *coll.Group
 	tasks taskCount
+	subs  coll.SubIDs
 
 	finished Request // stands for every request that needed no courier
 	adapter  atomic.Pointer[adapter]
@@ -24,13 +25,19 @@ type Team struct {
 	mu         sync.Mutex
 	config     TeamConfig
 	contexts   map[*Ctx]struct{}
-	subs       map[uint64]uint64 // how often Sub has been called, by a digest of its list
 	predefined bool
 }
 
 // TeamConfig is what a program expects to need of a team. Nothing has to be reserved, so it limits nothing.
 type TeamConfig struct {
 	NumContexts int
+}
+
+func init() {
+	coll.OfTeam = func(t coll.Team) (*coll.Group, error) {
+		team := t.(*Team)
+		return team.group, team.check()
+	}
 }
 
 func newTeam(j *job, group *coll.Group) *Team {

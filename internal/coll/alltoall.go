@@ -9,21 +9,26 @@ import (
 const bruckLimit = 256
 
 // AllToAll sends block j of src to member j, where it lands as block i of dst, i being the sender.
-func (g *Group) AllToAll(dst, src []byte) error {
+func (g *Group) AllToAll(e Element, dst, src []byte) (err error) {
 	if err := g.enter(); err != nil {
 		return err
 	}
-	defer g.exit()
-	n, mine := len(g.ranks), needRoom(dst, len(src))
+	defer g.exit(&err)
+	n, mine := len(g.ranks), checkDst(dst, len(src))
 	if len(src)%n != 0 {
 		mine = cmp.Or(mine, fmt.Errorf("%w: %d bytes are not %d equal blocks", ErrArgument, len(src), n))
 	}
-	if err := g.agree(claim{kind: kindAllToAll, value: uint64(len(src))}, mine); err != nil || len(src) == 0 {
+	if err := g.agree(signature{kind: kindAllToAll, element: e, value: uint64(len(src))}, mine); err != nil || len(src) == 0 {
 		return err
 	}
-	size, dst := len(src)/n, dst[:len(src)]
-	in, out := hold(dst), hold(src)
-	defer release(dst, in)
+	return g.allToAll(dst[:len(src)], src)
+}
+
+func (g *Group) allToAll(dst, src []byte) error {
+	n := len(g.ranks)
+	size := len(src) / n
+	in, out := offStack(dst), offStack(src)
+	defer copyBack(dst, in)
 	if overlap(in, out) {
 		out = append([]byte(nil), out...)
 	}
@@ -34,9 +39,16 @@ func (g *Group) AllToAll(dst, src []byte) error {
 		return g.allToAllBruck(in, out, size)
 	}
 	move(in[g.me*size:], out[g.me*size:][:size])
+	return g.pairwise(func(to, from int) (_, _ []byte) { return out[to*size:][:size], in[from*size:][:size] })
+}
+
+// pairwise sends a block to every other member, and receives one from each.
+func (g *Group) pairwise(blocks func(to, from int) (out, in []byte)) error {
+	n := len(g.ranks)
 	for step := 1; step < n; step++ {
 		to, from := (g.me+step)%n, (g.me-step+n)%n
-		if err := g.trade(to, out[to*size:][:size], from, in[from*size:][:size]); err != nil {
+		out, in := blocks(to, from)
+		if err := g.sendRecv(to, out, from, in); err != nil {
 			return err
 		}
 	}
@@ -46,12 +58,12 @@ func (g *Group) AllToAll(dst, src []byte) error {
 func (g *Group) allToAllStaged(in, out []byte, size int) error {
 	n := len(g.ranks)
 	move(in[g.me*size:], out[g.me*size:][:size])
-	for done := 0; done < size; done += g.board.stage / n {
-		piece := min(size-done, g.board.stage/n)
-		draft := g.draft(n * piece)
+	for done := 0; done < size; done += g.area.stage / n {
+		piece := min(size-done, g.area.stage/n)
+		stage := g.postBuffer(n * piece)
 		for step := 1; step < n; step++ {
 			to := (g.me + step) % n
-			move(draft[to*piece:], out[to*size+done:][:piece])
+			move(stage[to*piece:], out[to*size+done:][:piece])
 		}
 		if err := g.stepAgain(); err != nil {
 			return err
@@ -67,7 +79,7 @@ func (g *Group) allToAllStaged(in, out []byte, size int) error {
 // allToAllBruck moves each block by the bits of the distance that it has to go, one bit a step.
 func (g *Group) allToAllBruck(in, out []byte, size int) error {
 	n := len(g.ranks)
-	room := g.room(3 * n * size)
+	room := g.scratchBytes(3 * n * size)
 	byDistance, leaving, arriving := room[:n*size], room[n*size:2*n*size], room[2*n*size:]
 	copy(byDistance[copy(byDistance, out[g.me*size:]):], out)
 	for bit := 1; bit < n; bit *= 2 {
@@ -76,7 +88,7 @@ func (g *Group) allToAllBruck(in, out []byte, size int) error {
 			moving = append(moving, byDistance[distance*size:][:size]...)
 		}
 		arrived := arriving[:len(moving)]
-		if err := g.trade((g.me+bit)%n, moving, (g.me-bit+n)%n, arrived); err != nil {
+		if err := g.sendRecv((g.me+bit)%n, moving, (g.me-bit+n)%n, arrived); err != nil {
 			return err
 		}
 		for distance := bit; distance < n; distance = (distance + 1) | bit {

@@ -11,22 +11,27 @@ const scatterFrom = 16 << 10
 // Broadcast copies the root's src into every member's dst, the root's too. All pass one length as dst.
 // Other members' src is not looked at.
 func (g *Group) Broadcast(dst, src []byte, root int) error {
+	return g.BroadcastOf(Untyped, dst, src, root)
+}
+
+// BroadcastOf is Broadcast that also compares the members' elements.
+func (g *Group) BroadcastOf(e Element, dst, src []byte, root int) (err error) {
 	if err := g.enter(); err != nil {
 		return err
 	}
-	defer g.exit()
+	defer g.exit(&err)
 	var mine error
 	if root < 0 || root >= len(g.ranks) {
 		mine = fmt.Errorf("%w: root %d of %d", ErrArgument, root, len(g.ranks))
 	} else if root == g.me {
-		mine = needRoom(dst, len(src))
+		mine = checkDst(dst, len(src))
 		dst = dst[:min(len(src), len(dst))]
 	}
-	c := claim{kind: kindBroadcast, detail: uint32(root), value: uint64(len(dst))}
+	sig := signature{kind: kindBroadcast, element: e, detail: uint32(root), value: uint64(len(dst))}
 	if g.isShort(len(dst)) {
-		return g.broadcastShort(c, dst, src, root, mine)
+		return g.broadcastShort(sig, dst, src, root, mine)
 	}
-	if err := g.agree(c, mine); err != nil {
+	if err := g.agree(sig, mine); err != nil {
 		return err
 	}
 	if root == g.me {
@@ -35,23 +40,23 @@ func (g *Group) Broadcast(dst, src []byte, root int) error {
 	if g.staged() {
 		return g.broadcastStaged(dst, root)
 	}
-	held := hold(dst)
-	defer release(dst, held)
+	held := offStack(dst)
+	defer copyBack(dst, held)
 	return g.broadcastLong(held, root)
 }
 
-func (g *Group) broadcastShort(c claim, dst, src []byte, root int, mine error) error {
-	if mine == nil && g.oneBoard() {
+func (g *Group) broadcastShort(sig signature, dst, src []byte, root int, mine error) error {
+	if mine == nil && g.oneArea() {
 		if root == g.me {
-			copy(g.draft(len(dst)), src)
+			copy(g.postBuffer(len(dst)), src)
 		}
-		err := g.agree(c, nil)
+		err := g.agree(sig, nil)
 		if err == nil {
 			copy(dst, g.posted(root, len(dst)))
 		}
 		return err
 	}
-	f, err := g.meet(c, share{size: len(dst), only: root}, src, mine)
+	f, err := g.exchange(sig, contribution{size: len(dst), only: root}, src, mine)
 	if err == nil && len(dst) > 0 {
 		copy(dst, f.value(0))
 	}
@@ -60,9 +65,9 @@ func (g *Group) broadcastShort(c claim, dst, src []byte, root int, mine error) e
 
 func (g *Group) broadcastStaged(data []byte, root int) error {
 	for len(data) > 0 {
-		n := min(len(data), g.board.stage)
+		n := min(len(data), g.area.stage)
 		if root == g.me {
-			move(g.draft(n), data[:n])
+			move(g.postBuffer(n), data[:n])
 		}
 		if err := g.stepAgain(); err != nil {
 			return err
@@ -90,13 +95,13 @@ func (g *Group) broadcastLong(data []byte, root int) error {
 	span := 1 << bits.Len(uint(n-1))
 	if me != 0 {
 		span = me & -me
-		if err := g.trade(0, nil, (g.me-span+n)%n, blocks(me, me+span)); err != nil {
+		if err := g.sendRecv(0, nil, (g.me-span+n)%n, blocks(me, me+span)); err != nil {
 			return err
 		}
 	}
 	for span /= 2; span > 0; span /= 2 {
 		if me+span < n {
-			if err := g.trade((g.me+span)%n, blocks(me+span, me+2*span), 0, nil); err != nil {
+			if err := g.sendRecv((g.me+span)%n, blocks(me+span, me+2*span), 0, nil); err != nil {
 				return err
 			}
 		}
@@ -115,7 +120,7 @@ func (g *Group) ring(block func(member int) []byte) error {
 	n := len(g.ranks)
 	for step := range n - 1 {
 		out, in := (g.me-step+n)%n, (g.me-step-1+n)%n
-		if err := g.trade((g.me+1)%n, block(out), (g.me-1+n)%n, block(in)); err != nil {
+		if err := g.sendRecv((g.me+1)%n, block(out), (g.me-1+n)%n, block(in)); err != nil {
 			return err
 		}
 	}

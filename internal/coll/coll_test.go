@@ -105,11 +105,11 @@ func checkEveryCollective(t testing.TB, g *coll.Group, n int) {
 	wide := make([]byte, n*members)
 	require.NoError(t, g.Allgather(wide, data(me, n)))
 	same(all, wide, "allgather")
-	total, err := g.Collect(wide, data(me, n*(me%3)/2))
+	total, err := g.Collect(coll.Untyped, wide, data(me, n*(me%3)/2))
 	require.NoError(t, err)
 	same(uneven, wide[:total], "collect")
 	blocks := data(me, n/8*members)
-	require.NoError(t, g.AllToAll(blocks, blocks))
+	require.NoError(t, g.AllToAll(coll.Untyped, blocks, blocks))
 	same(transposed, blocks, "all-to-all")
 }
 
@@ -120,14 +120,14 @@ func TestEveryAlgorithmAgreesWithTheModel(t *testing.T) {
 	}
 	body := func(t testing.TB, lg launchtest.Group) {
 		g := join(t, lg)
-		light, err := g.Derive(coll.CreateWindow, nil, nil, nil)
+		unstaged, err := g.Derive(coll.CreateWindow, nil, nil, nil)
 		require.NoError(t, err)
-		defer light.Close()
+		defer unstaged.Close()
 		for _, n := range sizes {
 			checkEveryCollective(t, g, n)
 		}
-		checkEveryCollective(t, light, 8)
-		checkEveryCollective(t, light, 1000)
+		checkEveryCollective(t, unstaged, 8)
+		checkEveryCollective(t, unstaged, 1000)
 	}
 	for _, members := range []int{1, 2, 3, 7} {
 		t.Run(fmt.Sprint(members), func(t *testing.T) { paths.Each(t, members, body) })
@@ -135,7 +135,7 @@ func TestEveryAlgorithmAgreesWithTheModel(t *testing.T) {
 	t.Run("round-robin", func(t *testing.T) { launchtest.InProcess(t, 7, body, launchtest.Placement(0, 1, 2, 0, 1, 0, 0)) })
 }
 
-func TestMoreMembersThanOneBoardHolds(t *testing.T) {
+func TestMoreMembersThanOneAreaHolds(t *testing.T) {
 	launchtest.InProcess(t, 70, func(t testing.TB, lg launchtest.Group) {
 		g := join(t, lg)
 		dst := make([]byte, 8)
@@ -167,7 +167,7 @@ func TestDisagreementsAndErrorsReachEveryMember(t *testing.T) {
 		err = pick(func() error { return g.Broadcast(short, short, 0) }, func() error { return g.Broadcast(short, short, 3) })
 		assert.ErrorIs(t, err, coll.ErrMismatch)
 
-		for bit := range 64 { // a board packs short claims into a word
+		for bit := range 64 { // an area packs short signatures into a word
 			agree := func(value uint64) func() error { return func() error { return g.Agree(coll.Alloc, value, nil) } }
 			assert.NoError(t, agree(1<<bit)())
 			assert.ErrorIs(t, pick(agree(1<<bit), agree(0)), coll.ErrMismatch)

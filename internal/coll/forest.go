@@ -4,11 +4,15 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"slices"
+
+	"github.com/farside/farside/internal/apply"
 )
 
 // A Reduction combines elements.
 type Reduction struct {
-	Size int // of an element
+	Size    int // of an element
+	Element Element
+	Op      apply.Op // what Apply does, or 0 if it is the user's own
 	// Apply combines in into acc. Both hold whole, aligned elements, and acc has the lower members'.
 	Apply func(acc, in []byte)
 }

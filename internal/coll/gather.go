@@ -6,26 +6,33 @@ import (
 )
 
 // Allgather fills the front of dst with every member's src, which are of one length, in order.
-func (g *Group) Allgather(dst, src []byte) error {
+func (g *Group) Allgather(dst, src []byte) error { return g.AllgatherOf(Untyped, dst, src) }
+
+// AllgatherOf is Allgather that also compares the members' elements.
+func (g *Group) AllgatherOf(e Element, dst, src []byte) (err error) {
 	if err := g.enter(); err != nil {
 		return err
 	}
-	defer g.exit()
-	n := len(src)
-	c, mine := claim{kind: kindAllgather, value: uint64(n)}, needRoom(dst, n*len(g.ranks))
-	return g.gather(c, dst, src, n, func(member int) (int, int) { return member * n, n }, mine)
+	defer g.exit(&err)
+	return g.allgather(e, dst, src)
 }
 
-// Collect is Allgather for lengths that may differ. It returns their sum.
-func (g *Group) Collect(dst, src []byte) (total int, err error) {
+func (g *Group) allgather(e Element, dst, src []byte) error {
+	n := len(src)
+	sig, mine := signature{kind: kindAllgather, element: e, value: uint64(n)}, checkDst(dst, n*len(g.ranks))
+	return g.gather(sig, dst, src, n, func(member int) (int, int) { return member * n, n }, mine)
+}
+
+// Collect is AllgatherOf for lengths that may differ. It returns their sum.
+func (g *Group) Collect(e Element, dst, src []byte) (total int, err error) {
 	if err := g.enter(); err != nil {
 		return 0, err
 	}
-	defer g.exit()
-	c := claim{kind: kindCollect}
+	defer g.exit(&err)
+	sig := signature{kind: kindCollect, element: e}
 	var length [8]byte
 	binary.LittleEndian.PutUint64(length[:], uint64(len(src)))
-	lengths, err := g.meet(c, share{size: len(length), only: everyone}, length[:], nil)
+	lengths, err := g.exchange(sig, contribution{size: len(length), only: everyone}, length[:], nil)
 	if err != nil {
 		return 0, err
 	}
@@ -36,31 +43,31 @@ func (g *Group) Collect(dst, src []byte) (total int, err error) {
 	}
 	total = starts[len(g.ranks)]
 	place := func(member int) (int, int) { return starts[member], starts[member+1] - starts[member] }
-	if err := g.gather(c, dst, src, longest, place, needRoom(dst, total)); err != nil {
+	if err := g.gather(sig, dst, src, longest, place, checkDst(dst, total)); err != nil {
 		return 0, fmt.Errorf("collecting %d bytes: %w", total, err)
 	}
 	return total, nil
 }
 
-func (g *Group) gather(c claim, dst, src []byte, longest int, place func(member int) (start, n int), mine error) error {
+func (g *Group) gather(sig signature, dst, src []byte, longest int, place func(member int) (start, n int), mine error) error {
 	blockOf := func(all []byte, member int) []byte {
 		start, n := place(member)
 		return all[start : start+n]
 	}
 	if g.isShort(longest) {
-		f, err := g.meet(c, share{size: longest, only: everyone}, src, mine)
+		f, err := g.exchange(sig, contribution{size: longest, only: everyone}, src, mine)
 		for member := 0; err == nil && longest > 0 && member < len(g.ranks); member++ {
 			copy(blockOf(dst, member), f.value(member))
 		}
 		return err
 	}
-	if err := g.agree(c, mine); err != nil {
+	if err := g.agree(sig, mine); err != nil {
 		return err
 	}
 	move(blockOf(dst, g.me), src)
 	start, n := place(len(g.ranks) - 1)
-	held := hold(dst[:start+n])
-	defer release(dst, held)
+	held := offStack(dst[:start+n])
+	defer copyBack(dst, held)
 	block := func(member int) []byte { return blockOf(held, member) }
 	if g.staged() {
 		return g.gatherStaged(block, longest)
@@ -69,9 +76,9 @@ func (g *Group) gather(c claim, dst, src []byte, longest int, place func(member 
 }
 
 func (g *Group) gatherStaged(block func(member int) []byte, longest int) error {
-	for done := 0; done < longest; done += g.board.stage {
-		n := min(longest-done, g.board.stage)
-		move(g.draft(n), window(block(g.me), done, n))
+	for done := 0; done < longest; done += g.area.stage {
+		n := min(longest-done, g.area.stage)
+		move(g.postBuffer(n), window(block(g.me), done, n))
 		if err := g.stepAgain(); err != nil {
 			return err
 		}

@@ -1,13 +1,3 @@
-// Package coll has the collectives, written once for both interfaces.
-//
-// Members that can map each other's memory meet on a board in it. If one board holds the whole
-// group, a short collective is one step there, and long data is staged through it. Otherwise each
-// board's leader speaks for it in a butterfly of messages, and long data goes by the algorithms
-// that are optimal in bandwidth.
-//
-// Every collective starts with the same meeting, which compares what the members think they are
-// doing. So a disagreement is an error on all of them, and no member runs ahead by more than a step.
-// Collectives do not flush, and none of their buffers escapes.
 package coll
 
 import (
@@ -26,52 +16,54 @@ import (
 type Group struct {
 	*shape
 	pool     *engine.Pool
-	handle   *engine.Context
+	ctx      *engine.Context
 	id       uint64
-	light    bool // its boards have no stage
+	unstaged bool // its areas have no stage
 	children atomic.Uint64
 
 	// state is twice the number of collectives entered, plus one while in one, or closed.
 	// Whoever makes it odd owns the fields below.
 	state atomic.Uint64
 
-	board   board
-	absent  error // a member is closing, which has left the others out of step for good
-	wait    engine.Wait
-	forests [3]forest
-	scratch []byte
+	area      area
+	began     int64         // from BeginSync
+	arguments func() string // see Held.AgreeOn
+	finalized error         // a member is closing, which has left the others out of step for good
+	wait      engine.Wait
+	forests   [3]forest
+	scratch   []byte
 }
 
 const closed = ^uint64(0)
 
 // shape is who is where. Groups of the same members share it.
 type shape struct {
-	ranks   []int // of the pool
-	me      int
-	mates   []int // the members on this one's board, in order; the first leads
-	seat    int   // this member's place among them
-	leaders []int
-	lead    int // the place of this board's leader among them
+	ranks      []int // of the pool
+	me         int
+	local      []int // the members in this one's area, in order; the first leads
+	localRank  int   // this member's place among them
+	leaders    []int
+	leaderRank int // the place of this area's leader among them
 }
 
-// maxBoard keeps a step on a board short: every member reads every other's slot.
-const maxBoard = 64
+// maxAreaMembers keeps a step in an area short: every member reads every other's slot.
+const maxAreaMembers = 64
 
 func newShape(p *engine.Pool, ranks []int) *shape {
 	s := &shape{ranks: ranks, me: slices.Index(ranks, p.Rank())}
-	filling := map[uint64][]int{} // each host's latest board
+	filling := map[uint64][]int{} // each host's latest area
 	for member, rank := range ranks {
-		board := filling[p.Host(rank)]
-		if len(board) == 0 || len(board) == maxBoard || !p.DirectWithinHosts() {
-			board, s.leaders = nil, append(s.leaders, member)
+		area := filling[p.Host(rank)]
+		if len(area) == 0 || len(area) == maxAreaMembers || !p.DirectWithinHosts() {
+			area, s.leaders = nil, append(s.leaders, member)
 		}
-		board = append(board, member)
-		filling[p.Host(rank)] = board
-		if member == s.me || s.mates != nil && board[0] == s.mates[0] {
-			s.mates = board
+		area = append(area, member)
+		filling[p.Host(rank)] = area
+		if member == s.me || s.local != nil && area[0] == s.local[0] {
+			s.local = area
 		}
 	}
-	s.seat, s.lead = slices.Index(s.mates, s.me), slices.Index(s.leaders, s.mates[0])
+	s.localRank, s.leaderRank = slices.Index(s.local, s.me), slices.Index(s.leaders, s.local[0])
 	return s
 }
 
@@ -85,34 +77,34 @@ func Join(p *engine.Pool, id uint64, ranks []int) (*Group, error) {
 		return nil, fmt.Errorf("rank %d is not a member of the group", p.Rank())
 	}
 	s := newShape(p, ranks)
-	stage := stageSize(len(s.mates))
+	stage := stageSize(len(s.local))
 	var offset int64
-	if len(s.mates) > 1 {
+	if len(s.local) > 1 {
 		var err error
-		if offset, err = p.FindBlock(ranks[s.mates[0]], id, boardSize(len(s.mates), stage), len(s.mates)); err != nil {
+		if offset, err = p.FindBlock(ranks[s.local[0]], id, areaSize(len(s.local), stage), len(s.local)); err != nil {
 			return nil, err
 		}
 	}
 	return newGroup(p, s, id, offset, stage)
 }
 
-func newGroup(p *engine.Pool, s *shape, id uint64, boardAt int64, stage int) (*Group, error) {
-	g := &Group{shape: s, pool: p, handle: p.NewContext(), id: id}
+func newGroup(p *engine.Pool, s *shape, id uint64, areaAt int64, stage int) (*Group, error) {
+	g := &Group{shape: s, pool: p, ctx: p.NewContext().Internal(), id: id}
 	g.wait = engine.Wait{Class: trace.WaitBarrier, Ranks: s.ranks, Group: id, Dependency: engine.Dependency{ID: id}}
-	if n := len(s.mates); n > 1 {
-		block, err := p.OpenBlock(s.ranks[s.mates[0]], boardAt, boardSize(n, stage), n)
+	if n := len(s.local); n > 1 {
+		block, err := p.OpenBlock(s.ranks[s.local[0]], areaAt, areaSize(n, stage), n)
 		if err != nil {
-			return nil, giveUp(p, err)
+			return nil, abortUnlessLost(p, err)
 		}
-		g.board.init(block, n, stage)
+		g.area.init(block, n, stage)
 	}
-	g.light = stage == 0
+	g.unstaged = stage == 0
 	p.AddReporter(g)
 	return g, nil
 }
 
-// giveUp ends the job if this member alone cannot reach the board, the one place where it could say so.
-func giveUp(p *engine.Pool, err error) error {
+// abortUnlessLost ends the job if this member alone cannot reach the area, the one place where it could say so.
+func abortUnlessLost(p *engine.Pool, err error) error {
 	if !errors.Is(err, engine.ErrPeerLost) {
 		p.Abort(1, err)
 	}
@@ -120,18 +112,18 @@ func giveUp(p *engine.Pool, err error) error {
 }
 
 // EndsWith has collectives fail that wait for a member which has withdrawn from the scope.
-// It comes before the first, and is not for a group in which members meet to close.
+// It comes before the first, and is not for a group in which members synchronize to close.
 func (g *Group) EndsWith(scope uint64) { g.wait.Dependency.Scope = scope }
 
 // Close releases this member's part of the group. It is local.
 func (g *Group) Close() {
 	state := g.state.Load()
 	if state&1 != 0 || !g.state.CompareAndSwap(state, closed) {
-		return // a collective that a failure is about to end may still use the board
+		return // a collective that a failure is about to end may still use the area
 	}
 	g.pool.RemoveReporter(g)
-	if g.board.block != nil {
-		g.board.block.Leave()
+	if g.area.block != nil {
+		g.area.block.Leave()
 	}
 }
 
@@ -169,32 +161,38 @@ func (g *Group) enter() error {
 	if state&1 != 0 || !g.state.CompareAndSwap(state, state+1) {
 		return ErrBusy
 	}
-	if g.absent != nil {
+	if g.finalized != nil {
 		g.state.Store(state)
-		return g.absent
+		return g.finalized
 	}
-	g.wait.Seq = state/2 + 1
+	g.wait.Seq, g.began = state/2+1, g.pool.BeginSync()
 	return nil
 }
 
 // waitFailed notes the error of a wait, and returns it.
 func (g *Group) waitFailed(err error) error {
 	if _, closing := errors.AsType[*engine.ClosingError](err); closing {
-		g.absent = err
+		g.finalized = err
 	}
 	return err
 }
 
-func (g *Group) exit() { g.state.Store(2 * g.wait.Seq) }
+// exit ends the collective, whose result is *err, and shows it to the observer if it has succeeded.
+func (g *Group) exit(err *error) {
+	if g.began != 0 && *err == nil {
+		g.pool.EndSync(g.began, engine.Sync{Kind: engine.SyncCollective, Rank: engine.AllRanks, ID: g.id})
+	}
+	g.state.Store(2 * g.wait.Seq)
+}
 
-// oneBoard reports whether the whole group is on this member's board.
-func (g *Group) oneBoard() bool { return len(g.leaders) == 1 && len(g.ranks) > 1 }
+// oneArea reports whether the whole group is in this member's area.
+func (g *Group) oneArea() bool { return len(g.leaders) == 1 && len(g.ranks) > 1 }
 
-// staged reports whether long data goes through the board.
-func (g *Group) staged() bool { return g.oneBoard() && !g.light }
+// staged reports whether long data goes through the area.
+func (g *Group) staged() bool { return g.oneArea() && !g.unstaged }
 
-// room returns n bytes that are the caller's until the next call. Large ones are not kept.
-func (g *Group) room(n int) []byte {
+// scratchBytes returns n bytes that are the caller's until the next call. Large ones are not kept.
+func (g *Group) scratchBytes(n int) []byte {
 	const kept = 4 << 20
 	if n > kept {
 		return make([]byte, n)

@@ -10,20 +10,20 @@ func (g *Group) reduceLong(dst, src []byte, r Reduction) error {
 		return g.halveAndDouble(dst, src, r, g.me-pairs, 1, width, pairs)
 	}
 	if g.me%2 == 1 {
-		if err := g.trade(g.me-1, src, 0, nil); err != nil {
+		if err := g.sendRecv(g.me-1, src, 0, nil); err != nil {
 			return err
 		}
-		return g.trade(0, nil, g.me-1, dst)
+		return g.sendRecv(0, nil, g.me-1, dst)
 	}
-	theirs := g.room(len(src))
-	if err := g.trade(0, nil, g.me+1, theirs); err != nil {
+	theirs := g.scratchBytes(len(src))
+	if err := g.sendRecv(0, nil, g.me+1, theirs); err != nil {
 		return err
 	}
 	r.join(dst, src, theirs)
 	if err := g.halveAndDouble(dst, dst, r, g.me/2, 1, width, pairs); err != nil {
 		return err
 	}
-	return g.trade(g.me+1, dst, 0, nil)
+	return g.sendRecv(g.me+1, dst, 0, nil)
 }
 
 func (g *Group) halveAndDouble(dst, src []byte, r Reduction, virtual, bit, width, pairs int) error {
@@ -42,9 +42,9 @@ func (g *Group) halveAndDouble(dst, src []byte, r Reduction, virtual, bit, width
 	mine, given := halves(src)
 	theirs := result // the left operand is best received where it will be combined
 	if lower || sys.Address(dst) == sys.Address(src) {
-		theirs = g.room(len(mine))
+		theirs = g.scratchBytes(len(mine))
 	}
-	if err := g.trade(partner, given, partner, theirs); err != nil {
+	if err := g.sendRecv(partner, given, partner, theirs); err != nil {
 		return err
 	}
 	if lower {
@@ -55,7 +55,7 @@ func (g *Group) halveAndDouble(dst, src []byte, r Reduction, virtual, bit, width
 	if err := g.halveAndDouble(result, result, r, virtual, 2*bit, width, pairs); err != nil {
 		return err
 	}
-	return g.trade(partner, result, partner, partners)
+	return g.sendRecv(partner, result, partner, partners)
 }
 
 // join makes dst, which may be left, the combination of left and right.

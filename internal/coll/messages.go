@@ -15,7 +15,7 @@ const eagerLimit = 16 << 10
 func (g *Group) sendPieces(to int, head, body []byte) error {
 	for {
 		n := min(len(body), engine.MaxMessage-len(head))
-		if err := g.handle.Send(g.ranks[to], g.id, head, body[:n]); err != nil || n == len(body) {
+		if err := g.ctx.Send(g.ranks[to], g.id, head, body[:n]); err != nil || n == len(body) {
 			return err
 		}
 		head, body = nil, body[n:]
@@ -31,9 +31,9 @@ func (g *Group) receive(from int) ([]byte, error) {
 	return message, nil
 }
 
-// trade sends out to one member while it fills in from another. Both ends know each length,
+// sendRecv sends out to one member while it fills in from another. Both ends know each length,
 // and an empty buffer takes no message. Long data is put straight into its place.
-func (g *Group) trade(to int, out []byte, from int, in []byte) (err error) {
+func (g *Group) sendRecv(to int, out []byte, from int, in []byte) (err error) {
 	if len(in) > eagerLimit {
 		region := g.pool.ExposeServed(in)
 		defer region.Close()
@@ -46,7 +46,7 @@ func (g *Group) trade(to int, out []byte, from int, in []byte) (err error) {
 		}
 	}
 	if len(out) > eagerLimit {
-		defer func() { err = cmp.Or(g.handle.FlushLocal(g.ranks[to]), err) }()
+		defer func() { err = cmp.Or(g.ctx.FlushLocal(g.ranks[to]), err) }()
 		err = g.putTo(to, out)
 	} else if len(out) > 0 {
 		err = g.sendPieces(to, nil, out)
@@ -68,22 +68,22 @@ func (g *Group) putTo(to int, out []byte) error {
 	var remote engine.Remote
 	copy(apply.BytesOf(&place), message)
 	remote.Init(g.pool, g.ranks[to], place)
-	if err := g.handle.StartPut(&remote, 0, out, nil); err != nil {
+	if err := g.ctx.StartPut(&remote, 0, out, nil); err != nil {
 		return err
 	}
 	return g.sendPieces(to, nil, nil)
 }
 
-// hold returns a buffer that stays where it is, and lets the caller's seem not to escape:
-// the same memory, or a copy if that is on the stack. release copies it back.
-func hold(b []byte) []byte {
+// offStack returns a buffer that stays where it is, and lets the caller's seem not to escape:
+// the same memory, or a copy if that is on the stack. copyBack copies it back.
+func offStack(b []byte) []byte {
 	if sys.OnStack(b) {
 		return append([]byte(nil), b...)
 	}
 	return sys.Unescaped(b)
 }
 
-func release(b, held []byte) {
+func copyBack(b, held []byte) {
 	if sys.Address(b) != sys.Address(held) {
 		copy(b, held)
 	}

@@ -11,51 +11,55 @@ import (
 // block is how much of a vector is combined at a time, so that it stays in the nearest cache.
 func (r Reduction) block() int { return max(8<<10/r.Size, 1) * r.Size }
 
+func (r Reduction) signature(k Kind, src []byte) signature {
+	return signature{kind: k, op: r.Op, element: r.Element, detail: uint32(r.Size), value: uint64(len(src))}
+}
+
 func (r Reduction) check(dst, src []byte) error {
 	if r.Size <= 0 || len(src)%r.Size != 0 || r.Apply == nil {
 		return fmt.Errorf("%w: %d bytes in elements of %d, or no operation", ErrArgument, len(src), r.Size)
 	}
-	return needRoom(dst, len(src))
+	return checkDst(dst, len(src))
 }
 
 // Reduce gives every member, in dst, the combination of all members' src. dst may be src.
 // The result is the same to the bit on every member, and for every placement.
-func (g *Group) Reduce(dst, src []byte, r Reduction) error {
+func (g *Group) Reduce(dst, src []byte, r Reduction) (err error) {
 	if err := g.enter(); err != nil {
 		return err
 	}
-	defer g.exit()
-	c, mine := claim{kind: kindReduce, detail: uint32(r.Size), value: uint64(len(src))}, r.check(dst, src)
+	defer g.exit(&err)
+	sig, mine := r.signature(kindReduce, src), r.check(dst, src)
 	if g.isShort(len(src)) {
-		return g.reduceShort(c, dst, src, r, mine)
+		return g.reduceShort(sig, dst, src, r, mine)
 	}
-	if err := g.agree(c, mine); err != nil {
+	if err := g.agree(sig, mine); err != nil {
 		return err
 	}
 	dst = dst[:len(src)]
-	out, in := hold(dst), hold(src)
-	defer release(dst, out)
+	out, in := offStack(dst), offStack(src)
+	defer copyBack(dst, out)
 	if overlap(out, in) {
 		move(out, in)
 		in = out
 	}
-	if g.staged() && r.Size <= g.board.stage {
+	if g.staged() && r.Size <= g.area.stage {
 		return g.reduceStaged(out, in, r)
 	}
 	return g.reduceLong(out, in, r)
 }
 
-func (g *Group) reduceShort(c claim, dst, src []byte, r Reduction, mine error) error {
+func (g *Group) reduceShort(sig signature, dst, src []byte, r Reduction, mine error) error {
 	n := len(src)
-	if mine != nil || n == 0 || !g.oneBoard() {
-		f, err := g.meet(c, share{size: n, only: everyone, apply: r.Apply}, src, mine)
+	if mine != nil || n == 0 || !g.oneArea() {
+		f, err := g.exchange(sig, contribution{size: n, only: everyone, apply: r.Apply}, src, mine)
 		if err == nil && n > 0 {
 			copy(dst, f.value(0))
 		}
 		return err
 	}
-	copy(g.draft(n), src)
-	if err := g.agree(c, nil); err != nil {
+	copy(g.postBuffer(n), src)
+	if err := g.agree(sig, nil); err != nil {
 		return err
 	}
 	copy(dst, g.combine(n, r, func(member int) []byte { return g.posted(member, n) }))
@@ -70,13 +74,13 @@ func (g *Group) reduceStaged(dst, src []byte, r Reduction) error {
 	}
 	members := len(g.ranks)
 	for done, n := 0, 0; done < len(src); done += n {
-		n = min(len(src)-done, g.board.stage/r.Size*r.Size)
+		n = min(len(src)-done, g.area.stage/r.Size*r.Size)
 		in, out := src[done:][:n], dst[done:][:n]
 		bound := func(member int) int { return n / r.Size * member / members * r.Size }
 		lo, hi := bound(g.me), bound(g.me+1)
 		if sources == nil {
-			move(g.draft(n), in[:lo])
-			move(g.draft(n)[hi:], in[hi:])
+			move(g.postBuffer(n), in[:lo])
+			move(g.postBuffer(n)[hi:], in[hi:])
 			if err := g.stepAgain(); err != nil {
 				return err
 			}
@@ -92,7 +96,7 @@ func (g *Group) reduceStaged(dst, src []byte, r Reduction) error {
 					return g.posted(member, n)[at:]
 				}
 			})
-			move(g.draft(n)[at:], result)
+			move(g.postBuffer(n)[at:], result)
 			move(out[at:], result)
 		}
 		if err := g.stepAgain(); err != nil {
@@ -108,11 +112,11 @@ func (g *Group) reduceStaged(dst, src []byte, r Reduction) error {
 }
 
 // combine reduces the first n bytes of every member's input by the one tree, and returns the
-// result in the group's room. It keeps a stack of the subtrees that still lack their right sibling.
+// result in the group's scratch memory. It keeps a stack of the subtrees that still lack their right sibling.
 func (g *Group) combine(n int, r Reduction, input func(member int) []byte) []byte {
 	width, pairs := fold(len(g.ranks))
 	stride := (n + nodeHeader - 1) &^ (nodeHeader - 1)
-	stack, top := g.room(stride*bits.Len(uint(width))), -stride
+	stack, top := g.scratchBytes(stride*bits.Len(uint(width))), -stride
 	for leaf := range width {
 		member := unfold(leaf, pairs)
 		value := input(member)[:n]
@@ -139,12 +143,12 @@ func (g *Group) combine(n int, r Reduction, input func(member int) []byte) []byt
 // In a large group that would have every member map every other.
 func (g *Group) mapSources(src []byte) ([][]byte, error) {
 	const fewMembers = 16
-	if len(g.ranks) > fewMembers || len(src) < g.board.stage/2 {
+	if len(g.ranks) > fewMembers || len(src) < g.area.stage/2 {
 		return nil, nil
 	}
 	mine := g.pool.Locate(src)
 	size := len(apply.BytesOf(&mine))
-	copy(g.draft(size), apply.BytesOf(&mine))
+	copy(g.postBuffer(size), apply.BytesOf(&mine))
 	if err := g.stepAgain(); err != nil {
 		return nil, err
 	}
@@ -160,7 +164,7 @@ func (g *Group) mapSources(src []byte) ([][]byte, error) {
 		var err error
 		remote.Init(g.pool, g.ranks[member], place)
 		if sources[member], err = remote.Bytes(0, int64(len(src))); err != nil {
-			return nil, giveUp(g.pool, err)
+			return nil, abortUnlessLost(g.pool, err)
 		}
 	}
 	return sources, nil

@@ -2,20 +2,20 @@ package coll
 
 // Scan gives each member, in dst, the combination of the src of the members before it, and unless
 // exclusive its own. An exclusive scan zeroes member 0's dst. dst may be src.
-func (g *Group) Scan(dst, src []byte, r Reduction, exclusive bool) error {
+func (g *Group) Scan(dst, src []byte, r Reduction, exclusive bool) (err error) {
 	if err := g.enter(); err != nil {
 		return err
 	}
-	defer g.exit()
-	c := claim{kind: kindInclusiveScan, detail: uint32(r.Size), value: uint64(len(src))}
+	defer g.exit(&err)
+	sig := r.signature(kindInclusiveScan, src)
 	if exclusive {
-		c.kind = kindExclusiveScan
+		sig.kind = kindExclusiveScan
 	}
-	if err := g.agree(c, r.check(dst, src)); err != nil || len(src) == 0 {
+	if err := g.agree(sig, r.check(dst, src)); err != nil || len(src) == 0 {
 		return err
 	}
 	padded := (len(src) + nodeHeader - 1) &^ (nodeHeader - 1)
-	room := g.room(2 * padded)
+	room := g.scratchBytes(2 * padded)
 	sum, lower := room[:len(src)], room[padded:][:len(src)]
 	move(sum, src)
 	// The same doubling steps on every path, for the same bits.
@@ -49,11 +49,11 @@ func (g *Group) shift(in, out []byte, distance int) error {
 		if from < 0 {
 			in = nil
 		}
-		return g.trade(to, out, from, in)
+		return g.sendRecv(to, out, from, in)
 	}
-	for done := 0; done < len(out); done += g.board.stage {
-		n := min(len(out)-done, g.board.stage)
-		move(g.draft(n), out[done:done+n])
+	for done := 0; done < len(out); done += g.area.stage {
+		n := min(len(out)-done, g.area.stage)
+		move(g.postBuffer(n), out[done:done+n])
 		if err := g.stepAgain(); err != nil {
 			return err
 		}

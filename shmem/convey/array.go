@@ -74,7 +74,7 @@ func (a *Array[T]) Update(ctx context.Context, at []At, values []T, combine func
 func (a *Array[T]) Gather(ctx context.Context, dst []T, at []At) error {
 	// A PE replies in the order of the requests, so replies need not say where they belong:
 	// first[pe] is the place in dst of its next one, and next[i] that of the one after dst[i].
-	first, next := make([]int, a.conveyor.station.pes), make([]int, len(at))
+	first, next := make([]int, a.conveyor.peState.pes), make([]int, len(at))
 	return a.conveyor.Exchange(ctx, func(s *Sender[element[T]]) error {
 		if err := a.check(at, len(dst)); err != nil {
 			return err
@@ -107,7 +107,7 @@ func (a *Array[T]) check(at []At, values int) error {
 	if len(at) != values {
 		return invalid("%d places for %d values", len(at), values)
 	}
-	pes := a.conveyor.station.pes
+	pes := a.conveyor.peState.pes
 	for i, place := range at {
 		if uint(place.PE) >= uint(pes) || place.Index < 0 || request(place.Index) >= 0 {
 			return fmt.Errorf("%w: at[%d] is index %d on PE %d, in a team of %d", engine.ErrRange, i, place.Index, place.PE, pes)

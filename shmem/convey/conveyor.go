@@ -7,34 +7,35 @@ import (
 	"reflect"
 
 	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/coll"
 	"github.com/farside/farside/shmem"
 )
 
 // A Conveyor carries messages of type T among the PEs of a team, in one exchange at a time.
-type Conveyor[T any] struct{ station *station }
+type Conveyor[T any] struct{ peState *peState }
 
 // New makes a conveyor for messages of type T, which holds no pointers and has from 1 byte to
 // 64 MiB. It is collective over the team. If it fails on one PE, it fails on all.
 func New[T any](t *shmem.Team, opts ...Option) (*Conveyor[T], error) {
 	message := reflect.TypeFor[T]()
-	err := apply.PointerFree[T]()
+	element, err := coll.ElementOf[T]()
 	switch size := message.Size(); {
 	case err != nil:
 		err = fmt.Errorf("%w (NewBytes carries messages of any length)", err)
 	case size == 0 || size > maxBuffer:
 		err = invalid("a %v has %d bytes, and a message must have from 1 to %d", message, size, maxBuffer)
 	}
-	return newConveyor[T](t, int(message.Size()), opts, err)
+	return newConveyor[T](t, int(message.Size()), element, opts, err)
 }
 
 // NewBytes is [New] for messages of any length, zero included. One that is longer than a buffer
 // is copied whole into memory of its own, once where it is sent and once where it is handled.
 func NewBytes(t *shmem.Team, opts ...Option) (*Conveyor[[]byte], error) {
-	return newConveyor[[]byte](t, 0, opts, nil)
+	return newConveyor[[]byte](t, 0, coll.Untyped, opts, nil)
 }
 
-func newConveyor[T any](t *shmem.Team, itemSize int, opts []Option, unfit error) (*Conveyor[T], error) {
-	st, err := openStation(t, itemSize, opts, unfit)
+func newConveyor[T any](t *shmem.Team, itemSize int, element coll.Element, opts []Option, mine error) (*Conveyor[T], error) {
+	st, err := openState(t, itemSize, element, opts, mine)
 	if err != nil {
 		return nil, fmt.Errorf("convey: new conveyor: %w", err)
 	}
@@ -59,11 +60,11 @@ func (c *Conveyor[T]) Exchange(ctx context.Context,
 	produce func(s *Sender[T]) error,
 	handle func(s *Sender[T], from int, batch []T) error,
 ) error {
-	if err := c.station.enter(); err != nil {
-		return fmt.Errorf("convey: Exchange on PE %d: %w", c.station.me, err)
+	if err := c.peState.enter(); err != nil {
+		return fmt.Errorf("convey: Exchange on PE %d: %w", c.peState.me, err)
 	}
-	defer c.station.state.Store(stationIdle)
-	x := c.station.begin(ctx)
+	defer c.peState.phase.Store(idle)
+	x := c.peState.begin(ctx)
 	s := newSender[T](&x.main)
 	x.deliver = decoder(func(from int, batch []T) error {
 		if handle == nil {
@@ -89,8 +90,8 @@ func decoder[T any](handle func(from int, batch []T) error) func(from int, paylo
 // Close frees the conveyor's buffers. It is collective, and comes before the team's Close.
 // It may be left out if the engine is about to close, as it does with the world unless it is shared.
 func (c *Conveyor[T]) Close() error {
-	if err := c.station.close(); err != nil {
-		return fmt.Errorf("convey: Close on PE %d: %w", c.station.me, err)
+	if err := c.peState.close(); err != nil {
+		return fmt.Errorf("convey: Close on PE %d: %w", c.peState.me, err)
 	}
 	return nil
 }

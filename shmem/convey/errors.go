@@ -1,13 +1,11 @@
 package convey
 
 import (
-	"context"
 	"encoding/binary"
-	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/farside/farside/internal/engine"
+	"github.com/farside/farside/internal/remoterr"
 	"github.com/farside/farside/shmem"
 )
 
@@ -36,34 +34,18 @@ func (e *Error) Error() string {
 // Unwrap returns the cause.
 func (e *Error) Unwrap() error { return e.Err }
 
-// sentinels are the errors that keep their identity on the way to another PE.
-var sentinels = []error{
-	context.Canceled, context.DeadlineExceeded,
-	engine.ErrRange, engine.ErrAlign, engine.ErrNoMemory, engine.ErrPeerLost, engine.ErrAborted, engine.ErrClosed,
-	shmem.ErrArgument, shmem.ErrPointers, shmem.ErrMismatch, shmem.ErrBusy, shmem.ErrNotHeld,
-}
-
-const (
-	errorHeaderSize = 5 // the PE, and an index in sentinels
-	maxErrorText    = 4 << 10
-)
+// errorHeaderSize is the room for the PE, before the encoding of the cause.
+const errorHeaderSize = 4
 
 func (e *Error) append(b []byte) []byte {
-	sentinel := slices.IndexFunc(sentinels, func(s error) bool { return errors.Is(e.Err, s) })
-	text := e.Err.Error()
-	b = append(binary.LittleEndian.AppendUint32(b, uint32(e.PE)), byte(sentinel))
-	return append(b, text[:min(len(text), maxErrorText)]...)
+	return remoterr.Append(binary.LittleEndian.AppendUint32(b, uint32(e.PE)), e.Err)
 }
 
 func parseError(b []byte) *Error {
-	cause := &textError{text: string(b[errorHeaderSize:])}
-	if i := int(b[errorHeaderSize-1]); i < len(sentinels) {
-		cause.sentinel = sentinels[i]
-	}
-	return &Error{PE: int(binary.LittleEndian.Uint32(b)), Err: cause}
+	return &Error{PE: int(binary.LittleEndian.Uint32(b)), Err: remoterr.Parse(b[errorHeaderSize:])}
 }
 
-// A textError has its own words for a sentinel, which may be nil.
+// A textError has its own words for a sentinel.
 type textError struct {
 	text     string
 	sentinel error

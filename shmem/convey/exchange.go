@@ -13,7 +13,7 @@ import (
 
 // An exchange is one call of Exchange, apart from what depends on the messages' type.
 type exchange struct {
-	*station
+	*peState
 	number uint64
 	caller context.Context
 	ctx    context.Context // ends when the exchange stops
@@ -37,21 +37,23 @@ type exchange struct {
 	ended   bool
 }
 
-func (st *station) begin(caller context.Context) *exchange {
-	x := &exchange{station: st, number: st.alarm.next(), caller: caller}
+func (st *peState) begin(caller context.Context) *exchange {
+	x := &exchange{peState: st, number: st.errors.next(), caller: caller}
+	st.begun.Store(x.number)
 	x.ctx, x.cancel = context.WithCancelCause(caller)
 	x.wave = wave{number: 1, sent: st.posted()}
 	x.main = x.newPacker()
 	if st.routed {
-		x.forwarded = st.lanesTo(st.outlets[:st.columnLen])
+		x.forwarded = st.lanesTo(st.outLinks[:st.columnLen])
 	}
-	st.alarm.listen(x.fail)
+	st.errors.listen(x.fail)
 	return x
 }
 
 // run calls produce, and then serves until the exchange has an outcome.
 func (x *exchange) run(produce func()) error {
 	defer x.end()
+	began := x.pool.BeginSync()
 	defer context.AfterFunc(x.caller, x.checkCaller)()
 	defer context.AfterFunc(x.pool.Context(), func() { x.check(x.pool.Err()) })()
 	if x.pool.Survives() {
@@ -61,6 +63,7 @@ func (x *exchange) run(produce func()) error {
 	produce()
 	x.serve()
 	if x.wave.over {
+		x.pool.EndSync(began, engine.Sync{Kind: engine.SyncCollective, Rank: engine.AllRanks, ID: x.dependency.ID})
 		return nil
 	}
 	x.others.Wait()
@@ -91,8 +94,8 @@ func (x *exchange) watchForLoss() {
 }
 
 func (x *exchange) serve() {
-	for seen := x.news(); !x.wave.over && x.failure.Load() == nil; seen = x.news() {
-		if x.advance() || x.flushIdle() || x.hearVerdict() || x.report() {
+	for seen := x.activity(); !x.wave.over && x.failure.Load() == nil; seen = x.activity() {
+		if x.advance() || x.flushIdle() || x.receiveResult() || x.report() {
 			continue
 		}
 		x.await(seen, "for the other PEs to finish an exchange")
@@ -113,7 +116,7 @@ func (x *exchange) end() {
 	x.mu.Unlock()
 	x.stopped.Store(true)
 	x.cancel(nil)
-	x.alarm.end()
+	x.errors.end()
 	x.main.discard()
 	if !x.wave.over {
 		x.dropQueued()
@@ -139,7 +142,7 @@ func (x *exchange) check(err error) {
 	x.own = &Error{PE: x.me, Err: err}
 	x.stop(x.own)
 	if x.failure.Load() == nil {
-		x.alarm.raise(x.number, x.own)
+		x.errors.raise(x.number, x.own)
 	}
 }
 
@@ -166,15 +169,15 @@ func (x *exchange) notify() {
 	x.pool.Notify()
 }
 
-// news changes whenever there may be something new to do. Read it before looking for work.
-func (x *exchange) news() uint64 { return x.network.news() + x.events.Load() }
+// activity changes whenever there may be something new to do. Read it before looking for work.
+func (x *exchange) activity() uint64 { return x.network.activity() + x.events.Load() }
 
-// await waits for news. If the job or a PE is lost, or a PE is closing, no outcome can be agreed,
+// await waits for activity. If the job or a PE is lost, or a PE is closing, no outcome can be agreed,
 // so that is the outcome.
 func (x *exchange) await(seen uint64, detail string) {
-	w := engine.Wait{Ranks: x.ranks, Dependency: x.need, Detail: detail}
+	w := engine.Wait{Ranks: x.ranks, Group: x.dependency.ID, Seq: x.number, Dependency: x.dependency, Detail: detail}
 	w.Watch(x.mem[:x.controlSize()])
-	if err := x.pool.Wait(&w, func() bool { return x.news() != seen }); err != nil {
+	if err := x.pool.Wait(&w, func() bool { return x.activity() != seen }); err != nil {
 		x.check(err)
 		x.fail(&Error{PE: x.me, Err: err})
 	}

@@ -200,7 +200,7 @@ func TestMisuse(t *testing.T) {
 		require.ErrorContains(t, err, "PE 1: invalid argument: a buffer size of 63")
 		require.ErrorIs(t, err, shmem.ErrArgument)
 		_, err = convey.NewBytes(world, convey.RouteAbove(2-me))
-		require.ErrorContains(t, err, "one hop, but PE 1 for messages of any length, 65536-byte buffers and two hops")
+		require.ErrorContains(t, err, "one hop, and rank 1 in the creation of a conveyor with messages of any length, 65536-byte buffers and two hops")
 		require.ErrorIs(t, err, shmem.ErrMismatch)
 		_, err = convey.New[int](world, convey.BufferSize(64<<20))
 		require.ErrorIs(t, err, wpool.ErrNoMemory)

@@ -35,13 +35,13 @@ func cut(b []byte) (label uint32, body, rest []byte, ok bool) {
 	return uint32(header >> 32), b[:n:n], b[padded(n):], true
 }
 
-// A stock keeps a few empty frames for reuse. Any goroutine may use it.
-type stock struct {
+// A framePool keeps a few empty frames for reuse. Any goroutine may use it.
+type framePool struct {
 	frameSize int
 	free      chan []byte
 }
 
-func (s *stock) take() []byte {
+func (s *framePool) take() []byte {
 	select {
 	case frame := <-s.free:
 		return frame[:headerSize]
@@ -50,21 +50,21 @@ func (s *stock) take() []byte {
 	}
 }
 
-func (s *stock) give(frame []byte) {
+func (s *framePool) give(frame []byte) {
 	select {
 	case s.free <- frame:
 	default:
 	}
 }
 
-// A lane is where one goroutine fills frames for one outlet.
+// A lane is where one goroutine fills frames for one outLink.
 type lane struct {
-	outlet *outlet
-	stock  *stock
-	frame  []byte   // being filled, or nil. It has an open record.
-	record int      // where that record starts
-	label  int      // and its label
-	full   [][]byte // frames that are to be posted together
+	outLink   *outLink
+	framePool *framePool
+	frame     []byte   // being filled, or nil. It has an open record.
+	record    int      // where that record starts
+	label     int      // and its label
+	full      [][]byte // frames that are to be posted together
 }
 
 // extend lengthens the open record by n bytes and returns them, if it has the label and the room.
@@ -95,7 +95,7 @@ func (l *lane) write(label int, data []byte, unit int) {
 func (l *lane) openRecord(label, n int) {
 	if padded(len(l.frame))+headerSize+n > cap(l.frame) {
 		l.seal()
-		l.frame = l.stock.take()
+		l.frame = l.framePool.take()
 	} else {
 		l.closeRecord()
 	}

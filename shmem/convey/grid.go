@@ -20,13 +20,13 @@ func newGrid(pes int, routed bool) grid {
 // A link carries frames one way between two PEs. Each end has its own number for it.
 // The links of the last hop come first, numbered by the row of the other end.
 type link struct {
-	from, to      int
-	outlet, inlet int
+	from, to        int
+	outLink, inLink int
 }
 
-// maxOutlets and maxInlets bound the numbers at either end.
-func (g grid) maxOutlets() int { return g.rows + g.firstHops() }
-func (g grid) maxInlets() int  { return g.rows + 2*g.firstHops() }
+// maxOutLinks and maxInLinks bound the numbers at either end.
+func (g grid) maxOutLinks() int { return g.rows + g.firstHops() }
+func (g grid) maxInLinks() int  { return g.rows + 2*g.firstHops() }
 
 func (g grid) firstHops() int {
 	if g.routed {
@@ -36,7 +36,7 @@ func (g grid) firstHops() int {
 }
 
 func (g grid) lastHop(from, to int) link {
-	return link{from: from, to: to, outlet: to / g.cols, inlet: from / g.cols}
+	return link{from: from, to: to, outLink: to / g.cols, inLink: from / g.cols}
 }
 
 // firstHop leads along from's row to a column. Where that row is too short, it uses the one above.
@@ -45,7 +45,7 @@ func (g grid) firstHop(from, col int) link {
 	if rowStart+col >= g.pes {
 		rowStart -= g.cols
 	}
-	return link{from: from, to: rowStart + col, outlet: g.rows + col, inlet: g.rows + from - rowStart}
+	return link{from: from, to: rowStart + col, outLink: g.rows + col, inLink: g.rows + from - rowStart}
 }
 
 // links returns those that leave a PE and those that reach it, each in the order of its numbers.
@@ -65,7 +65,7 @@ func (g grid) links(pe int) (out, in []link) {
 	return out, in
 }
 
-// Waves and alarms travel over a tree whose root is PE 0.
+// Waves and errors travel over a tree whose root is PE 0.
 const treeArity = 8
 
 func parentOf(pe int) int { return (pe - 1) / treeArity }

@@ -13,14 +13,14 @@ func TestGridLinksEveryPair(t *testing.T) {
 		leaving, arriving := map[link]bool{}, map[link]bool{}
 		for pe := range pes {
 			out, in := g.links(pe)
-			outlets, inlets := map[int]bool{}, map[int]bool{}
+			outLinks, inLinks := map[int]bool{}, map[int]bool{}
 			for _, l := range out {
-				require.True(t, l.from == pe && l.outlet < g.maxOutlets() && !outlets[l.outlet], "%d PEs: %+v", pes, l)
-				leaving[l], outlets[l.outlet] = true, true
+				require.True(t, l.from == pe && l.outLink < g.maxOutLinks() && !outLinks[l.outLink], "%d PEs: %+v", pes, l)
+				leaving[l], outLinks[l.outLink] = true, true
 			}
 			for _, l := range in {
-				require.True(t, l.to == pe && l.inlet < g.maxInlets() && !inlets[l.inlet], "%d PEs: %+v", pes, l)
-				arriving[l], inlets[l.inlet] = true, true
+				require.True(t, l.to == pe && l.inLink < g.maxInLinks() && !inLinks[l.inLink], "%d PEs: %+v", pes, l)
+				arriving[l], inLinks[l.inLink] = true, true
 			}
 		}
 		require.Equal(t, leaving, arriving, "%d PEs", pes)

@@ -14,21 +14,21 @@ import (
 // A network is one PE's links. Its counters run on from one exchange to the next.
 type network struct {
 	shape
-	me      int
-	handle  *engine.Context
-	mem     []byte
-	words   []uint64
-	remotes map[int]*engine.Remote // the neighbours' mem, by PE
-	stock   stock
+	me        int
+	plumbing  *engine.Context
+	mem       []byte
+	words     []uint64
+	remotes   map[int]*engine.Remote // the neighbours' mem, by PE
+	framePool framePool
 
-	outlets   []outlet
-	inlets    []inlet
+	outLinks  []outLink
+	inLinks   []inLink
 	columnLen int          // how many of each belong to the last hop
-	queued    atomic.Int64 // frames that wait for credit, in all outlets
+	queued    atomic.Int64 // frames that wait for credit, in all outLinks
 }
 
-// An outlet is the sending end of a link. Any goroutine may post to it.
-type outlet struct {
+// An outLink is the sending end of a link. Any goroutine may post to it.
+type outLink struct {
 	link
 	mu      sync.Mutex
 	queue   fifo.Queue[[]byte]
@@ -36,42 +36,42 @@ type outlet struct {
 	shipped atomic.Uint64
 }
 
-func (o *outlet) backedUp() bool { return o.shipped.Load() != o.posted.Load() }
+func (o *outLink) backedUp() bool { return o.shipped.Load() != o.posted.Load() }
 
-// An inlet is the receiving end of a link. It belongs to the goroutine that called Exchange.
-type inlet struct {
+// An inLink is the receiving end of a link. It belongs to the goroutine that called Exchange.
+type inLink struct {
 	link
 	consumed uint64
 }
 
-func newNetwork(pool *engine.Pool, s shape, me int, mem []byte, cards []card) *network {
+func newNetwork(pool *engine.Pool, s shape, me int, mem []byte, ranks []int, infos []peInfo) *network {
 	out, in := s.links(me)
 	n := &network{
-		shape: s, me: me, handle: pool.NewContext(), mem: mem,
-		words:   apply.Slice[uint64](mem[:s.controlSize()]),
-		remotes: map[int]*engine.Remote{},
-		stock:   stock{s.frameSize, make(chan []byte, 2*len(out)+ringSlots)},
-		outlets: make([]outlet, len(out)), inlets: make([]inlet, len(in)), columnLen: len(out) - s.firstHops(),
+		shape: s, me: me, plumbing: pool.NewContext().Internal(), mem: mem,
+		words:     apply.Slice[uint64](mem[:s.controlSize()]),
+		remotes:   map[int]*engine.Remote{},
+		framePool: framePool{s.frameSize, make(chan []byte, 2*len(out)+ringSlots)},
+		outLinks:  make([]outLink, len(out)), inLinks: make([]inLink, len(in)), columnLen: len(out) - s.firstHops(),
 	}
 	neighbours := append(childrenOf(me, s.pes), parentOf(me))
 	for i, l := range out {
-		n.outlets[i].link, neighbours = l, append(neighbours, l.to)
+		n.outLinks[i].link, neighbours = l, append(neighbours, l.to)
 	}
 	for i, l := range in {
-		n.inlets[i].link, neighbours = l, append(neighbours, l.from)
+		n.inLinks[i].link, neighbours = l, append(neighbours, l.from)
 	}
 	for _, pe := range neighbours {
 		n.remotes[pe] = new(engine.Remote)
-		n.remotes[pe].Init(pool, cards[pe].rank, cards[pe].region)
+		n.remotes[pe].Init(pool, ranks[pe], infos[pe].region)
 	}
 	return n
 }
 
-// lanesTo makes a lane for each outlet.
-func (n *network) lanesTo(outlets []outlet) []lane {
-	lanes := make([]lane, len(outlets))
+// lanesTo makes a lane for each outLink.
+func (n *network) lanesTo(outLinks []outLink) []lane {
+	lanes := make([]lane, len(outLinks))
 	for i := range lanes {
-		lanes[i] = lane{outlet: &outlets[i], stock: &n.stock}
+		lanes[i] = lane{outLink: &outLinks[i], framePool: &n.framePool}
 	}
 	return lanes
 }
@@ -80,11 +80,11 @@ func (n *network) load(word int) uint64 { return stdatomic.LoadUint64(&n.words[w
 
 // signal sets a neighbour's word, after all that was put there before.
 func (n *network) signal(pe, word int, value uint64) error {
-	return n.handle.Signal(n.remotes[pe], int64(word*wordSize), engine.Atomic{Op: apply.AtomicSwap, Width: wordSize, Operand: value})
+	return n.plumbing.Signal(n.remotes[pe], int64(word*wordSize), engine.Atomic{Op: apply.AtomicSwap, Width: wordSize, Operand: value})
 }
 
-// news is a number that changes whenever a neighbour signals, since the words count upwards.
-func (n *network) news() (sum uint64) {
+// activity is a number that changes whenever a neighbour signals, since the words count upwards.
+func (n *network) activity() (sum uint64) {
 	for word := range n.words {
 		sum += n.load(word)
 	}
@@ -92,9 +92,9 @@ func (n *network) news() (sum uint64) {
 }
 
 // post queues a lane's full frames with no other's between them, which keeps a long message in
-// one piece. They have all left once the outlet has shipped as many as the result.
+// one piece. They have all left once the outLink has shipped as many as the result.
 func (n *network) post(l *lane, exchange uint32) (ticket uint64) {
-	o := l.outlet
+	o := l.outLink
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for _, frame := range l.full {
@@ -110,8 +110,8 @@ func (n *network) post(l *lane, exchange uint32) (ticket uint64) {
 
 // ship sends every queued frame that has a credit.
 func (n *network) ship() error {
-	for i := 0; i < len(n.outlets) && n.queued.Load() != 0; i++ {
-		if o := &n.outlets[i]; o.backedUp() {
+	for i := 0; i < len(n.outLinks) && n.queued.Load() != 0; i++ {
+		if o := &n.outLinks[i]; o.backedUp() {
 			if err := n.shipFrom(o); err != nil {
 				return err
 			}
@@ -120,30 +120,30 @@ func (n *network) ship() error {
 	return nil
 }
 
-func (n *network) shipFrom(o *outlet) error {
+func (n *network) shipFrom(o *outLink) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	first := o.shipped.Load()
-	next, limit := first, min(o.posted.Load(), n.load(n.creditedWord(o.outlet))+ringSlots)
+	next, limit := first, min(o.posted.Load(), n.load(n.creditedWord(o.outLink))+ringSlots)
 	for ; next < limit; next++ {
 		frame := *o.queue.At(0)
-		if err := n.handle.Put(n.remotes[o.to], int64(n.slotOffset(o.inlet, next)), frame); err != nil {
+		if err := n.plumbing.Put(n.remotes[o.to], int64(n.slotOffset(o.inLink, next)), frame); err != nil {
 			return err
 		}
-		n.stock.give(o.queue.Pop())
+		n.framePool.give(o.queue.Pop())
 		o.shipped.Inc()
 		n.queued.Dec()
 	}
 	if next == first {
 		return nil
 	}
-	return n.signal(o.to, n.arrivedWord(o.inlet), next)
+	return n.signal(o.to, n.arrivedWord(o.inLink), next)
 }
 
-// settled reports whether every frame that was posted has been credited.
-func (n *network) settled() bool {
-	for i := range n.outlets {
-		if o := &n.outlets[i]; n.load(n.creditedWord(o.outlet)) != o.posted.Load() {
+// allCredited reports whether every frame that was posted has been credited.
+func (n *network) allCredited() bool {
+	for i := range n.outLinks {
+		if o := &n.outLinks[i]; n.load(n.creditedWord(o.outLink)) != o.posted.Load() {
 			return false
 		}
 	}
@@ -152,8 +152,8 @@ func (n *network) settled() bool {
 
 // dropQueued forgets the frames of a failed exchange that have not left.
 func (n *network) dropQueued() {
-	for i := range n.outlets {
-		o := &n.outlets[i]
+	for i := range n.outLinks {
+		o := &n.outLinks[i]
 		o.queue = fifo.Queue[[]byte]{}
 		o.posted.Store(o.shipped.Load())
 	}
@@ -162,13 +162,13 @@ func (n *network) dropQueued() {
 
 // posted returns how many frames have ever been posted.
 func (n *network) posted() (frames uint64) {
-	for i := range n.outlets {
-		frames += n.outlets[i].posted.Load()
+	for i := range n.outLinks {
+		frames += n.outLinks[i].posted.Load()
 	}
 	return frames
 }
 
 // hasCredit reports whether one more frame could leave at once.
-func (n *network) hasCredit(o *outlet) bool {
-	return o.posted.Load() < n.load(n.creditedWord(o.outlet))+ringSlots
+func (n *network) hasCredit(o *outLink) bool {
+	return o.posted.Load() < n.load(n.creditedWord(o.outLink))+ringSlots
 }

@@ -1,11 +1,15 @@
 package convey
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/farside/farside/internal/coll"
+)
 
 const (
 	defaultRouteAbove = 64
 
-	// By default, one buffer for each outlet adds up to bufferBudget, within bounds.
+	// By default, one buffer for each outLink adds up to bufferBudget, within bounds.
 	bufferBudget     = 512 << 10
 	minDefaultBuffer = 8 << 10
 	maxDefaultBuffer = 64 << 10
@@ -65,9 +69,17 @@ func newShape(pes, itemSize int, opts []Option) (shape, error) {
 	}
 	g := newGrid(pes, pes > o.routeAbove)
 	if o.bufferSize == 0 {
-		o.bufferSize = min(max(bufferBudget/g.maxOutlets(), minDefaultBuffer), maxDefaultBuffer)
+		o.bufferSize = min(max(bufferBudget/g.maxOutLinks(), minDefaultBuffer), maxDefaultBuffer)
 	}
 	return shape{g, itemSize, padded(max(o.bufferSize, payloadStart+itemSize))}, nil
+}
+
+func (s shape) arguments(element coll.Element) coll.Arguments {
+	return coll.Arguments{
+		Digest:   coll.Digest(0, s.itemSize, s.frameSize, s.firstHops()),
+		Element:  element,
+		Describe: func() string { return "a conveyor with " + s.String() },
+	}
 }
 
 func (s shape) String() string {

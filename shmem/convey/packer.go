@@ -21,11 +21,11 @@ type packer struct {
 }
 
 func (x *exchange) newPacker() packer {
-	outlets := x.outlets
+	outLinks := x.outLinks
 	if x.routed {
-		outlets = outlets[x.columnLen:]
+		outLinks = outLinks[x.columnLen:]
 	}
-	return packer{x: x, lanes: x.lanesTo(outlets)}
+	return packer{x: x, lanes: x.lanesTo(outLinks)}
 }
 
 // route returns the lane for a destination, and the label that its messages carry there.
@@ -86,7 +86,7 @@ func (p *packer) sendBytes(pe int, message []byte) {
 type unwind struct{}
 
 // submit posts a lane's full frames. A producer then waits until they have left, and until what
-// handlers have queued is about a frame for each outlet.
+// handlers have queued is about a frame for each outLink.
 func (p *packer) submit(l *lane) {
 	x := p.x
 	ticket := x.post(l, uint32(x.number))
@@ -96,7 +96,7 @@ func (p *packer) submit(l *lane) {
 	x.shipQueued()
 	x.pool.Poll()
 	for {
-		seen, worked := x.news(), false
+		seen, worked := x.activity(), false
 		if p == &x.main {
 			worked = x.advance()
 		} else {
@@ -106,7 +106,7 @@ func (p *packer) submit(l *lane) {
 		case x.stopped.Load():
 			p.unwinding = true
 			panic(unwind{})
-		case l.outlet.shipped.Load() >= ticket && x.queued.Load() <= int64(len(x.outlets)):
+		case l.outLink.shipped.Load() >= ticket && x.queued.Load() <= int64(len(x.outLinks)):
 			return
 		case !worked:
 			x.await(seen, "for other PEs to handle its messages")

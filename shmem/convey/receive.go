@@ -4,15 +4,15 @@ package convey
 // Only the calling goroutine runs it, and never from the handler.
 func (x *exchange) advance() (worked bool) {
 	x.shipQueued()
-	for i := range x.inlets {
-		in := &x.inlets[i]
+	for i := range x.inLinks {
+		in := &x.inLinks[i]
 		before := in.consumed
-		for arrived := x.load(x.arrivedWord(in.inlet)); in.consumed != arrived && x.consume(in); {
+		for arrived := x.load(x.arrivedWord(in.inLink)); in.consumed != arrived && x.consume(in); {
 			in.consumed++
 		}
 		if in.consumed != before {
 			worked = true
-			x.check(x.signal(in.from, x.creditedWord(in.outlet), in.consumed))
+			x.check(x.signal(in.from, x.creditedWord(in.outLink), in.consumed))
 			x.shipQueued()
 		}
 	}
@@ -25,13 +25,13 @@ func (x *exchange) shipQueued() {
 	}
 }
 
-// consume handles or forwards an inlet's next frame, unless that has to wait.
-func (x *exchange) consume(in *inlet) bool {
+// consume handles or forwards an inLink's next frame, unless that has to wait.
+func (x *exchange) consume(in *inLink) bool {
 	if x.stopped.Load() {
 		return false
 	}
-	number, records, _, ok := cut(x.mem[x.slotOffset(in.inlet, in.consumed):][:x.frameSize])
-	firstHop := in.inlet >= x.rows
+	number, records, _, ok := cut(x.mem[x.slotOffset(in.inLink, in.consumed):][:x.frameSize])
+	firstHop := in.inLink >= x.rows
 	switch age := int32(uint32(x.number) - number); {
 	case !ok:
 		x.check(errDamaged)
@@ -50,7 +50,7 @@ func (x *exchange) consume(in *inlet) bool {
 // since handlers do not wait.
 func (x *exchange) columnBackedUp() bool {
 	for i := range x.forwarded {
-		if x.forwarded[i].outlet.backedUp() {
+		if x.forwarded[i].outLink.backedUp() {
 			return true
 		}
 	}
@@ -59,7 +59,7 @@ func (x *exchange) columnBackedUp() bool {
 
 // unpackGuarded fails the exchange if the handler panics, since a producer that recovered
 // would otherwise have the frame handled a second time.
-func (x *exchange) unpackGuarded(in *inlet, records []byte, firstHop bool) {
+func (x *exchange) unpackGuarded(in *inLink, records []byte, firstHop bool) {
 	err := errInterrupted
 	x.main.handling = true
 	defer func() {
@@ -69,7 +69,7 @@ func (x *exchange) unpackGuarded(in *inlet, records []byte, firstHop bool) {
 	err = x.unpack(in, records, firstHop)
 }
 
-func (x *exchange) unpack(in *inlet, records []byte, firstHop bool) error {
+func (x *exchange) unpack(in *inLink, records []byte, firstHop bool) error {
 	unit := max(x.itemSize, 1)
 	for len(records) > 0 && !x.stopped.Load() {
 		pe, payload, rest, ok := cut(records)
@@ -102,14 +102,14 @@ func (x *exchange) flushIdle() (posted bool) {
 		return false
 	}
 	for i := range x.main.lanes {
-		if l := &x.main.lanes[i]; l.frame != nil && x.hasCredit(l.outlet) {
+		if l := &x.main.lanes[i]; l.frame != nil && x.hasCredit(l.outLink) {
 			x.main.seal(i)
 			x.post(l, uint32(x.number))
 			posted = true
 		}
 	}
 	for i := range x.forwarded {
-		if l := &x.forwarded[i]; l.frame != nil && x.hasCredit(l.outlet) {
+		if l := &x.forwarded[i]; l.frame != nil && x.hasCredit(l.outLink) {
 			l.seal()
 			x.post(l, uint32(x.number))
 			posted = true

@@ -1,6 +1,6 @@
 package convey
 
-// Waves detect the end of an exchange. In each, reports flow up the tree and a verdict flows down.
+// Waves detect the end of an exchange. In each, reports flow up the tree and a result flows down.
 //
 // A PE reports only while it is passive: no producer runs, nothing is buffered, and every frame
 // that it sent has been credited, which happens after the frame is handled. Its report is busy if
@@ -15,12 +15,12 @@ type wave struct {
 
 const busyBit = 1
 
-// stamp is a report or verdict of the current wave, without its busyBit.
+// stamp is a report or result of the current wave, without its busyBit.
 func (x *exchange) stamp() uint64 { return x.number<<32 | uint64(x.wave.number<<1) }
 
 // report sends this PE's report if it and its subtree are ready, and says whether it did.
 func (x *exchange) report() bool {
-	if x.wave.reported || x.producers.Load() != 0 || !x.drained() || !x.settled() {
+	if x.wave.reported || x.producers.Load() != 0 || !x.drained() || !x.allCredited() {
 		return false
 	}
 	word, sent := x.stamp(), x.posted()
@@ -41,15 +41,15 @@ func (x *exchange) report() bool {
 	x.wave.reported, x.wave.sent = true, sent
 	if x.me != 0 {
 		x.check(x.signal(parentOf(x.me), x.reportWord(x.me), word))
-	} else if word&busyBit != 0 || x.alarm.succeed() {
+	} else if word&busyBit != 0 || x.errors.succeed() {
 		x.announce(word)
 	}
 	return true
 }
 
-// hearVerdict passes on the verdict of the current wave, and says whether there was one.
-func (x *exchange) hearVerdict() bool {
-	word := x.load(x.verdictWord())
+// receiveResult passes on the result of the current wave, and says whether there was one.
+func (x *exchange) receiveResult() bool {
+	word := x.load(x.resultWord())
 	if !x.wave.reported || word&^busyBit != x.stamp() {
 		return false
 	}
@@ -57,10 +57,10 @@ func (x *exchange) hearVerdict() bool {
 	return true
 }
 
-func (x *exchange) announce(verdict uint64) {
+func (x *exchange) announce(result uint64) {
 	for _, child := range x.children {
-		x.check(x.signal(child, x.verdictWord(), verdict))
+		x.check(x.signal(child, x.resultWord(), result))
 	}
 	x.wave.number++
-	x.wave.reported, x.wave.over = false, verdict&busyBit == 0
+	x.wave.reported, x.wave.over = false, result&busyBit == 0
 }
