@@ -32,7 +32,30 @@ pick() { if full; then echo "$2"; else echo "$1"; fi; }
 
 # rig_test RIGS ARGUMENT... runs go test, and promises it those rigs. The short form sets -short.
 rig_test() {
-	FARSIDE_TEST_RIGS=$1 go test -count=1 -timeout 10m -ldflags=-s -short="$(pick true false)" "${@:2}"
+	FARSIDE_TEST_RIGS=$1 go test -count=1 -timeout 10m -short="$(pick true false)" "${@:2}"
+}
+
+# packages DIRECTORY... prints the packages in and below each directory. One that is not there has none.
+packages() {
+	local module
+	module=$(go list -m)
+	go list ./... | grep -E "^$module/($(IFS='|' && echo "$*"))(/|$)"
+}
+
+# The directories of the library: what runs inside a user's ranks, from the public packages down to the engine.
+# shellcheck disable=SC2034
+library=(atomics memhooks osc pgas shmem wpool internal/{apply,auth,coll,engine,lock})
+
+# compile_tests [FLAG...] PACKAGE... fills Go's cache with all that their tests need, and links nothing.
+compile_tests() { go list -export -deps -test "$@" >/dev/null; }
+
+# prebuild COMMAND... names the compiling that a rig's own build flags will cost. Run by itself, a rig skips it.
+# .ci/run first runs each rig that has a line starting with "prebuild " only as far as that line,
+# on CPU time that earlier tests leave idle. So nothing above that line may run a test.
+prebuild() {
+	[[ ${FARSIDE_CI_PREBUILD-} ]] || return 0
+	"$@"
+	exit
 }
 
 needs_root() { ((EUID == 0)) || fail "this needs root"; }
