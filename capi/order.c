@@ -12,8 +12,8 @@ INLINE void full_fence(void) {
 
 INLINE uint64_t issued(const struct farside_ctx *c) { return __atomic_load_n(&c->issued, __ATOMIC_ACQUIRE); }
 
-// settled orders the direct path, and reports whether nothing else is outstanding.
-INLINE bool settled(routine_name routine, shmem_ctx_t ctx) {
+// nothing_pending orders the direct path, and reports whether that was all there was to order.
+INLINE bool nothing_pending(routine_name routine, shmem_ctx_t ctx) {
     if (ctx == SHMEM_CTX_INVALID) return true;
     const struct farside_ctx *c = context_of(ctx);
     if (UNLIKELY(c->npes == 0)) farside_check_context(routine, ctx);
@@ -30,16 +30,16 @@ static void complete(routine_name routine, struct farside_ctx *c, void (*go)(rou
 }
 
 INLINE void quiet(routine_name routine, shmem_ctx_t ctx) {
-    if (!settled(routine, ctx)) complete(routine, context_of(ctx), farside_go_quiet);
+    if (!nothing_pending(routine, ctx)) complete(routine, context_of(ctx), farside_go_quiet);
 }
 
 INLINE void fence(routine_name routine, shmem_ctx_t ctx) {
-    if (!settled(routine, ctx)) farside_go_fence(routine, context_of(ctx));
+    if (!nothing_pending(routine, ctx)) farside_go_fence(routine, context_of(ctx));
 }
 
 static void pe_quiet(routine_name routine, shmem_ctx_t ctx, const int *pes, size_t npes) {
     if (npes == 0 || ctx == SHMEM_CTX_INVALID) return;
-    bool idle = settled(routine, ctx);
+    bool idle = nothing_pending(routine, ctx);
     if (!pes) farside_misuse(routine, "target_pes is a null pointer");
     for (size_t i = 0; i < npes; i++) {
         farside_check_pe(routine, context_of(ctx), pes[i]);

@@ -57,8 +57,8 @@ struct job {
     struct span segment[SEGMENTS];
     uint32_t nic_atomics; // some word must be reached through the NIC, so all atomics go through Go
     int my_pe, n_pes;
-    bool polls;   // a waiter must call Go, to help messages along or to hear of a loss that does not end the job
-    bool crowded; // there are more PEs than CPUs
+    bool polls;          // a waiter must call Go, to help messages along or to hear of a loss that does not end the job
+    bool oversubscribed; // there are more PEs than CPUs
 };
 extern struct job farside_job;
 

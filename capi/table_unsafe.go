@@ -77,7 +77,7 @@ func (j *job) publish() {
 	c.peers = &calloc[C.struct_peer](pool.Size())[0]
 	c.segment[C.HEAP].base = (*C.char)(pointerTo(pool.Heap().Bytes()))
 	c.my_pe, c.n_pes = C.int(pool.Rank()), C.int(pool.Size())
-	c.crowded = C.bool(pool.Oversubscribed())
+	c.oversubscribed = C.bool(pool.Oversubscribed())
 	served := slices.ContainsFunc(pool.Ranks(), func(rank int) bool { return !pool.Direct(rank) })
 	c.polls = C.bool(served || pool.Observed() || pool.Survives())
 	j.publishHeap()

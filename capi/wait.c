@@ -102,7 +102,7 @@ INLINE void relax(void) {
 
 size_t farside_wait(routine_name routine, struct wait_set *w) {
     check(routine, w);
-    for (int spins = farside_job.polls || farside_job.crowded ? 0 : SPINS; !farside_satisfied(w); relax()) {
+    for (int spins = farside_job.polls || farside_job.oversubscribed ? 0 : SPINS; !farside_satisfied(w); relax()) {
         if (spins-- == 0) {
             farside_go_wait(routine, w);
             break;
@@ -111,15 +111,15 @@ size_t farside_wait(routine_name routine, struct wait_set *w) {
     return w->result;
 }
 
-// help_along is for a caller that polls, and whose peers may need its messages or its CPU.
-static void help_along(routine_name routine) {
+// make_progress is for a caller that polls, and whose peers may need its messages or its CPU.
+static void make_progress(routine_name routine) {
     if (farside_job.polls) farside_go_poll(routine);
-    if (farside_job.crowded) sched_yield();
+    if (farside_job.oversubscribed) sched_yield();
 }
 
 size_t farside_test(routine_name routine, struct wait_set *w) {
     check(routine, w);
-    if (!farside_satisfied(w)) help_along(routine);
+    if (!farside_satisfied(w)) make_progress(routine);
     return w->result;
 }
 
