@@ -5,6 +5,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"strings"
 
 	"github.com/farside/farside/internal/config"
 	"github.com/farside/farside/internal/engine"
@@ -19,7 +20,8 @@ type environment struct {
 func readEnvironment(lookup func(string) (string, bool)) (env environment, err error) {
 	find := func(suffix string) (name, value string, set bool) {
 		for _, prefix := range [...]string{"SHMEM_", "SMA_"} {
-			if value, set = lookup(prefix + suffix); set {
+			// An empty size is no size. The other variables count by being there, whatever they hold.
+			if value, set = lookup(prefix + suffix); set && (suffix != "SYMMETRIC_SIZE" || strings.TrimSpace(value) != "") {
 				return prefix + suffix, value, true
 			}
 		}

@@ -19,6 +19,10 @@ func TestSymmetricSize(t *testing.T) {
 		require.Equal(t, want, read(map[string]string{"SHMEM_SYMMETRIC_SIZE": value, "SMA_SYMMETRIC_SIZE": "1"}), value)
 		require.Equal(t, want, read(map[string]string{"SMA_SYMMETRIC_SIZE": value}), value)
 	}
+	for _, empty := range []string{"", " "} {
+		require.Zero(t, read(map[string]string{"SHMEM_SYMMETRIC_SIZE": empty, "SMA_SYMMETRIC_SIZE": empty}))
+		require.EqualValues(t, 5, read(map[string]string{"SHMEM_SYMMETRIC_SIZE": empty, "SMA_SYMMETRIC_SIZE": "5"}))
+	}
 }
 
 func TestSymmetricSizeIsOnlyAMinimum(t *testing.T) {
@@ -30,7 +34,7 @@ func TestSymmetricSizeIsOnlyAMinimum(t *testing.T) {
 }
 
 func TestBadSymmetricSizeFailsAtStart(t *testing.T) {
-	for value, cause := range map[string]error{"lots": ErrArgument, "-1": ErrArgument, "": ErrArgument, "9m": wpool.ErrNoMemory} {
+	for value, cause := range map[string]error{"lots": ErrArgument, "-1": ErrArgument, "9m": wpool.ErrNoMemory} {
 		t.Setenv("SHMEM_SYMMETRIC_SIZE", value)
 		_, err := Init(wpool.Set("heap.max", "8M"))
 		require.ErrorIs(t, err, cause)
