@@ -57,6 +57,9 @@ func sealAndMap(fd int, size int64) ([]byte, error) {
 	if size <= 0 {
 		return nil, errors.New("the size must be positive")
 	}
+	if size > MaxSize() { // the kernel would also send SIGXFSZ, which ends a C program
+		return nil, unix.EFBIG
+	}
 	if err := unix.Ftruncate(fd, size); err != nil {
 		return nil, os.NewSyscallError("ftruncate", err)
 	}
