@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -12,6 +11,7 @@ import (
 
 	"github.com/farside/farside"
 	"github.com/farside/farside/cmd/farside/internal/cbuild"
+	"github.com/farside/farside/shmem"
 )
 
 func newCCCommand() *cobra.Command {
@@ -23,7 +23,8 @@ func newCCCommand() *cobra.Command {
 if a source file is C++, or when called as "farside c++". SHMEM_CC and SHMEM_CXX name other compilers.
 
 The first use builds the library into the user's cache directory, which needs the go command.
---showme prints the command instead of running it, and --showme:compile and --showme:link print the added flags.`,
+--showme or -show prints the command instead of running it. --showme:compile and --showme:link print the added flags,
+and --showme:command, :incdirs, :libdirs, :libs and :version print those parts.`,
 		Example: `  farside cc -O2 -o ring ring.c
   farside run -n 4 ./ring`,
 		DisableFlagParsing:    true,
@@ -40,38 +41,30 @@ func runCC(cmd *cobra.Command, args []string) error {
 	if len(args) == 0 || args[0] == "--help" || args[0] == "-h" {
 		return cmd.Help()
 	}
+	query, args := cbuild.TakeQuery(args)
+	if query == cbuild.Version {
+		_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s, OpenSHMEM %d.%d, version %s\n", shmem.Name, shmem.MajorVersion, shmem.MinorVersion, version())
+		return err
+	}
 	if prefix == "" {
 		var err error
 		if prefix, err = cbuild.Cached(cmd.Context(), farside.Sources(), cmd.ErrOrStderr()); err != nil {
 			return err
 		}
 	}
-	show, args := takeShowOption(args)
-	if show == "showme" && len(args) == 0 {
-		args = []string{""} // so that the line has the link flags too
-	}
-	command, err := prefix.Command(args, cmd.CalledAs() == "c++")
-	switch {
-	case err != nil:
-		return err
-	case show == "":
-		return become(command)
-	case show == "showme:compile":
-		command = prefix.CompileFlags()
-	case show == "showme:link":
-		command = prefix.LinkFlags()
-	}
-	_, err = fmt.Fprintln(cmd.OutOrStdout(), strings.Join(command, " "))
-	return err
-}
-
-func takeShowOption(args []string) (option string, rest []string) {
-	for i, arg := range args {
-		if name := strings.TrimLeft(arg, "-"); name != arg && slices.Contains([]string{"showme", "showme:compile", "showme:link"}, name) {
-			return name, slices.Delete(args, i, i+1)
+	cxx := cmd.CalledAs() == "c++"
+	if query != "" {
+		answer, err := prefix.Answer(query, args, cxx)
+		if err == nil {
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), answer)
 		}
+		return err
 	}
-	return "", args
+	command, err := prefix.Command(args, cxx)
+	if err != nil {
+		return err
+	}
+	return become(command)
 }
 
 // become replaces this process with the command, whose status and signals are then the caller's to see.

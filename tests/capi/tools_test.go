@@ -48,6 +48,10 @@ func TestInstall(t *testing.T) {
 	require.Equal(t, "ok\n", shell(`oshc++ -c -o "$2.o" "$1"; oshc++ -o "$2" "$2.o"; "$2"`, source(t, "overloads.cpp"), program))
 	require.Equal(t, "ok\n", shell(`cc -o "$2" "$1" $(pkg-config --cflags --libs farside); "$2"`, source(t, "profile.c"), program))
 	require.Equal(t, "-I"+prefix+"/include -pthread\n", shell("oshcc --showme:compile"))
+	require.Equal(t, "ok\n", shell(`$(oshcc -show "$1" -o "$2"); "$2"`, source(t, "profile.c"), program))
+	require.Equal(t, "ok\nok\n", shell(`for name in sma oshmem; do cc -o "$2" "$1" -I$(oshcc --showme:incdirs) -L$(oshcc --showme:libdirs) -l$name
+		LD_LIBRARY_PATH=$(oshcc --showme:libdirs) "$2"; done`, source(t, "profile.c"), program))
+	require.Contains(t, shell("oshcc --showme:version"), "Farside, OpenSHMEM 1.6")
 	require.NoDirExists(t, filepath.Join(cache, "farside", "c"))
 }
 

@@ -20,8 +20,14 @@ func (p Prefix) LinkFlags() []string {
 }
 
 var (
-	cxxSuffixes   = []string{".cc", ".cpp", ".cxx", ".c++", ".C"}
-	noLinkOptions = []string{"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"}
+	cxxSuffixes    = []string{".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CPP"}
+	headerSuffixes = []string{".h", ".hh", ".hpp", ".hxx"}
+	noLinkOptions  = []string{"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", "-r"}
+	// The word after one of these is its value, and no file to compile.
+	valueOptions = []string{
+		"-o", "-x", "-I", "-L", "-D", "-U", "-B", "-MF", "-MT", "-MQ", "-include", "-imacros", "-isystem", "-iquote", "-idirafter",
+		"-isysroot", "--sysroot", "--param", "-Xassembler", "-Xpreprocessor", "-Xclang", "-target",
+	}
 
 	errStatic = errors.New("a program cannot be linked statically: the library must be apart from the executable, whose variables become symmetric")
 )
@@ -29,13 +35,14 @@ var (
 // Command returns the compiler's command line for the user's arguments. The compiler is C++'s if cxx is set or
 // a source file is C++. The variables SHMEM_CC and SHMEM_CXX name others.
 func (p Prefix) Command(args []string, cxx bool) ([]string, error) {
-	has := func(options ...string) bool {
-		return slices.ContainsFunc(args, func(arg string) bool { return slices.Contains(options, arg) })
+	options, inputs := classify(args)
+	has := func(wanted ...string) bool {
+		return slices.ContainsFunc(options, func(option string) bool { return slices.Contains(wanted, option) })
 	}
-	cxx = cxx || slices.ContainsFunc(args, func(arg string) bool { return isFile(arg) && slices.Contains(cxxSuffixes, filepath.Ext(arg)) })
+	cxx = cxx || slices.ContainsFunc(inputs, hasSuffix(cxxSuffixes))
 	command := slices.Concat(compiler(cxx), p.CompileFlags(), args)
 	switch {
-	case has(noLinkOptions...) || !slices.ContainsFunc(args, isFile):
+	case has(noLinkOptions...) || len(slices.DeleteFunc(inputs, hasSuffix(headerSuffixes))) == 0:
 		return command, nil
 	case has("-static", "-static-pie"):
 		return nil, errStatic
@@ -43,7 +50,27 @@ func (p Prefix) Command(args []string, cxx bool) ([]string, error) {
 	return append(command, p.LinkFlags()...), nil
 }
 
-func isFile(arg string) bool { return arg == "-" || !strings.HasPrefix(arg, "-") }
+// classify picks out the compiler's own options, and what it is given to compile or link.
+func classify(args []string) (options, inputs []string) {
+	for i := 0; i < len(args); i++ {
+		switch arg := args[i]; {
+		case slices.Contains(valueOptions, arg):
+			i++
+		case arg == "-Xlinker":
+			i++
+			inputs = append(inputs, arg)
+		case arg == "-" || !strings.HasPrefix(arg, "-") || strings.HasPrefix(arg, "-l"):
+			inputs = append(inputs, arg)
+		default:
+			options = append(options, arg)
+		}
+	}
+	return options, inputs
+}
+
+func hasSuffix(suffixes []string) func(string) bool {
+	return func(file string) bool { return slices.Contains(suffixes, filepath.Ext(file)) }
+}
 
 func compiler(cxx bool) []string {
 	variable, fallback := "SHMEM_CC", defaultCC

@@ -45,6 +45,7 @@ func (p Prefix) Install(to Prefix, farside string) error {
 		return err
 	}
 	err = errors.Join(
+		to.linkAliases(),
 		writeFile(to.join("bin", "farside"), command, 0o755),
 		writeFile(to.join("lib", "pkgconfig", "farside.pc"), []byte(pkgConfig), 0o644))
 	for name, arguments := range wrappers {

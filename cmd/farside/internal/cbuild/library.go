@@ -20,6 +20,9 @@ import (
 
 const libraryFile = "libfarside.so"
 
+// libraryAliases are the names that makefiles written for other implementations link with.
+var libraryAliases = []string{"libsma.so", "liboshmem.so", "libshmem.so", "libopenshmem.so"}
+
 // A Prefix is the absolute path of a directory with the headers under include, and the library under lib.
 type Prefix string
 
@@ -38,7 +41,11 @@ func Cached(ctx context.Context, sources fs.FS, progress io.Writer) (Prefix, err
 	if err != nil {
 		return "", err
 	}
-	dir := filepath.Join(cache, "farside", "c", key)
+	libc, err := libcVersion(ctx)
+	if err != nil {
+		return "", err
+	}
+	dir := filepath.Join(cache, "farside", "c", strings.Join([]string{runtime.GOARCH, libc, key}, "-"))
 	if exists(dir) {
 		return Prefix(dir), nil
 	}
@@ -77,7 +84,7 @@ func lockFile(path string) (*os.File, error) {
 	return f, nil
 }
 
-// eachFile visits the files under root, leaving out tests.
+// eachFile visits the regular files under root, leaving out tests.
 func eachFile(tree fs.FS, root string, visit func(name string, data []byte) error) error {
 	return fs.WalkDir(tree, root, func(name string, entry fs.DirEntry, err error) error {
 		switch {
@@ -85,7 +92,7 @@ func eachFile(tree fs.FS, root string, visit func(name string, data []byte) erro
 			return err
 		case entry.Name() == "testdata":
 			return fs.SkipDir
-		case entry.IsDir() || strings.HasSuffix(name, "_test.go"):
+		case !entry.Type().IsRegular() || strings.HasSuffix(name, "_test.go"):
 			return nil
 		}
 		data, err := fs.ReadFile(tree, name)
@@ -103,7 +110,17 @@ func fingerprint(sources fs.FS) (string, error) {
 		_, err := hash.Write(data)
 		return err
 	})
-	return fmt.Sprintf("%s-%x", runtime.GOARCH, hash.Sum(nil)[:8]), err
+	return fmt.Sprintf("%x", hash.Sum(nil)[:8]), err
+}
+
+// libcVersion returns a word such as glibc2.36. Systems that share a home directory cannot share the library,
+// which does not load under an older glibc than it was built with.
+func libcVersion(ctx context.Context) (string, error) {
+	out, err := exec.CommandContext(ctx, "getconf", "GNU_LIBC_VERSION").Output()
+	if err != nil {
+		return "", fmt.Errorf("the C library needs glibc, and getconf GNU_LIBC_VERSION failed: %w", err)
+	}
+	return strings.Join(strings.Fields(string(out)), ""), nil
 }
 
 // copyTree copies the files under root to dir.
@@ -129,6 +146,16 @@ func writeFile(path string, data []byte, mode fs.FileMode) error {
 	return err
 }
 
+// linkAliases gives the library its other names. A program that is linked with one of them records the real one.
+func (p Prefix) linkAliases() (err error) {
+	for _, alias := range libraryAliases {
+		path := p.join("lib", alias)
+		_ = os.Remove(path)
+		err = errors.Join(err, os.Symlink(libraryFile, path))
+	}
+	return err
+}
+
 // build fills dir, which appears whole or not at all. The caller holds its lock.
 func build(ctx context.Context, sources fs.FS, dir string) error {
 	work := dir + ".work"
@@ -140,6 +167,9 @@ func build(ctx context.Context, sources fs.FS, dir string) error {
 	}
 	if err == nil {
 		err = compileLibrary(ctx, src, out.join("lib", libraryFile))
+	}
+	if err == nil {
+		err = out.linkAliases()
 	}
 	if err == nil {
 		_ = os.Remove(out.join("lib", "libfarside.h")) // cgo's, and of no use to programs
