@@ -12,6 +12,7 @@ import (
 var (
 	errClosed = &textError{"the conveyor is closed", engine.ErrClosed}
 	errBusy   = &textError{"the conveyor is in an exchange", shmem.ErrBusy}
+	errShared = &textError{"goroutines use one Sender at the same time; Sender.Go gives each its own", shmem.ErrBusy}
 )
 
 func invalid(format string, args ...any) error {

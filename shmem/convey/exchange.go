@@ -94,6 +94,7 @@ func (x *exchange) watchForLoss() {
 }
 
 func (x *exchange) serve() {
+	x.main.busy = true // a goroutine that the producer left behind must not send
 	for seen := x.activity(); !x.wave.over && x.failure.Load() == nil; seen = x.activity() {
 		if x.advance() || x.flushIdle() || x.receiveResult() || x.report() {
 			continue
@@ -162,6 +163,12 @@ func (x *exchange) stop(cause *Error) {
 	x.stopped.Store(true)
 	x.cancel(cause)
 	x.notify()
+}
+
+// cause returns why an exchange has stopped.
+func (x *exchange) cause() error {
+	<-x.ctx.Done() // it follows stopped at once
+	return context.Cause(x.ctx)
 }
 
 func (x *exchange) notify() {

@@ -3,6 +3,7 @@ package convey
 import (
 	"encoding/binary"
 	"errors"
+	"sync"
 )
 
 // A frame is one buffer's worth: a header, and then records, each a header and a padded payload.
@@ -10,6 +11,7 @@ import (
 // A record's is a PE: the destination on a first hop, and the origin on a last.
 const (
 	headerSize   = 8
+	labelOffset  = 4              // in a header, after the length
 	payloadStart = 2 * headerSize // of a frame's first record
 )
 
@@ -65,6 +67,14 @@ type lane struct {
 	record    int      // where that record starts
 	label     int      // and its label
 	full      [][]byte // frames that are to be posted together
+
+	// What the timer in idle.go needs. The filling goroutine writes count or published, without the lock.
+	count     *uint64 // of the messages in frame, if a Sender writes them there by itself
+	published uint64
+	mu        sync.Mutex // guards the fields below, and changes to full. It comes before outLink.mu.
+	whole     []byte     // frame, up to its capacity
+	taken     mark       // what comes before it has been posted
+	seen      mark       // at the last tick
 }
 
 // extend lengthens the open record by n bytes and returns them, if it has the label and the room.
@@ -96,22 +106,35 @@ func (l *lane) openRecord(label, n int) {
 	if padded(len(l.frame))+headerSize+n > cap(l.frame) {
 		l.seal()
 		l.frame = l.framePool.take()
+		l.mu.Lock()
+		l.whole = l.frame[:cap(l.frame)]
+		l.mu.Unlock()
 	} else {
 		l.closeRecord()
 	}
 	l.record, l.label = len(l.frame), label
 	l.frame = l.frame[:l.record+headerSize]
+	binary.LittleEndian.PutUint32(l.frame[l.record+labelOffset:], uint32(label))
 }
 
 func (l *lane) closeRecord() {
-	putHeader(l.frame[l.record:], uint32(l.label), len(l.frame)-l.record-headerSize)
+	binary.LittleEndian.PutUint32(l.frame[l.record:], uint32(len(l.frame)-l.record-headerSize))
 	l.frame = l.frame[:padded(len(l.frame))]
 }
 
 // seal counts the frame that is being filled, if any, as full.
 func (l *lane) seal() {
-	if l.frame != nil {
-		l.closeRecord()
-		l.full, l.frame = append(l.full, l.frame), nil
+	if l.frame == nil {
+		return
 	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.taken.end == 0 {
+		l.closeRecord()
+		l.full = append(l.full, l.frame)
+	} else {
+		l.full = append(l.full, l.take(mark{l.record, len(l.frame)}).full...)
+		l.framePool.give(l.frame)
+	}
+	l.frame, l.whole, l.published, l.taken, l.seen = nil, nil, 0, mark{}, mark{}
 }

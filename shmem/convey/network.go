@@ -11,6 +11,21 @@ import (
 	"github.com/farside/farside/internal/fifo"
 )
 
+// A message travels like this:
+//
+//  1. Send appends it to a frame in one of its goroutine's lanes, without a lock.
+//  2. When the frame is full or flushed, it is posted to the queue of the lane's link.
+//  3. A link has a ring of ringSlots frames at its receiver, and the sender a credit for each free slot.
+//     Whoever finds a queued frame and a credit ships it: a put into the slot, and then a signal that
+//     sets the receiver's count of arrived frames.
+//  4. The goroutine that called Exchange consumes the frame where it lies. On a last hop it runs the
+//     handler, and on a first it copies the records into lanes of its own, which goes back to step 2.
+//  5. It then signals its count of consumed frames, which returns the credit.
+//
+// Producers wait for credit, and consume meanwhile if they are the first. Handlers never wait, so a
+// last hop always drains and there is no cycle. wave.go tells how the end of an exchange is found,
+// and error_broadcast.go how it fails.
+
 // A network is one PE's links. Its counters run on from one exchange to the next.
 type network struct {
 	shape
@@ -71,7 +86,7 @@ func newNetwork(pool *engine.Pool, s shape, me int, mem []byte, ranks []int, inf
 func (n *network) lanesTo(outLinks []outLink) []lane {
 	lanes := make([]lane, len(outLinks))
 	for i := range lanes {
-		lanes[i] = lane{outLink: &outLinks[i], framePool: &n.framePool}
+		lanes[i].outLink, lanes[i].framePool = &outLinks[i], &n.framePool
 	}
 	return lanes
 }
@@ -94,6 +109,8 @@ func (n *network) activity() (sum uint64) {
 // post queues a lane's full frames with no other's between them, which keeps a long message in
 // one piece. They have all left once the outLink has shipped as many as the result.
 func (n *network) post(l *lane, exchange uint32) (ticket uint64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	o := l.outLink
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -18,6 +18,10 @@ type packer struct {
 	}
 	handling  bool // the handler is running, so nothing may wait
 	unwinding bool
+	// busy is set while a goroutine uses the lanes, so that a second one is noticed. Like the flag of
+	// a Go map it is no atomic, and can miss one overlap among many.
+	busy    bool
+	tickets []uint64 // of a flush, by lane
 }
 
 func (x *exchange) newPacker() packer {
@@ -43,26 +47,54 @@ func (p *packer) route(pe int) (l *lane, label int) {
 
 func (p *packer) misuse(pe int) error {
 	if p.lanes == nil {
-		return fmt.Errorf("convey: Send on PE %d: the sender's producer or exchange has ended", p.x.me)
+		return p.ended("Send")
 	}
 	return fmt.Errorf("convey: Send on PE %d: %w: no PE %d in a team of %d", p.x.me, shmem.ErrArgument, pe, p.x.pes)
+}
+
+func (p *packer) ended(call string) error {
+	return fmt.Errorf("convey: %s on PE %d: the sender's producer or exchange has ended", call, p.x.me)
+}
+
+// enter starts a use of the lanes, and leave ends it.
+func (p *packer) enter() {
+	if p.busy {
+		p.refuseSharing()
+	}
+	p.busy = true
+}
+
+func (p *packer) leave() {
+	if !p.busy {
+		p.refuseSharing()
+	}
+	p.busy = false
+}
+
+func (p *packer) refuseSharing() {
+	p.x.check(errShared)
+	p.unwind(errShared)
 }
 
 // sendItem sends one message of the conveyor's fixed size.
 func (p *packer) sendItem(pe int, item []byte) {
 	l, label := p.route(pe)
-	if l.write(label, item, len(item)); len(l.full) > 0 {
-		p.submit(l)
-	}
+	p.enter()
+	l.write(label, item, len(item))
+	l.publish()
+	p.submit(l)
 }
 
 // sendBytes sends a message of any length, which travels behind that length as a varint.
 func (p *packer) sendBytes(pe int, message []byte) {
 	l, label := p.route(pe)
+	p.enter()
 	if len(message) < 0x80 {
 		if room := l.extend(label, 1+len(message)); room != nil {
 			room[0] = byte(len(message))
 			copy(room[1:], message)
+			l.publish()
+			p.leave()
 			return
 		}
 	}
@@ -77,22 +109,67 @@ func (p *packer) sendBytes(pe int, message []byte) {
 	if l.write(label, message, 1); len(l.full) > whole {
 		l.seal()
 	}
-	if len(l.full) > 0 {
-		p.submit(l)
-	}
+	l.publish()
+	p.submit(l)
 }
 
-// unwind is the panic that ends a producer whose exchange has stopped.
-type unwind struct{}
+// stoppedError is the panic that ends a producer whose exchange has stopped. A user sees it only
+// from a goroutine that is no producer.
+type stoppedError struct{ cause error }
 
-// submit posts a lane's full frames. A producer then waits until they have left, and until what
-// handlers have queued is about a frame for each outLink.
+func (e stoppedError) Error() string { return "convey: the exchange has failed: " + e.cause.Error() }
+func (e stoppedError) Unwrap() error { return e.cause }
+
+func (p *packer) unwind(cause error) {
+	p.unwinding = true
+	panic(stoppedError{cause})
+}
+
+// submit posts a lane's full frames, if it has any, and leaves.
 func (p *packer) submit(l *lane) {
-	x := p.x
-	ticket := x.post(l, uint32(x.number))
+	if len(l.full) == 0 {
+		p.leave()
+		return
+	}
+	ticket := p.x.post(l, uint32(p.x.number))
+	p.awaitShipped(func() bool { return l.outLink.shipped.Load() >= ticket })
+}
+
+// flush posts every message that the lanes hold.
+func (p *packer) flush() {
+	if p.lanes == nil {
+		panic(p.ended("Flush"))
+	}
+	p.enter()
+	if p.finish(); p.handling { // it may be inside a producer's flush, whose tickets must stay
+		p.leave()
+		return
+	}
+	p.tickets = p.tickets[:0]
+	for i := range p.lanes {
+		p.tickets = append(p.tickets, p.lanes[i].outLink.posted.Load())
+	}
+	p.awaitShipped(func() bool {
+		if p == &p.x.main && p.x.flushIdle() { // what the handler has sent meanwhile, and what is to be forwarded
+			p.x.shipQueued()
+		}
+		for i, ticket := range p.tickets {
+			if p.lanes[i].outLink.shipped.Load() < ticket {
+				return false
+			}
+		}
+		return true
+	})
+}
+
+// awaitShipped has a producer wait until its frames have left, and until what handlers have queued
+// is about a frame for each link. It then leaves, as it does if it panics.
+func (p *packer) awaitShipped(shipped func() bool) {
+	defer func() { p.busy = false }()
 	if p.handling {
 		return
 	}
+	x := p.x
 	x.shipQueued()
 	x.pool.Poll()
 	for {
@@ -104,9 +181,8 @@ func (p *packer) submit(l *lane) {
 		}
 		switch {
 		case x.stopped.Load():
-			p.unwinding = true
-			panic(unwind{})
-		case l.outLink.shipped.Load() >= ticket && x.queued.Load() <= int64(len(x.outLinks)):
+			p.unwind(x.cause())
+		case shipped() && x.queued.Load() <= int64(len(x.outLinks)):
 			return
 		case !worked:
 			x.await(seen, "for other PEs to handle its messages")
@@ -120,7 +196,9 @@ func (p *packer) produce(f func() error) {
 		if !p.unwinding {
 			return // so that another panic keeps its stack
 		}
-		if r := recover(); r != nil && r != (unwind{}) {
+		switch r := recover().(type) {
+		case nil, stoppedError:
+		default:
 			panic(r)
 		}
 	}()
@@ -134,7 +212,7 @@ func (p *packer) seal(lane int) {
 	p.lanes[lane].seal()
 }
 
-// finish posts all that a producer of its own goroutine has left. The calling goroutine ships it.
+// finish posts the unfinished frames, without waiting for them to be shipped.
 func (p *packer) finish() {
 	for i := range p.lanes {
 		if l := &p.lanes[i]; l.frame != nil {

@@ -61,9 +61,9 @@ func (x *exchange) columnBackedUp() bool {
 // would otherwise have the frame handled a second time.
 func (x *exchange) unpackGuarded(in *inLink, records []byte, firstHop bool) {
 	err := errInterrupted
-	x.main.handling = true
+	x.main.handling, x.main.busy = true, false
 	defer func() {
-		x.main.handling = false
+		x.main.handling, x.main.busy = false, true
 		x.check(err)
 	}()
 	err = x.unpack(in, records, firstHop)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime/debug"
+	"sync/atomic"
 
 	"github.com/farside/farside/internal/apply"
 )
@@ -11,12 +12,24 @@ import (
 // A Sender sends one goroutine's messages. Those that it sends to one PE are handled in order.
 // It is valid on that goroutine, until the function that received it returns.
 // An exchange's first producer and its handler share one.
+//
+// Goroutines that use one Sender at the same time are detected, as they are by a Go map: not at every
+// overlap, and at no cost in locks. The exchange then fails with shmem.ErrBusy, and a Send on a
+// goroutine that is no producer panics with that.
 type Sender[T any] struct {
 	// open is the rest of each lane's frame, by PE. It is nil if messages need a label or a length.
-	open [][]T
+	open []openFrame[T]
 	// otherwise sends what does not go there.
 	otherwise func(pe int, v T)
 	*packer
+}
+
+// An openFrame is the messages in a lane's frame, with room for more.
+type openFrame[T any] struct {
+	items []T
+	// count is len(items), stored after the last item for the timer in idle.go. Goroutines that
+	// overwrite each other's messages make the two differ.
+	count uint64
 }
 
 func newSender[T any](p *packer) *Sender[T] {
@@ -27,15 +40,18 @@ func newSender[T any](p *packer) *Sender[T] {
 	case p.x.routed:
 		s.otherwise = func(pe int, v T) { p.sendItem(pe, apply.BytesOf(&v)) }
 	default:
-		const apart = 3 // a cache line, between this and the next producer's
-		s.open, s.otherwise, p.typed = make([][]T, p.x.pes, p.x.pes+apart), s.sendInNewFrame, s
+		const apart = 2 // a cache line, between this and the next producer's
+		s.open, s.otherwise, p.typed = make([]openFrame[T], p.x.pes, p.x.pes+apart), s.sendInNewFrame, s
+		for pe := range s.open {
+			p.lanes[pe].count = &s.open[pe].count
+		}
 	}
 	return s
 }
 
 // Send copies v into a buffer for a PE of the team, which may be this one. It panics with
-// shmem.ErrArgument if there is no such PE. The buffer leaves when it is full, or once the
-// producer has returned.
+// shmem.ErrArgument if there is no such PE. The buffer leaves when it is full, at [Sender.Flush], or
+// once the producer has returned. In a producer from [Sender.Go], it also leaves some milliseconds after the last Send to it.
 //
 // In a producer, Send waits while the destination is behind. In the first producer it may also run
 // the handler. In the handler it never waits, and queues all that cannot leave yet.
@@ -46,9 +62,13 @@ func (s *Sender[T]) Send(pe int, v T) { appendOr(s.open, pe, v, s.otherwise) }
 
 // appendOr takes its slow path as an argument, because the inliner charges a third as much for
 // calling one. That is what lets Send inline.
-func appendOr[T any](open [][]T, pe int, v T, otherwise func(int, T)) {
-	if uint(pe) < uint(len(open)) && len(open[pe]) < cap(open[pe]) {
-		open[pe] = append(open[pe], v)
+func appendOr[T any](open []openFrame[T], pe int, v T, otherwise func(int, T)) {
+	if uint(pe) < uint(len(open)) && len(open[pe].items) < cap(open[pe].items) {
+		if open[pe].items = append(open[pe].items, v); plainRelease {
+			open[pe].count++
+		} else {
+			atomic.StoreUint64(&open[pe].count, open[pe].count+1)
+		}
 	} else {
 		otherwise(pe, v)
 	}
@@ -57,35 +77,46 @@ func appendOr[T any](open [][]T, pe int, v T, otherwise func(int, T)) {
 // sendInNewFrame sends a message that finds its lane's frame full, or missing.
 func (s *Sender[T]) sendInNewFrame(pe int, v T) {
 	l, label := s.route(pe)
+	s.enter()
 	s.seal(pe)
 	l.openRecord(label, s.x.itemSize)
-	s.open[pe] = append(apply.Slice[T](l.frame[payloadStart:cap(l.frame)])[:0], v)
-	if len(l.full) > 0 {
-		s.submit(l)
-	}
+	s.open[pe].items = append(apply.Slice[T](l.frame[payloadStart:cap(l.frame)])[:0], v)
+	atomic.StoreUint64(&s.open[pe].count, 1)
+	s.submit(l)
 }
 
 func (s *Sender[T]) reclaim(pe int) {
-	if l := &s.lanes[pe]; l.frame != nil {
-		l.frame, s.open[pe] = l.frame[:payloadStart+len(s.open[pe])*s.x.itemSize], nil
+	l, open := &s.lanes[pe], &s.open[pe]
+	if open.count != uint64(len(open.items)) {
+		s.x.check(errShared)
+	}
+	if l.frame != nil {
+		l.frame, open.items = l.frame[:payloadStart+len(open.items)*s.x.itemSize], nil
+		atomic.StoreUint64(&open.count, 0)
 	}
 }
+
+// Flush sends the messages that wait in the Sender's buffers. Call it before waiting for their effect.
+// It does not wait for them to be handled, but otherwise waits, runs the handler and ends a producer
+// as [Sender.Send] does. The first producer can poll with it for a reply.
+func (s *Sender[T]) Flush() { s.flush() }
 
 // Go runs another producer, on a goroutine and with a Sender of its own. The exchange waits for it,
 // and fails if it returns an error or panics. It runs at the same time as the handler.
 //
-// The first producer must not wait for f, since only its own Send or return lets the handler run.
+// The first producer must not wait for f, since only its own Send, Flush or return lets the handler run.
 func (s *Sender[T]) Go(f func(s *Sender[T]) error) {
 	x := s.x
 	if s.lanes == nil {
-		panic(fmt.Errorf("convey: Go on PE %d: the sender's producer or exchange has ended", x.me))
+		panic(s.ended("Go"))
 	}
 	x.producers.Inc()
 	x.others.Add(1)
 	go func() {
 		other := newSender[T](new(x.newPacker()))
-		cause := errInterrupted
+		cause, stopTimer := errInterrupted, x.flushWhenIdle(other.lanes)
 		defer func() {
+			stopTimer()
 			x.check(panicError(recover(), cause))
 			other.discard()
 			x.producers.Dec()
@@ -93,6 +124,7 @@ func (s *Sender[T]) Go(f func(s *Sender[T]) error) {
 			x.others.Done()
 		}()
 		other.produce(func() error { return f(other) })
+		other.busy = true // a goroutine that f left behind must not send
 		other.finish()
 		cause = nil
 	}()
