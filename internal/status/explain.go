@@ -3,6 +3,7 @@ package status
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -47,8 +48,9 @@ var (
 // state is a phrase and the ranks of which it is true.
 type state struct {
 	phrase
-	ranks  []int
-	waited time.Duration // the longest
+	ranks     []int
+	waited    time.Duration // the longest
+	processes []string      // of ranks that poll, for a debugger
 }
 
 func (s *state) String() string {
@@ -56,15 +58,24 @@ func (s *state) String() string {
 	if s.waited >= time.Second {
 		line += " (" + s.waited.Truncate(time.Second).String() + ")"
 	}
+	if n := len(s.processes); n > 0 {
+		const most = 4
+		line += " (" + plural(n, "process ", "processes ") + strings.Join(s.processes[:min(n, most)], ", ")
+		if n > most {
+			line += fmt.Sprintf(" and %d more", n-most)
+		}
+		line += ")"
+	}
 	return line
 }
 
 type explainer struct {
-	absent   map[int]Absence
-	reports  map[int]*Report
-	holders  map[string][]int
-	states   []*state
-	byPhrase map[phrase]*state
+	absent       map[int]Absence
+	severalHosts bool
+	reports      map[int]*Report
+	holders      map[string][]int
+	states       []*state
+	byPhrase     map[phrase]*state
 	// awaits[r] lists the ranks that must all act before r goes on. It is filled only where that is certain.
 	awaits [][]int
 }
@@ -80,6 +91,7 @@ func newExplainer(s Snapshot) *explainer {
 	for i := range s.Reports {
 		r := &s.Reports[i]
 		x.reports[r.Rank] = r
+		x.severalHosts = x.severalHosts || r.Host != s.Reports[0].Host
 		for _, lock := range r.Holds {
 			if !slices.Contains(x.holders[lock], r.Rank) {
 				x.holders[lock] = append(x.holders[lock], r.Rank)
@@ -91,23 +103,37 @@ func newExplainer(s Snapshot) *explainer {
 
 func (x *explainer) describe(rank int) {
 	r := x.reports[rank]
-	switch {
-	case r == nil:
+	if r == nil {
 		x.add(rank, absences[x.absent[rank]], 0)
-	case len(r.Waits) == 0:
-		x.add(rank, running, 0)
-	default:
-		for _, w := range r.Waits {
-			p, awaited := x.describeWait(w)
-			x.add(rank, p, w.Waited)
-			if len(r.Waits) == 1 {
-				x.awaits[rank] = slices.DeleteFunc(slices.Clone(awaited), func(r int) bool { return r == rank })
-			}
+		return
+	}
+	for _, w := range r.Waits {
+		p, awaited := x.describeWait(w)
+		x.add(rank, p, w.Waited)
+		if len(r.Waits) == 1 && len(r.Polls) == 0 { // otherwise another goroutine may yet end the wait
+			x.awaits[rank] = slices.DeleteFunc(slices.Clone(awaited), func(r int) bool { return r == rank })
 		}
+	}
+	for _, p := range describePolls(r.Polls) {
+		x.addPolling(r, p)
+	}
+	if len(r.Waits) == 0 && len(r.Polls) == 0 {
+		x.add(rank, running, 0)
 	}
 }
 
-func (x *explainer) add(rank int, p phrase, waited time.Duration) {
+func (x *explainer) addPolling(r *Report, p phrase) {
+	st := x.add(r.Rank, p, 0)
+	switch {
+	case r.PID == 0:
+	case x.severalHosts:
+		st.processes = append(st.processes, fmt.Sprintf("%d on %s", r.PID, r.Host))
+	default:
+		st.processes = append(st.processes, strconv.Itoa(r.PID))
+	}
+}
+
+func (x *explainer) add(rank int, p phrase, waited time.Duration) *state {
 	st := x.byPhrase[p]
 	if st == nil {
 		st = &state{phrase: p}
@@ -118,22 +144,23 @@ func (x *explainer) add(rank int, p phrase, waited time.Duration) {
 		st.ranks = append(st.ranks, rank)
 	}
 	st.waited = max(st.waited, waited)
+	return st
 }
 
 // describeWait words one wait, and returns the ranks that hold it up.
 func (x *explainer) describeWait(w Wait) (phrase, []int) {
-	call := "in " + w.Call
-	if w.Where != "" {
-		call += " at " + w.Where
-	}
+	call := inCall(w.Call, w.Where)
 	waits := func(what string) phrase { return phrase{call + ", waits " + what, call + ", wait " + what} }
 	switch {
 	case w.Group != 0:
 		missing := x.missing(w)
 		if len(missing) > 0 {
 			call += ", missing " + Ranks(missing)
+			return phrase{call, call}, missing
 		}
-		return phrase{call, call}, missing
+		if w.Detail != "" { // w.Ranks are the members, and not all are waited for
+			return waits(w.Detail), nil
+		}
 	case w.Lock != "":
 		holders := x.holders[w.Lock]
 		if len(holders) == 0 {
@@ -148,6 +175,13 @@ func (x *explainer) describeWait(w Wait) (phrase, []int) {
 		return waits(w.Detail), nil
 	}
 	return phrase{call, call}, nil
+}
+
+func inCall(call, where string) string {
+	if where == "" {
+		return "in " + call
+	}
+	return "in " + call + " at " + where
 }
 
 // missing lists the members that are not known to have entered the collective.

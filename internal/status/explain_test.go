@@ -46,3 +46,34 @@ func TestWaitingForOnesOwnGoroutineIsNoCycle(t *testing.T) {
 	r := Report{Waits: []Wait{{Call: "Lock", Lock: "l"}}, Holds: []string{"l"}}
 	require.Equal(t, "rank 0 in Lock, waits for a lock held by rank 0 [l]", Explain(Snapshot{Size: 1, Reports: []Report{r}}))
 }
+
+func TestPollsAndProcesses(t *testing.T) {
+	flag := Poll{Call: "AtomicFetch", Where: "main.go:9", Detail: "heap+0x40", Rank: 3, Count: 100}
+	steal := func(rank int, word string) Poll {
+		return Poll{Call: "Get", Where: "main.go:20", Detail: word, Rank: rank, Count: 70}
+	}
+	s := Snapshot{Size: 4, Reports: []Report{
+		{Rank: 0, PID: 10, Polls: []Poll{flag}},
+		{Rank: 1, PID: 11, Polls: []Poll{flag, steal(0, "heap+0x0"), steal(2, "heap+0x8")}},
+		{Rank: 2, PID: 12},
+		{Rank: 3, PID: 13},
+	}}
+	require.Equal(t, `ranks 0-1 in AtomicFetch at main.go:9, poll heap+0x40 of rank 3 (processes 10, 11)
+rank 1 in Get at main.go:20, polls several words of ranks 0,2 (process 11)
+ranks 2-3 are running outside the library`, Explain(s))
+
+	s.Size, s.Reports = 6, nil
+	for rank := range s.Size {
+		s.Reports = append(s.Reports, Report{Rank: rank, PID: 10 + rank, Host: []string{"a", "b"}[rank%2], Polls: []Poll{flag}})
+	}
+	require.Contains(t, Explain(s), "of rank 3 (processes 10 on a, 11 on b, 12 on a, 13 on b and 2 more)")
+}
+
+func TestMembersOfOneCollectiveDoNotWaitForEachOther(t *testing.T) {
+	exchange := Wait{Call: "Exchange", Detail: "for the others", Ranks: []int{0, 1, 2}, Group: 7, Seq: 1}
+	entered := map[uint64]uint64{7: 1}
+	s := Snapshot{Size: 3, Reports: []Report{
+		{Rank: 0, Waits: []Wait{exchange}, Collectives: entered}, {Rank: 1, Waits: []Wait{exchange}, Collectives: entered}, {Rank: 2, Collectives: entered},
+	}}
+	require.Equal(t, "ranks 0-1 in Exchange, wait for the others\nrank 2 is running outside the library", Explain(s))
+}

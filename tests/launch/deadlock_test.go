@@ -1,16 +1,20 @@
 package launch
 
 import (
+	"context"
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/farside/farside/osc"
 	"github.com/farside/farside/shmem"
+	"github.com/farside/farside/shmem/convey"
 )
 
 // mark prints "line NAME FILE:LINE" for the line after its call, and that the rank is ready.
@@ -67,6 +71,35 @@ func init() {
 		mark(me, "A")
 		shmem.WaitUntil(world, word, shmem.GE, 3)
 	})
+	roles["late exchange"] = shmemRole(func(world *shmem.Team, me int) {
+		c := get(convey.New[int](world))
+		must(c.Exchange(context.Background(), nil, nil))
+		if me == 2 {
+			announce(me)
+			time.Sleep(time.Hour)
+		}
+		mark(me, "A")
+		must(c.Exchange(context.Background(), nil, nil))
+	})
+	roles["slow producer"] = shmemRole(func(world *shmem.Team, me int) {
+		c := get(convey.New[int](world))
+		produce := func(s *convey.Sender[int]) error {
+			if me == 2 {
+				time.Sleep(time.Hour)
+			}
+			if me == 3 {
+				mark(me, "B")
+				for ; ; s.Send(2, 0) { //nolint:revive // on the marked line
+				}
+			}
+			return nil
+		}
+		if me == 3 { // it marks the line of its Send
+			must(c.Exchange(context.Background(), produce, nil))
+		}
+		mark(me, "A")
+		must(c.Exchange(context.Background(), produce, nil))
+	})
 	roles["epoch"] = oscRole(func(_ *osc.Comm, w *osc.Win[int64], me int) {
 		if me == 0 {
 			must(w.Post([]int{2}))
@@ -91,10 +124,18 @@ var deadlocks = map[string][]string{
 		"ranks 0-2 in Barrier at @A, missing rank 3", "rank 3 in Lock at @B, waits for a lock held by rank 1",
 		"likely deadlock: rank 3 waits for rank 1, which waits for rank 3",
 	},
-	"wait":        {"ranks 0-3 in WaitUntil at @A, wait for", "heap+0x"},
+	"wait":          {"ranks 0-3 in WaitUntil at @A, wait for", "heap+0x"},
+	"late exchange": {"ranks 0-1,3 in Exchange at @A, missing rank 2", "rank 2 is running outside the library"},
+	"slow producer": {
+		"ranks 0-1 in Exchange at @A, wait for the other PEs to finish an exchange", "rank 2 is running outside the library",
+		"rank 3 in Send at @B, waits for other PEs to handle its messages",
+	},
 	"epoch":       {"rank 0 in Wait at @B, waits for", "from rank 2", "ranks 1-3 in Fence at @A, missing rank 0"},
 	"window lock": {"rank 0 in Lock at @A, waits for a lock held by rank 1", "rank 3 in Lock at @A, waits for a lock held by rank 2"},
 }
+
+// onlySlow are the roles in which no ranks wait for each other.
+var onlySlow = []string{"barrier", "wait", "late exchange", "slow producer"}
 
 // explains reports whether text has all that the job's role should make it say.
 func (p *process) explains(name, text string) bool {
@@ -109,7 +150,7 @@ func (p *process) explains(name, text string) bool {
 			return false
 		}
 	}
-	return true
+	return !slices.Contains(onlySlow, name) || !strings.Contains(text, "likely deadlock")
 }
 
 // awaitExplanation asks until every rank has reached its wait.
