@@ -92,15 +92,19 @@ func AtomicFetchXorNBI[T AtomicInt](pe PE, fetched, p *T, v T) {
 }
 
 func startUpdate[T Atomic](pe PE, fetched, p *T, how mode, v, compare T) {
-	r, offset := pe.locateWord(bytesOf(pe.ctx, p))
-	pe.must(pe.handle().StartFetchAtomic(r, offset, describe(operation[T](how), v, compare), bytesOf(pe.ctx, fetched), nil))
+	r, offset := pe.locateWord("p", bytesOf(pe.ctx, p))
+	pe.must(pe.context().StartFetchAtomic(r, offset, describe(operation[T](how), v, compare), bytesOf(pe.ctx, fetched), nil))
 }
 
 // update is the slow path of the function of that name.
 func (pe PE) update(word []byte, how mode, a engine.Atomic) (prev uint64) {
-	r, offset := pe.locateWord(word)
+	arg := "p"
+	if how&signalling != 0 {
+		arg = "sig"
+	}
+	r, offset := pe.locateWord(arg, word)
 	var err error
-	switch h := pe.handle(); {
+	switch h := pe.context(); {
 	case how&fetching != 0:
 		prev, err = h.FetchAtomic(r, offset, a)
 	case how&signalling != 0:

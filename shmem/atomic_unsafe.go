@@ -8,7 +8,7 @@ import (
 	"github.com/farside/farside/internal/engine"
 )
 
-// A mode is an atomic operation and the manner of its call, in one register.
+// A mode is an atomic operation and what its call waits for, in one register.
 type mode uint16
 
 const (

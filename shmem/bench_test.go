@@ -1,6 +1,7 @@
 package shmem_test
 
 import (
+	"cmp"
 	"testing"
 
 	"github.com/farside/farside/launcher/launchtest"
@@ -25,106 +26,33 @@ func bench(b *testing.B, body func(world *shmem.Team, cells []int64, n int)) {
 	}))
 }
 
-// benchOrigin is bench for a body that only PE 0 runs.
-func benchOrigin(b *testing.B, body func(world *shmem.Team, cells []int64, n int)) {
+// These measure what farside bench has no row for.
+
+func BenchmarkAllToAllV(b *testing.B) {
 	bench(b, func(world *shmem.Team, cells []int64, n int) {
-		if world.MyPE() == 0 {
-			body(world, cells, n)
-		}
-	})
-}
-
-var sink int64
-
-func BenchmarkPutValue(b *testing.B) {
-	benchOrigin(b, func(world *shmem.Team, cells []int64, n int) {
-		for i := range n {
-			shmem.PutValue(world.PE(1), &cells[0], int64(i))
-		}
-	})
-}
-
-func BenchmarkPutValueQuiet(b *testing.B) {
-	benchOrigin(b, func(world *shmem.Team, cells []int64, n int) {
-		for i := range n {
-			shmem.PutValue(world.PE(1), &cells[0], int64(i))
-			world.Quiet()
-		}
-	})
-}
-
-func BenchmarkGetValue(b *testing.B) {
-	benchOrigin(b, func(world *shmem.Team, cells []int64, n int) {
+		src := [][]int64{cells[:100], cells[100:]}
 		for range n {
-			sink = shmem.GetValue(world.PE(1), &cells[0])
+			shmem.AllToAllV(world, src)
 		}
 	})
 }
 
-func BenchmarkFetchAdd(b *testing.B) {
-	benchOrigin(b, func(world *shmem.Team, cells []int64, n int) {
-		for range n {
-			sink = shmem.AtomicFetchAdd(world.PE(1), &cells[0], 1)
-		}
-	})
-}
-
-func BenchmarkCompareSwap(b *testing.B) {
-	benchOrigin(b, func(world *shmem.Team, cells []int64, n int) {
-		for i := range int64(n) {
-			sink = shmem.AtomicCompareSwap(world.PE(1), &cells[0], i, i+1)
-		}
-	})
-}
-
-func BenchmarkXor(b *testing.B) {
-	benchOrigin(b, func(world *shmem.Team, cells []int64, n int) {
-		for i := range int64(n) {
-			shmem.AtomicXor(world.PE(1), &cells[0], i)
-		}
-	})
-}
-
-func BenchmarkPut4KQuiet(b *testing.B) {
-	src := make([]int64, 512)
-	benchOrigin(b, func(world *shmem.Team, cells []int64, n int) {
-		for range n {
-			shmem.Put(world.PE(1), cells, src)
-			world.Quiet()
-		}
-	})
-}
-
-func BenchmarkPingPong(b *testing.B) {
-	bench(b, func(world *shmem.Team, cells []int64, n int) { pingPong(world, &cells[0], n) })
-}
-
-func BenchmarkContendedLock(b *testing.B) {
-	bench(b, func(world *shmem.Team, cells []int64, n int) {
-		lock, err := shmem.New[shmem.Lock](world)
-		if err != nil {
-			panic(err)
-		}
-		for range n {
-			world.Lock(lock)
-			shmem.PutValue(world.PE(0), &cells[0], shmem.GetValue(world.PE(0), &cells[0])+1)
-			world.Unlock(lock)
-		}
-	})
-}
-
-func BenchmarkBarrier(b *testing.B) {
+// BenchmarkSumThenMax changes the operation at every call, which a team has to recognize again.
+func BenchmarkSumThenMax(b *testing.B) {
 	bench(b, func(world *shmem.Team, _ []int64, n int) {
 		for range n {
-			world.Barrier()
+			shmem.ReduceValue(world, shmem.ReduceValue(world, 1, shmem.Sum), shmem.Max)
 		}
 	})
 }
 
-func BenchmarkSum8(b *testing.B) {
-	bench(b, func(world *shmem.Team, cells []int64, n int) {
+func BenchmarkAllocAndFree(b *testing.B) {
+	bench(b, func(world *shmem.Team, _ []int64, n int) {
 		for range n {
-			shmem.Reduce(world, cells[1:], cells[:1], shmem.Sum)
+			block, err := shmem.Alloc[int64](world, 1024)
+			if err = cmp.Or(err, shmem.Free(world, block)); err != nil {
+				panic(err)
+			}
 		}
 	})
 }

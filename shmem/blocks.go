@@ -21,7 +21,7 @@ import (
 //   - A block is zeroed when it is freed, but a put through a slice that was kept can still land in it.
 //     So where a new block may reuse freed memory, each PE completes its contexts before the agreement,
 //     after which no such put is under way. Each then zeroes the block again, and all synchronize once
-//     more, so that nobody's zeroing meets a put to the new block.
+//     more, so that nobody's zeroing erases a put to the new block.
 
 // An allocation is a live block of the heap, or the arguments for one.
 type allocation struct {

@@ -15,7 +15,7 @@ import (
 // this call has raised the caller's own counter. Every target has the data after a quiet, and any
 // that sees its counter rise has it then. One PE's calls reach each target in order.
 func BroadcastCounter[T any](t *Team, dst, src []T, counter *int64) *Request {
-	return t.deliver(leading(t, dst, len(src)), apply.Bytes(src), 0, counter)
+	return t.startCounterOp(leading(t, dst, len(src)), apply.Bytes(src), 0, counter)
 }
 
 // AllToAllCounter cuts src into one equal block for each PE. Block j lands as block MyPE of the
@@ -27,7 +27,7 @@ func AllToAllCounter[T any](t *Team, dst, src []T, counter *int64) *Request {
 	if a, b := sys.Address(to), sys.Address(from); max(a, b)-min(a, b) < uint64(len(to)) {
 		t.job.fail(noPE, invalid("dst overlaps src"))
 	}
-	return t.deliver(to[t.MyPE()*block:][:block], from, block, counter)
+	return t.startCounterOp(to[t.MyPE()*block:][:block], from, block, counter)
 }
 
 // A Request follows a [BroadcastCounter] or an [AllToAllCounter] until its source is reusable.
@@ -40,17 +40,17 @@ type Request struct {
 // Wait returns when the source is reusable. The targets may not have the data yet.
 func (r *Request) Wait() {
 	j := r.team.job
-	j.must(j.stream.courier.await(j.pool, r.ticket))
+	j.must(j.stream.sendQueue.await(j.pool, r.ticket))
 }
 
 // Test reports whether [Request.Wait] would return at once. It may be polled.
 func (r *Request) Test() bool {
-	c := &r.team.job.stream.courier
-	return r.team.test(func() bool { return c.delivered.Load() >= r.ticket })
+	q := &r.team.job.stream.sendQueue
+	return r.team.test(func() bool { return q.completed.Load() >= r.ticket })
 }
 
-// A delivery is a put and then a signal to each PE of a team.
-type delivery struct {
+// A counterOp is a put and then a signal to each PE of a team.
+type counterOp struct {
 	team          *Team
 	src           []byte
 	size, step    int // PE j gets size bytes from src[j*step:]
@@ -62,31 +62,31 @@ type place struct {
 	offset int64
 }
 
-// A delivery is left to the courier if it takes longer than waking a goroutine would.
+// A counterOp is left to the send queue if it takes longer than waking a goroutine would.
 const (
 	inlineBytes = 32 << 10
 	bytesPerPE  = 256 // what a signal is reckoned at
 )
 
-func (t *Team) deliver(dst, src []byte, step int, counter *int64) *Request {
-	j, d := t.job, delivery{team: t, src: src, size: len(dst), step: step}
+func (t *Team) startCounterOp(dst, src []byte, step int, counter *int64) *Request {
+	j, d := t.job, counterOp{team: t, src: src, size: len(dst), step: step}
 	j.must(t.check())
-	d.counter.space, d.counter.offset = j.locateWords(noPE, bytesOf(&t.ctx, counter), 8)
+	d.counter.space, d.counter.offset = j.locateWords(noPE, "counter", bytesOf(&t.ctx, counter), 8)
 	if d.size > 0 {
-		d.data.space, d.data.offset = j.locate(noPE, dst)
+		d.data.space, d.data.offset = j.locate(noPE, "dst", dst)
 	}
-	c := &j.stream.courier
-	if (d.size+bytesPerPE)*t.NPEs() <= inlineBytes && c.idle() {
+	q := &j.stream.sendQueue
+	if (d.size+bytesPerPE)*t.NPEs() <= inlineBytes && q.idle() {
 		j.must(d.run(nil))
 		return &t.finished
 	}
 	j.must(j.loss())
-	return &Request{t, c.post(j.pool, d)}
+	return &Request{t, q.post(j.pool, d)}
 }
 
-// run makes the delivery. With a request, the transfers overlap. The caller's own copy comes last,
+// run sends to every PE. With a request, the transfers overlap. The caller's own copy comes last,
 // so that its counter also says that src is reusable.
-func (d *delivery) run(request *engine.Request) (err error) {
+func (d *counterOp) run(request *engine.Request) (err error) {
 	me, n := d.team.MyPE(), d.team.NPEs()
 	for i := 1; i < n && err == nil; i++ {
 		err = d.sendTo((me+i)%n, request)
@@ -100,8 +100,8 @@ func (d *delivery) run(request *engine.Request) (err error) {
 	return d.sendTo(me, nil)
 }
 
-func (d *delivery) sendTo(pe int, request *engine.Request) (err error) {
-	h, rank := d.team.job.stream.handle, d.team.group.Ranks()[pe]
+func (d *counterOp) sendTo(pe int, request *engine.Request) (err error) {
+	h, rank := d.team.job.internal, d.team.group.Ranks()[pe]
 	if d.size > 0 {
 		r, block := &d.data.space.Remotes()[rank], d.src[pe*d.step:][:d.size]
 		if request != nil {

@@ -12,7 +12,7 @@ func TestCounters(t *testing.T) {
 	everywhere(t, broadcastsKeepTheirOrder, allToAllRoundsBackToBack, quietCompletesCounters, badCounters)
 }
 
-// broadcastsKeepTheirOrder mixes sizes that the courier sends with sizes that would overtake it.
+// broadcastsKeepTheirOrder mixes sizes that are queued with sizes that would overtake it.
 func broadcastsKeepTheirOrder(t testing.TB, world *shmem.Team) {
 	team := split(t, world, world.NPEs()-1, -1, world.NPEs())
 	sizes := []int{50_000, 1, 0, 20_000, 3}

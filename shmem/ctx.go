@@ -54,7 +54,7 @@ func (t *Team) NewCtx(_ ...CtxOption) (*Ctx, error) {
 		return nil, t.job.wrap("NewCtx", err)
 	}
 	c := new(Ctx)
-	c.init(t, t.ctx.peers, &stream{handle: t.job.pool.NewPrivateContext()})
+	c.init(t, t.ctx.peers, &stream{ctx: t.job.pool.NewPrivateContext()})
 	if t.contexts == nil {
 		t.contexts = map[*Ctx]struct{}{}
 	}
@@ -101,7 +101,7 @@ func (c *Ctx) release() error {
 	delete(c.team.contexts, c)
 	c.team.mu.Unlock()
 	c.stream.setSession(false)
-	return c.stream.handle.Release()
+	return c.stream.ctx.Release()
 }
 
 // mustBeOpen panics unless the context can be used.
@@ -114,7 +114,7 @@ func (c *Ctx) mustBeOpen() {
 
 // idle reports that a processor's fence is all that a quiet needs.
 func (c *Ctx) idle() bool {
-	return !sys.RaceEnabled && c.stream.handle.Idle() && c.stream.courier.idle()
+	return !sys.RaceEnabled && c.stream.ctx.Idle() && c.stream.sendQueue.idle()
 }
 
 // Quiet returns once every operation that any goroutine has issued through the context is complete:

@@ -25,7 +25,7 @@ type job struct {
 	tasks   taskCount
 	prints  atomic.Bool // see print
 
-	lockContext *engine.Context // carries the protocol of locks
+	internal *engine.Context // the default context, for what locks and counter operations send
 
 	blocks map[*byte]*allocation // by their first byte; see heap
 
@@ -108,9 +108,9 @@ func newJob(pool *engine.Pool, l *library) (*job, error) {
 	if err != nil {
 		return nil, err
 	}
-	j := &job{pool: pool, library: l, scope: group.ID(), log: env.logger(pool), stream: &stream{handle: pool.NewContext()}}
+	j := &job{pool: pool, library: l, scope: group.ID(), log: env.logger(pool), stream: &stream{ctx: pool.NewContext()}}
 	j.world = newTeam(j, group)
-	j.lockContext = j.stream.handle.Internal()
+	j.internal = j.stream.ctx.Internal()
 	pool.AddReporter(&j.locks)
 	return j, nil
 }

@@ -42,14 +42,14 @@ func (t *Team) TryLock(l *Lock) bool {
 // Any goroutine of the PE that holds l may call it. On any other PE it panics with [ErrNotHeld].
 func (t *Team) Unlock(l *Lock) {
 	j, m := t.job, t.mutex(l)
-	j.must(j.stream.courier.drain(j.pool))
+	j.must(j.stream.sendQueue.drain(j.pool))
 	j.must(j.locks.Unlock(&m))
 }
 
 func (t *Team) mutex(l *Lock) lock.Mutex {
 	j := t.job
 	j.must(t.check())
-	space, offset := j.locateWords(noPE, bytesOf(&t.ctx, l), 4)
+	space, offset := j.locateWords(noPE, "l", bytesOf(&t.ctx, l), 4)
 	name := "heap"
 	if space != j.pool.Heap() {
 		name = "globals"
@@ -57,7 +57,7 @@ func (t *Team) mutex(l *Lock) lock.Mutex {
 	// Homes are spread, or an array of locks would all queue at one PE.
 	home, _ := bits.Mul64(engine.DeriveID(0, uint64(offset)), uint64(j.pool.Size()))
 	return lock.Mutex{
-		Context: j.stream.handle, Internal: j.lockContext, Members: space.Remotes(), Self: j.pool.Rank(), Home: int(home),
+		Context: j.stream.ctx, Internal: j.internal, Members: space.Remotes(), Self: j.pool.Rank(), Home: int(home),
 		Offset: offset, Word: &l.word, Space: name, Scope: j.scope,
 	}
 }

@@ -110,6 +110,7 @@ func namesDoNotCount(t testing.TB, world *shmem.Team) {
 	for _, name := range withElements {
 		calls[name]()
 	}
+	choose(world.MyPE() == 1, collectivesOn[uint64](world, 1), collectivesOn[int64](world, 1))["Broadcast"]() // a copy has no sign
 	if world.MyPE() == 0 {
 		assert.EqualValues(t, 4, shmem.ReduceValue[count](world, 1, shmem.Sum))
 	} else {

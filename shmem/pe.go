@@ -56,7 +56,7 @@ func AddrAccessible[T any](pe PE, s []T) bool {
 // or pe is not in [Team.Shared]. A PE that sleeps in a wait sees a plain store within the setting wait.recheck.
 func Ptr[T any](pe PE, s []T) []T {
 	mem := apply.Bytes(s)
-	r, offset := locateElements[T](pe, mem)
+	r, offset := locateElements[T](pe, "s", mem)
 	if r == nil {
 		return nil
 	}
@@ -88,4 +88,4 @@ func (pe PE) must(err error) {
 	}
 }
 
-func (pe PE) handle() *engine.Context { return pe.ctx.stream.handle }
+func (pe PE) context() *engine.Context { return pe.ctx.stream.ctx }

@@ -42,12 +42,12 @@ func (pe PE) checkSignal(sig *uint64, op SignalOp) {
 	if op.how == 0 {
 		pe.must(invalid("a SignalOp comes from SignalSet or SignalAdd"))
 	}
-	pe.locateWord(bytesOf(pe.ctx, sig))
+	pe.locateWord("sig", bytesOf(pe.ctx, sig))
 }
 
 // SignalFetch returns the caller's own copy of the symmetric *sig. It may be polled.
 func SignalFetch(t *Team, sig *uint64) uint64 {
-	checkWords(t, pointee(&t.ctx, sig))
+	checkWords(t, "sig", pointee(&t.ctx, sig))
 	t.poll()
 	v := loadWord(sig)
 	sys.RaceAcquire()

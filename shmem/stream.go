@@ -8,8 +8,8 @@ import (
 
 // A stream is what the teams' views of the default context share. Other contexts have their own.
 type stream struct {
-	handle  *engine.Context
-	courier courier
+	ctx       *engine.Context
+	sendQueue sendQueue
 
 	mu        sync.Mutex
 	inSession bool
@@ -20,22 +20,22 @@ func (s *stream) setSession(on bool) {
 	defer s.mu.Unlock()
 	if s.inSession != on {
 		s.inSession = on
-		s.handle.Batch(on)
+		s.ctx.Batch(on)
 	}
 }
 
 // flush leaves no buffer in use, even if it fails.
 func (s *stream) flush(rank int) error {
-	drained := s.courier.drain(s.handle.Pool())
-	if err := s.handle.Flush(rank); drained == nil {
+	drained := s.sendQueue.drain(s.ctx.Pool())
+	if err := s.ctx.Flush(rank); drained == nil {
 		return err
 	}
 	return drained
 }
 
 func (s *stream) fence(rank int) error {
-	if err := s.courier.drain(s.handle.Pool()); err != nil {
+	if err := s.sendQueue.drain(s.ctx.Pool()); err != nil {
 		return err
 	}
-	return s.handle.Fence(rank)
+	return s.ctx.Fence(rank)
 }

@@ -18,7 +18,7 @@ type Stride struct {
 func PutStrided[T any](pe PE, dst, src []T, s Stride) {
 	to, from, err := layouts(dst, src, s)
 	pe.must(err)
-	r, offset := locateElements[T](pe, to.mem)
+	r, offset := locateElements[T](pe, "dst", to.mem)
 	if r == nil {
 		return
 	}
@@ -31,14 +31,14 @@ func PutStrided[T any](pe PE, dst, src []T, s Stride) {
 	}
 	packed := from.packed()
 	apply.Gather(packed.Mem, from.mem, 0, from.runs[:])
-	pe.must(pe.handle().PutRuns(r, offset, []apply.Run{to.runs[0]}, packed))
+	pe.must(pe.context().PutRuns(r, offset, []apply.Run{to.runs[0]}, packed))
 }
 
 // GetStrided is [Get] for the blocks that s describes.
 func GetStrided[T any](pe PE, dst, src []T, s Stride) {
 	to, from, err := layouts(dst, src, s)
 	pe.must(err)
-	r, offset := locateElements[T](pe, from.mem)
+	r, offset := locateElements[T](pe, "src", from.mem)
 	if r == nil {
 		return
 	}
@@ -47,7 +47,7 @@ func GetStrided[T any](pe PE, dst, src []T, s Stride) {
 		return
 	}
 	packed, request := to.packed(), new(engine.Request)
-	err = pe.handle().StartGetRuns(r, offset, []apply.Run{from.runs[0]}, packed, request)
+	err = pe.context().StartGetRuns(r, offset, []apply.Run{from.runs[0]}, packed, request)
 	pe.must(cmp.Or(err, pe.ctx.pool.Await(request)))
 	apply.Scatter(to.mem, 0, to.runs[:], packed.Mem)
 }

@@ -19,7 +19,7 @@ type Team struct {
 	tasks taskCount
 	subs  coll.SubIDs
 
-	finished Request // stands for every request that needed no courier
+	finished Request // stands for every request that was not queued
 	adapter  atomic.Pointer[adapter]
 
 	mu         sync.Mutex

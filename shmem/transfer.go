@@ -5,16 +5,16 @@ import "github.com/farside/farside/internal/apply"
 // PutNBI is [Put] without the wait: src is in use until a quiet, after which the target has the data.
 func PutNBI[T any](pe PE, dst, src []T) {
 	to, from := equalParts(pe, dst, src)
-	if r, offset := locateElements[T](pe, to); r != nil {
-		pe.must(pe.handle().StartPut(r, offset, from, nil))
+	if r, offset := locateElements[T](pe, "dst", to); r != nil {
+		pe.must(pe.context().StartPut(r, offset, from, nil))
 	}
 }
 
 // GetNBI is [Get] without the wait: dst is in use until a quiet, after which it has the data.
 func GetNBI[T any](pe PE, dst, src []T) {
 	to, from := equalParts(pe, dst, src)
-	if r, offset := locateElements[T](pe, from); r != nil {
-		pe.must(pe.handle().StartGet(r, offset, to, nil))
+	if r, offset := locateElements[T](pe, "src", from); r != nil {
+		pe.must(pe.context().StartGet(r, offset, to, nil))
 	}
 }
 
@@ -29,14 +29,14 @@ func equalParts[T any](pe PE, dst, src []T) (to, from []byte) {
 
 func put[T any](pe PE, dst, src []T) {
 	to, from := equalParts(pe, dst, src)
-	if r, offset := locateElements[T](pe, to); r != nil {
-		pe.must(pe.handle().Put(r, offset, from))
+	if r, offset := locateElements[T](pe, "dst", to); r != nil {
+		pe.must(pe.context().Put(r, offset, from))
 	}
 }
 
 func get[T any](pe PE, dst, src []T) {
 	to, from := equalParts(pe, dst, src)
-	if r, offset := locateElements[T](pe, from); r != nil {
-		pe.must(pe.handle().Get(r, offset, to))
+	if r, offset := locateElements[T](pe, "src", from); r != nil {
+		pe.must(pe.context().Get(r, offset, to))
 	}
 }

@@ -25,7 +25,7 @@ func WaitUntilContext[T AtomicInt](ctx context.Context, t *Team, p *T, c Cmp, v 
 
 func waitUntil[T AtomicInt](ctx context.Context, t *Team, p *T, c Cmp, v T) (seen T, err error) {
 	t.checkCmp(c)
-	checkWords(t, pointee(&t.ctx, p))
+	checkWords(t, "p", pointee(&t.ctx, p))
 	err = t.await(ctx, apply.BytesOf(p), forMemory, func() bool {
 		seen = loadWord(p)
 		return holds(seen, c, v) || !t.ctx.isOpen()
@@ -36,7 +36,7 @@ func waitUntil[T AtomicInt](ctx context.Context, t *Team, p *T, c Cmp, v T) (see
 // Test reports whether [WaitUntil] would return at once. It drives progress, so it may be polled.
 func Test[T AtomicInt](t *Team, p *T, c Cmp, v T) bool {
 	t.checkCmp(c)
-	checkWords(t, pointee(&t.ctx, p))
+	checkWords(t, "p", pointee(&t.ctx, p))
 	return t.test(func() bool { return holds(loadWord(p), c, v) })
 }
 
@@ -100,9 +100,9 @@ func (t *Team) poll() (progressed bool) {
 }
 
 // checkWords panics unless other PEs can write the words atomically.
-func checkWords[T AtomicInt](t *Team, words []T) {
+func checkWords[T AtomicInt](t *Team, arg string, words []T) {
 	t.job.must(t.check())
 	if len(words) > 0 {
-		t.job.locateWords(noPE, apply.Bytes(words), sizeOf[T]())
+		t.job.locateWords(noPE, arg, apply.Bytes(words), sizeOf[T]())
 	}
 }

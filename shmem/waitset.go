@@ -80,17 +80,17 @@ type wordSet[T AtomicInt] struct {
 	values []T // if not empty, in place of value
 }
 
-// patience tells a wait from a test.
-type patience bool
+// blocking tells a wait from a test.
+type blocking bool
 
 const (
-	once      patience = false
-	untilDone patience = true
+	once      blocking = false
+	untilDone blocking = true
 )
 
 func scalarSet[T AtomicInt](t *Team, words []T, skip []bool, c Cmp, v T) wordSet[T] {
 	t.checkCmp(c)
-	checkWords(t, words)
+	checkWords(t, "words", words)
 	if skip != nil && len(skip) < len(words) {
 		t.job.fail(noPE, tooShort("skip", len(skip), len(words)))
 	}
@@ -125,7 +125,7 @@ func (s wordSet[T]) empty() bool {
 }
 
 // try reports whether done came true. An empty set needs no waiting for.
-func (s wordSet[T]) try(p patience, done func() bool) bool {
+func (s wordSet[T]) try(p blocking, done func() bool) bool {
 	switch {
 	case s.empty():
 	case p == once:
@@ -137,7 +137,7 @@ func (s wordSet[T]) try(p patience, done func() bool) bool {
 	return true
 }
 
-func (s wordSet[T]) all(p patience) bool {
+func (s wordSet[T]) all(p blocking) bool {
 	next := 0
 	return s.try(p, func() bool {
 		for next < len(s.words) && (s.skips(next) || s.holds(next)) {
@@ -147,7 +147,7 @@ func (s wordSet[T]) all(p patience) bool {
 	})
 }
 
-func (s wordSet[T]) any(p patience) int {
+func (s wordSet[T]) any(p blocking) int {
 	found := -1
 	s.try(p, func() bool {
 		// A cursor would have to be kept for each array, or two that take turns could starve a word.
@@ -166,7 +166,7 @@ func (s wordSet[T]) any(p patience) int {
 	return found
 }
 
-func (s wordSet[T]) some(p patience, indices []int) int {
+func (s wordSet[T]) some(p blocking, indices []int) int {
 	if len(indices) < len(s.words) {
 		s.team.job.fail(noPE, tooShort("indices", len(indices), len(s.words)))
 	}

@@ -34,6 +34,9 @@ func checkOf(member int, sig signature) check {
 		}
 		return nobody
 	}
+	if sig.kind < kindReduce {
+		sig.element = sig.element.withoutSign()
+	}
 	return check{
 		call:    comparison[signature]{pair{uint32(member), nobody}, signature{kind: sig.kind, detail: sig.detail, value: sig.value}},
 		element: comparison[Element]{pair{memberIf(sig.element != Untyped), nobody}, sig.element},

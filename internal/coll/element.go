@@ -30,8 +30,13 @@ func (e Element) String() string {
 	return apply.Type(e).String()
 }
 
-// Agrees reports whether two members may pass these to one collective.
-func (e Element) Agrees(other Element) bool { return e == other || e == Untyped || other == Untyped }
+// withoutSign is what counts where elements are only copied.
+func (e Element) withoutSign() Element {
+	if t := apply.Type(e); t >= apply.Uint8 && t <= apply.Uint64 {
+		return Element(t - apply.Uint8 + apply.Int8)
+	}
+	return e
+}
 
 // ElementOf returns the element of T, or the error of [apply.PointerFree]. Names do not count, and an
 // array or struct of one kind of number has that kind. Bytes are Untyped, as they may stand for anything.
@@ -72,11 +77,12 @@ func commonElement(t reflect.Type) Element {
 	}
 	common := Untyped
 	for field := range t.Fields() {
-		e := commonElement(field.Type)
-		if !e.Agrees(common) {
+		switch e := commonElement(field.Type); {
+		case common == Untyped:
+			common = e
+		case e != Untyped && e.withoutSign() != common.withoutSign():
 			return Mixed
 		}
-		common = max(common, e)
 	}
 	return common
 }
