@@ -45,5 +45,12 @@ func TestTheDirectPathDoesNotAllocate(t *testing.T) {
 				r.ok(w.Wait())
 			})
 		}
+		w, pairs := newWindow[located](r, "allocated", 2), make([]located, 3)
+		r.ok(w.LockAll())
+		allocs.None(r, "padded pairs", 100, func() {
+			r.ok(w.Window.Accumulate(osc.Buf(pairs[:2]), w.target(r.next, 0, 0, nil), osc.MaxLoc))
+			r.ok(w.GetAccumulate(pairs[2:], pairs[:1], w.at(r.next, 1), osc.MinLoc))
+		})
+		r.ok(w.UnlockAll())
 	}))
 }

@@ -2,6 +2,7 @@ package osc
 
 import (
 	"cmp"
+	"fmt"
 
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/coll"
@@ -57,5 +58,53 @@ func Allgather[T any](c *Comm, dst, src []T) error {
 			return refuse(g, err)
 		}
 		return g.AllgatherOf(element, apply.Bytes(dst), apply.Bytes(src))
+	})
+}
+
+// Allreduce combines every rank's src with op, element by element, and gives each rank the result at the start
+// of dst, which may be src. It is collective. It takes the types and operations of [Window.Accumulate], but not
+// Replace or NoOp. For a given number of ranks, the result has the same bits on every rank and transport.
+func Allreduce[T any](c *Comm, dst, src []T, op Op) error {
+	return c.collective("Allreduce", func(g *coll.Group) error { return reduce(g, dst, src, op) })
+}
+
+// Reduce is [Allreduce] that gives only the root the result. Other ranks' dst is ignored.
+func Reduce[T any](c *Comm, dst, src []T, op Op, root int) error {
+	return c.collective("Reduce", func(g *coll.Group) error {
+		if uint(root) >= uint(c.size) {
+			return refuse(g, faultf(ErrRoot, "there is no rank %d among %d", root, c.size))
+		}
+		roots := []int{root, -root}
+		if err := reduce(g, roots, roots, Max); err != nil {
+			return err
+		}
+		if roots[0] != -roots[1] {
+			return fmt.Errorf("%w: one has root %d, and another %d", coll.ErrMismatch, -roots[1], roots[0])
+		}
+		if root != c.rank {
+			dst = make([]T, len(src))
+		}
+		return reduce(g, dst, src, op)
+	})
+}
+
+func reduce[T any](g *coll.Group, dst, src []T, op Op) error {
+	e := elementOf[T]()
+	if e.err != nil {
+		return refuse(g, e.err)
+	}
+	basic := e.typeFor(op, 0).Basic()
+	switch {
+	case op == Replace || op == NoOp:
+		return refuse(g, faultf(ErrOp, "%v is no reduction", op))
+	case len(dst) < len(src):
+		return refuse(g, faultf(ErrTruncate, "src has %d elements and dst %d", len(src), len(dst)))
+	}
+	if err := op.check(basic, false); err != nil {
+		return refuse(g, err)
+	}
+	return g.Reduce(apply.Bytes(dst), apply.Bytes(src), coll.Reduction{
+		Size: basic.Size(), Element: coll.Element(basic), Op: apply.Op(op),
+		Apply: func(acc, in []byte) { apply.Reduce(apply.Op(op), basic, acc, in) },
 	})
 }

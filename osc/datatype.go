@@ -13,7 +13,8 @@ func (t *Datatype) inner() *datatype.Type { return (*datatype.Type)(t) }
 
 func predefined(basic apply.Type) *Datatype { return (*Datatype)(datatype.Predefined(basic)) }
 
-// The predefined datatypes. Go's int and uint are Int64 and Uint64, and Byte matches Uint8.
+// The predefined datatypes. Go's int and uint are Int64 and Uint64.
+// Byte is untyped memory, or packed data: in a put or a get it matches any type, and in an accumulate Uint8.
 var (
 	Int8       = predefined(apply.Int8)
 	Int16      = predefined(apply.Int16)

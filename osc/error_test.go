@@ -41,7 +41,6 @@ func TestBadOperationsChangeNothing(t *testing.T) {
 			r.fails(osc.ErrCount, win.Put(osc.Buf(two), at(-1, osc.Int64)))
 			r.fails(osc.ErrCount, win.Put(osc.Buf(two), at(math.MaxInt, osc.Int64)))
 			r.fails(osc.ErrCount, win.FetchAndOp(osc.Buf(two), one, at(0, nil), osc.Sum))
-			r.fails(osc.ErrCount, win.GetAccumulate(osc.Buf(two), one, at(2, osc.Int64), osc.Sum))
 			r.fails(osc.ErrTruncate, win.Put(osc.Buf(two), at(1, osc.Int64)))
 			r.fails(osc.ErrTruncate, win.Get(osc.Buf(two), at(3, osc.Int64)))
 			r.fails(osc.ErrType, win.Put(osc.Buf(two), at(2, osc.Float64)))

@@ -2,10 +2,10 @@ package osc
 
 import (
 	"cmp"
+	"math"
 
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/engine"
-	"github.com/farside/farside/osc/internal/datatype"
 )
 
 // A transfer is an operation between buffers of any datatype.
@@ -70,20 +70,21 @@ func (x *transfer) check() error {
 	fetches := x.verb == get || x.verb == getAccumulate
 	if x.verb >= accumulate {
 		x.update.Type = x.target.typ.Basic()
-		if err := Op(x.update.Op).check(x.update.Type, fetches); err != nil {
+		basic := x.update.Type
+		if x.target.bytes == 0 { // no element has a type that could be wrong
+			basic = anyAllowed(x.update.Op)
+		}
+		if err := Op(x.update.Op).check(basic, fetches); err != nil {
 			return err
 		}
 		for _, s := range [...]*side{&x.src, &x.dst} {
-			if s.bytes > 0 && !sameBasic(s.typ.Basic(), x.update.Type) {
+			if s.bytes > 0 && x.target.bytes > 0 && !sameBasic(s.typ.Basic(), x.update.Type) {
 				return faultf(ErrType, "the target's datatype is built from %v, and a buffer's is not", x.update.Type)
 			}
 		}
 	}
 	if err := checkFits(&x.src, &x.target); err != nil || !fetches {
 		return err
-	}
-	if x.verb == getAccumulate && x.update.Op != apply.NoOp && x.src.bytes < x.bytes {
-		return faultf(ErrCount, "%d bytes of operands are too few for a target of %d", x.src.bytes, x.bytes)
 	}
 	return cmp.Or(checkFits(&x.target, &x.dst), x.dst.checkDisjoint())
 }
@@ -111,7 +112,10 @@ func (w *Window) transfer(o operation, dst, src *Buffer, at Target) error {
 	if err != nil {
 		return err
 	}
-	if x.bytes == 0 || mem != nil && !x.update.Type.Padded() && x.src.contiguous() && x.dst.contiguous() && x.target.contiguous() {
+	if x.bytes > 0 && mem != nil && x.wholePairs() {
+		return w.updatePairs(&x, mem, offset)
+	}
+	if x.bytes == 0 || mem != nil && !x.update.Type.Padded() && !x.short() && x.src.contiguous() && x.dst.contiguous() && x.target.contiguous() {
 		return w.issue(x.operation, mem, offset+x.target.lo, x.src.front(x.bytes), x.dst.front(x.bytes))
 	}
 	if x.verb != get {
@@ -125,7 +129,30 @@ func (w *Window) transfer(o operation, dst, src *Buffer, at Target) error {
 		}
 		return w.issueRuns(o, mem, offset, runs, src, dst)
 	}
+	if x.short() {
+		return w.scattered(&x, fetchingTheRest(issue))
+	}
 	return w.scattered(&x, issue)
+}
+
+// short reports whether a GetAccumulate has operands for only the start of its target.
+func (x *transfer) short() bool {
+	return x.verb == getAccumulate && x.update.Op != apply.NoOp && x.src.bytes < x.bytes
+}
+
+// fetchingTheRest combines as much of the target as there are operands for, and only fetches what is beyond.
+func fetchingTheRest(issue issuer) issuer {
+	return func(o operation, runs []apply.Run, src, dst engine.Layout) error {
+		target, result := apply.NewCursor(runs), apply.NewCursor(dst.Runs)
+		if _, _, n, _ := apply.Span(src.Runs); n > 0 {
+			dst.Runs = take(&result, n)
+			if err := issue(o, take(&target, n), src, dst); err != nil {
+				return err
+			}
+		}
+		o.update.Op, dst.Runs = apply.NoOp, take(&result, math.MaxInt64)
+		return issue(o, take(&target, math.MaxInt64), engine.Layout{}, dst)
+	}
 }
 
 // transferPlain runs the commonest kind of transfer, if that is what it is: one buffer of numbers,
@@ -171,31 +198,4 @@ func (w *Window) scattered(x *transfer, issue issuer) error {
 		return err
 	}
 	return issue(x.operation, target.Runs, src, dst)
-}
-
-// padded accumulates pairs that have padding. The engine moves those whole, but the caller's buffers
-// may have other data, or none, in its place. So they are copied, and a result is waited for.
-func (w *Window) padded(x *transfer, src, dst engine.Layout, issue issuer) error {
-	pair := datatype.Predefined(x.update.Type)
-	count := x.bytes / pair.Size()
-	size := count * pair.Extent()
-	fields, badFields := pair.AppendRuns(nil, int(count))
-	runs, badRuns := x.target.typ.AppendElementRuns(nil, x.target.count)
-	if err := cmp.Or(badFields, badRuns); err != nil {
-		return err
-	}
-	c := apply.NewCursor(runs)
-	runs = take(&c, size)
-	operands := whole(make([]byte, size))
-	apply.CopyRuns(operands.Mem, 0, fields, src.Mem, src.Base, src.Runs)
-	if x.verb == accumulate {
-		return issue(x.operation, runs, operands, engine.Layout{})
-	}
-	o, fetched := x.operation, whole(make([]byte, size))
-	o.request = new(engine.Request)
-	err := cmp.Or(issue(o, runs, operands, fetched), w.pool.Await(o.request))
-	if err == nil {
-		apply.CopyRuns(dst.Mem, dst.Base, dst.Runs, fetched.Mem, 0, fields)
-	}
-	return err
 }

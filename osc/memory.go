@@ -9,6 +9,7 @@ import (
 
 // AllocMem returns n zeroed elements that ranks on this host can map, so that a created or dynamic
 // window over them has the speed of an allocated one. It is local, and takes [Align].
+// Its pages are committed as they are touched, since programs take far more of it than they use.
 // The memory is valid until FreeMem, or until the communicator from Init closes.
 func AllocMem[T any](c *Comm, n int, opts ...Option) ([]T, error) {
 	h, badInfo := hints(nil).with(opts, false)
@@ -37,7 +38,6 @@ func (s *session) alloc(size, alignment int64) ([]byte, error) {
 	}
 	mem, err := s.world.pool.Alloc(size, alignment)
 	if err == nil {
-		s.world.pool.PreferHuge(mem)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.blocks[sys.Address(mem)] = mem

@@ -44,6 +44,14 @@ func (op Op) check(basic apply.Type, fetches bool) error {
 	return nil
 }
 
+// anyAllowed returns some type on which op is defined, if it is valid.
+func anyAllowed(op apply.Op) apply.Type {
+	if op == apply.MaxLoc || op == apply.MinLoc {
+		return apply.TwoInt
+	}
+	return apply.Int64
+}
+
 // swappable reports whether MPI defines compare-and-swap on a type: an integer, Bool or Byte.
 func swappable(basic apply.Type) bool {
 	return basic >= apply.Int8 && basic <= apply.Uint64 || basic == apply.Bool || basic == apply.Byte

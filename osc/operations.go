@@ -66,11 +66,21 @@ func (w *Window) getSlow(dst Buffer, t Target) error {
 // The accumulate family is this call, GetAccumulate, FetchAndOp and CompareAndSwap. Its members are atomic
 // against each other for each element, whatever their operations, and one origin's take effect in order.
 func (w *Window) Accumulate(src Buffer, t Target, op Op) error {
+	if typ, data := src.plain(t); data != nil && op != NoOp && apply.Allowed(apply.Op(op), typ.Basic()) {
+		if mem, offset := w.bytesAt(t.Rank, t.Disp, len(data)); mem != nil {
+			return w.failed("Accumulate", t.Rank, w.update(mem, offset, engine.Update{Op: apply.Op(op), Type: typ.Basic()}, nil, data))
+		}
+	}
+	return w.accumulateSlow(src, t, op)
+}
+
+//go:noinline
+func (w *Window) accumulateSlow(src Buffer, t Target, op Op) error {
 	return w.failed("Accumulate", t.Rank, w.transfer(op.operation(accumulate), nil, &src, t))
 }
 
 // GetAccumulate is Accumulate that also fetches what the target held into dst, as Get does.
-// NoOp ignores src. dst and src must not overlap.
+// NoOp ignores src. If src is shorter than the target, the rest is only fetched. dst and src must not overlap.
 func (w *Window) GetAccumulate(dst, src Buffer, t Target, op Op) error {
 	return w.failed("GetAccumulate", t.Rank, w.transfer(op.operation(getAccumulate), &dst, &src, t))
 }

@@ -169,6 +169,7 @@ func checkFits(src, dst *side) error {
 	switch {
 	case src.bytes > dst.bytes:
 		return faultf(ErrTruncate, "%d bytes of data do not fit in a destination of %d", src.bytes, dst.bytes)
+	case src.bytes > 0 && (src.typ.Basic() == apply.Byte || dst.typ.Basic() == apply.Byte): // untyped, or packed
 	case src.bytes > 0 && src.typ != dst.typ && !datatype.Fits(src.count, src.typ, dst.count, dst.typ):
 		return faultf(ErrType, "the datatypes at the origin and the target are not the same sequence of basic types")
 	}
