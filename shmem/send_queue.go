@@ -8,8 +8,11 @@ import (
 	"github.com/farside/farside/internal/trace"
 )
 
-// A sendQueue runs large counter operations in the order of their posting, on a goroutine that lives only
-// while there are any.
+// A sendQueue is the asynchronous send queue of counter operations. A call posts an entry and returns
+// with its ticket. One goroutine, which lives only while there are entries, runs them in order and counts
+// each as completed once its source is reusable. A quiet, a fence or an unlock first waits for that count
+// to reach the latest ticket, and the engine then covers the puts like any others. A small operation skips
+// the queue only if that is empty, so it overtakes nothing.
 type sendQueue struct {
 	// An entry's ticket is posted after counting it. It is over when completed has reached that.
 	posted, completed atomic.Uint64

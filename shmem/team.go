@@ -138,10 +138,13 @@ func (t *Team) barrier(k coll.Kind) error {
 	if err := t.check(); err != nil {
 		return err
 	}
-	if !t.ctx.idle() { // otherwise the barrier's own atomics are fence enough
+	if t.ctx.idle() { // the barrier's own atomics are fence enough
+		return t.group.Barrier(k)
+	}
+	return t.group.Hold(func(h *coll.Held) error {
 		if err := t.ctx.stream.flush(engine.AllRanks); err != nil {
 			return err
 		}
-	}
-	return t.group.Barrier(k)
+		return h.Agree(k, 0, nil)
+	})
 }

@@ -8,10 +8,10 @@ import (
 	"github.com/farside/farside/internal/sys"
 )
 
-// An area, or collective area, is shared memory in which members take steps together. In a step, each fills its own flag,
-// slot or stage and then stores the step's number in its flag; it has passed once it has loaded that
-// number from every flag. Steps alternate between two sets, so what a member posted stays readable
-// until all have begun the next step.
+// An area, or collective area, is shared memory in which members take steps together. In a step, each
+// fills its own flag, slot or stage and then stores the step's number in its flag; it has passed once
+// it has loaded that number from every flag. Steps alternate between two sets, so what a member posted
+// stays readable until all have begun the next step.
 type area struct {
 	block  *engine.Block
 	event  *engine.EventCount

@@ -111,7 +111,7 @@ func abortUnlessLost(p *engine.Pool, err error) error {
 	return err
 }
 
-// EndsWith has collectives fail that wait for a member which has withdrawn from the scope.
+// EndsWith has collectives fail that wait for a member which has finalized the scope.
 // It comes before the first, and is not for a group in which members synchronize to close.
 func (g *Group) EndsWith(scope uint64) { g.wait.Dependency.Scope = scope }
 

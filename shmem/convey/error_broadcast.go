@@ -8,8 +8,8 @@ import (
 	"github.com/farside/farside/internal/engine"
 )
 
-// An errorBroadcast spreads the failure of an exchange. The PE that fails tells PE 0, which decides between
-// failure and success, so all PEs agree. The error then goes down the tree, by active
+// An errorBroadcast spreads the failure of an exchange. The PE that fails tells PE 0, which decides
+// between failure and success, so all PEs agree. The error then goes down the tree. It travels in active
 // messages, and so reaches a PE whose producer is blocked, or that has not begun the exchange yet.
 type errorBroadcast struct {
 	pool     *engine.Pool
