@@ -16,7 +16,10 @@ import (
 	"github.com/farside/farside/launcher/launchtest"
 )
 
-const doomedJob = "TEST_DOOMED_JOB"
+const (
+	doomedJob = "TEST_DOOMED_JOB"
+	readyTag  = 99 // the lowest tags are the identifiers of the engine's own handlers
+)
 
 func TestMain(m *testing.M) {
 	if os.Getenv(doomedJob) != "" {
@@ -41,12 +44,12 @@ func runDoomed() error {
 	}
 	h := p.NewContext()
 	if p.Rank() == 1 {
-		if err := h.Send(0, 1, []byte("ready"), nil); err != nil {
+		if err := h.Send(0, readyTag, []byte("ready"), nil); err != nil {
 			return err
 		}
 		dieOnceWritten(mem)
 	}
-	if _, err := p.Receive(&engine.Wait{}, 1, 1); err != nil {
+	if _, err := p.Receive(&engine.Wait{}, 1, readyTag); err != nil {
 		return err
 	}
 	return putUntilError(h, &p.Heap().Remotes()[1], noise(len(mem), 1))
@@ -79,8 +82,8 @@ func TestAKilledPeerEndsTheJob(t *testing.T) {
 		Settings: []string{"transports=verbs"}, Env: []string{doomedJob + "=1"}, Stderr: &stderr,
 	}
 	err = j.Run(ctx)
-	require.NoError(t, ctx.Err(), "the job went on")
-	require.ErrorContains(t, err, "rank 1", stderr.String())
+	require.NoError(t, ctx.Err(), "the job went on: %s", stderr.String())
+	require.ErrorContains(t, err, "rank 1 was killed", stderr.String())
 }
 
 func TestSurvivorsGoOnWithoutAKilledPeer(t *testing.T) {
