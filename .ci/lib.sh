@@ -35,11 +35,12 @@ rig_test() {
 	FARSIDE_TEST_RIGS=$1 go test -count=1 -timeout 10m -short="$(pick true false)" "${@:2}"
 }
 
-# packages DIRECTORY... prints the packages in and below each directory. One that is not there has none.
+# packages ARRAY DIRECTORY... fills the array with the packages in and below each directory. One that is not there has none.
 packages() {
-	local module
+	local module found
 	module=$(go list -m)
-	go list ./... | grep -E "^$module/($(IFS='|' && echo "$*"))(/|$)"
+	found=$(go list ./... | grep -E "^$module/($(IFS='|' && echo "${*:2}"))(/|$)")
+	mapfile -t "$1" <<<"$found"
 }
 
 # The directories of the library: what runs inside a user's ranks, from the public packages down to the engine.
@@ -57,6 +58,9 @@ prebuild() {
 	"$@"
 	exit
 }
+
+# needs_if_full PACKAGE... is needs for the long form alone.
+needs_if_full() { if full; then needs "$@"; fi; }
 
 needs_root() { ((EUID == 0)) || fail "this needs root"; }
 

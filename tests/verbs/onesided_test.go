@@ -94,7 +94,7 @@ func TestClosingLosesNoPendingWrite(t *testing.T) {
 		w, src := r.window(make([]byte, n)), noise(n, byte(r.me))
 		for at, size := 0, large; at < n; at += size {
 			if at >= n-large {
-				size = 256 // the last ones still wait for company
+				size = 256 // the last ones are still being coalesced
 			}
 			r.must(r.StartPut(&w.remotes[1-r.me], int64(at), src[at:at+size], nil))
 		}
@@ -154,7 +154,7 @@ func TestAFenceOrdersRDMAAndServedOperations(t *testing.T) {
 	}, launchtest.Set("debug.delay", "7"))
 }
 
-func TestGoroutinesShareAHandle(t *testing.T) {
+func TestGoroutinesShareAContext(t *testing.T) {
 	const goroutines, share = 6, 100 << 10
 	job(t, twoHosts, func(r *rank) {
 		p := r.heapBlock(goroutines * share)
