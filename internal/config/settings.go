@@ -59,10 +59,13 @@ func (s *Settings) readEnvironment(environ []string) ([]Assignment, error) {
 		if name == flagVariable {
 			flags = text
 		}
-		if text == "" || !isSetting(name) {
+		if text == "" || !isSetting(name) || isServiceURL(name, text) {
 			continue
 		}
 		i, err := find(name, (*setting).variable)
+		if err != nil && isForeign(name) {
+			continue
+		}
 		if err != nil {
 			return nil, fmt.Errorf("environment: %w", err)
 		}
@@ -71,12 +74,6 @@ func (s *Settings) readEnvironment(environ []string) ([]Assignment, error) {
 		}
 	}
 	return decodeFlags(flags)
-}
-
-// isSetting tells the variables that users set from those that launchers and tests use.
-func isSetting(variable string) bool {
-	rest, ours := strings.CutPrefix(variable, envPrefix)
-	return ours && rest != "RANK" && rest != "SIZE" && !strings.HasPrefix(rest, "JOB_") && !strings.HasPrefix(rest, "TEST_")
 }
 
 func (s *Settings) assign(all []Assignment, source Source) error {
