@@ -1,8 +1,9 @@
 // Package launcher starts parallel jobs. It is what the farside run command is made of.
 //
-// Every rank gets FARSIDE_RANK and FARSIDE_SIZE in its environment, and a PMI-1 connection, so it may be a Farside
-// program, an MPICH program or any other executable. Output arrives in whole lines. The first failure ends the job
-// and is named. No rank outlives the process that started it, even if that is killed.
+// Every rank gets FARSIDE_RANK, FARSIDE_SIZE, FARSIDE_LOCAL_RANK and FARSIDE_LOCAL_SIZE in its environment, and a
+// PMI-1 connection, so it may be a Farside program, an MPICH program or any other executable. Output arrives in whole
+// lines. The first failure ends the job and is named.
+// No rank outlives the process that started it, even if that is killed.
 package launcher
 
 import (
@@ -27,6 +28,8 @@ type Job struct {
 	// MapBy deals the ranks to Hosts, and BindTo confines each to some of its host's CPUs.
 	MapBy  Mapping
 	BindTo Binding
+	// Affinity refines BindTo.
+	Affinity Affinity
 
 	// Settings are "key=value", for every rank. The command farside info lists the keys.
 	Settings []string
@@ -36,8 +39,12 @@ type Job struct {
 	// Dir is the ranks' working directory. The default is this process's, by the same name on every host.
 	Dir string
 
-	// Stdin goes to rank 0, and the other ranks read nothing. A read may still be pending when Run returns.
-	Stdin io.Reader
+	// Stdin goes to StdinRank, and the other ranks read nothing. A read may still be pending when Run returns.
+	Stdin     io.Reader
+	StdinRank int
+	// Debugger, if set, is put before the command line of StdinRank, as in {"gdb", "--args"}.
+	// In a Foreground job, SIGINT then goes to that process alone.
+	Debugger []string
 	// Stdout and Stderr receive whole lines, one Write at a time. An unfinished line, such as a prompt, follows
 	// after 0.1 s. A slow writer slows the ranks, and one that fails ends the job. Nil discards.
 	Stdout, Stderr io.Writer
@@ -45,12 +52,14 @@ type Job struct {
 	TagOutput bool
 	// OutputDir, if set, also keeps each rank's output there, in RANK.out and RANK.err.
 	OutputDir string
+	// ReportRanks writes each rank's host, process id and CPUs to Stderr, once all have started.
+	ReportRanks bool
 
 	// Timeout, if not zero, ends the job. The error then says what each rank was waiting for.
 	Timeout time.Duration
 
 	// Shell is the command that reaches another host. It is given a host name and a shell command, as ssh is.
-	// The default is srun for the hosts of the current Slurm allocation, and otherwise ssh.
+	// The default is the scheduler's own command for the [AllocatedHosts], and otherwise ssh.
 	Shell []string
 	// Helper is the farside command on the other hosts. The default is to look for "farside" there.
 	Helper string
@@ -62,7 +71,8 @@ type Job struct {
 
 // Program is an executable and the number of ranks that run it.
 type Program struct {
-	// Ranks may be zero for one program of a job that has Hosts. It then fills the slots that the others leave.
+	// Ranks may be zero for a program that has Hosts of its own, and for one other of a job that has Hosts.
+	// It then fills the slots that the others leave.
 	Ranks int
 	// Path is looked for in each host's PATH unless it holds a slash. [Resolve] builds Go source.
 	Path string
@@ -70,6 +80,9 @@ type Program struct {
 	Args []string
 	// Env is "NAME=value" entries for these ranks, and overrides the job's.
 	Env []string
+	// Hosts and Dir, if set, replace the job's for these ranks.
+	Hosts []Host
+	Dir   string
 }
 
 // Run starts the job and waits until every rank has ended and its output has been written.

@@ -11,11 +11,20 @@ import (
 
 func newHelperCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:    remote.HelperCommand,
+		Use:    remote.HelperCommand + " [CREDENTIALS]",
 		Short:  "Run this host's ranks for a farside run on another host",
 		Hidden: true,
-		Args:   cobra.NoArgs,
-		RunE:   func(*cobra.Command, []string) error { return remote.Serve(os.Stdin, os.Stdout) },
+		Args:   cobra.MaximumNArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return remote.Serve(os.Stdin, os.Stdout)
+			}
+			conn, err := remote.CallBack(args[0])
+			if err != nil {
+				return err
+			}
+			return remote.Serve(conn, conn)
+		},
 	}
 }
 
@@ -25,6 +34,6 @@ func newGuardCommand() *cobra.Command {
 		Short:  "End a job's daemons if its farside run is killed",
 		Hidden: true,
 		Args:   cobra.ExactArgs(1),
-		Run:    func(_ *cobra.Command, args []string) { guard.Stand(os.Stdin, args[0]) },
+		Run:    func(_ *cobra.Command, args []string) { guard.Run(os.Stdin, args[0]) },
 	}
 }

@@ -45,12 +45,10 @@ func newRootCommand() *cobra.Command {
 
 func main() {
 	root := newRootCommand()
-	args := os.Args[1:]
-	if len(args) > 0 && args[0] == "run" {
-		run, _, _ := root.Find(args[:1])
-		args = append(args[:1:1], respell(run, args[1:])...)
+	if len(os.Args) > 1 && os.Args[1] == "run" { // but not while completing it
+		run, _, _ := root.Find(os.Args[1:2])
+		run.DisableFlagParsing = true
 	}
-	root.SetArgs(args)
 	accepted := false // any error before that is cobra's, about the command line
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := cmd.ValidateFlagGroups()

@@ -3,12 +3,10 @@ package main
 import (
 	"bufio"
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -16,30 +14,38 @@ import (
 
 	"github.com/farside/farside/internal/config"
 	"github.com/farside/farside/internal/launch/guard"
+	"github.com/farside/farside/internal/launch/scheduler"
 	"github.com/farside/farside/launcher"
 )
 
 // runOptions is the command line of farside run.
 type runOptions struct {
-	job   launcher.Job
-	first programFlags
+	job      launcher.Job
+	programs []programOptions
+	mapping  mappingOptions
 
-	hosts           []string
-	hostFile, shell string
-	trace, statsSVG string
-	stats, dryRun   bool
+	buildFlags              []string
+	shell, agent, agentArgs string // --ssh, and the MPIs' ways to say it
+	trace, statsSVG         string
+	stats, debug, dryRun    bool
+	noStdin, mergeOutput    bool
+
+	showVersion, showHosts, showMap, quiet bool
+	ignored, warnings                      []string
 }
 
 func newRunCommand() *cobra.Command {
 	var o runOptions
 	cmd := &cobra.Command{
-		Use:   "run [flags] PROGRAM [ARGS...] [: [-n N] [-x VAR] PROGRAM [ARGS...]]...",
+		Use:   "run [flags] PROGRAM [ARGS...] [: [flags] PROGRAM [ARGS...]]...",
 		Short: "Run a parallel job",
 		Long: `Run starts N ranks of PROGRAM, which is an executable, or a Go package or file that is built first.
 Everything after PROGRAM is the program's own, up to a lone ":" that starts another program of the same job.
 
 Output arrives in whole lines, and standard input goes to rank 0. The first failure ends the job,
-is named, and gives the exit status. Inside a Slurm allocation its hosts are used.`,
+is named, and gives the exit status. Inside a Slurm, PBS, LSF or Grid Engine job, its hosts are used.
+
+It also takes go build's flags, such as -race, -tags and -gcflags, and most of mpirun's and mpiexec's.`,
 		Example: `  farside run -n 4 ./examples/wordcount README.md
   farside run --hosts a:4,b:4 --tag-output ./solver
   farside run -n 64 --hostfile hosts --map-by round-robin --dry-run ./solver
@@ -52,58 +58,92 @@ is named, and gives the exit status. Inside a Slurm allocation its hosts are use
 	return cmd
 }
 
-func (o *runOptions) run(cmd *cobra.Command, args []string) (err error) {
-	job := &o.job
-	if job.Programs, job.Env, err = parsePrograms(o.first, args); err != nil {
+func (o *runOptions) run(cmd *cobra.Command, args []string) error {
+	p := &parser{runOptions: o, own: cmd.Flags()}
+	p.declareForeign()
+	if err := p.parse(args); err != nil {
 		return usageError{err}
 	}
-	if err := cmp.Or(o.chooseHosts(cmd), o.addSettings()); err != nil {
+	if help, _ := cmd.Flags().GetBool("help"); help {
+		return cmd.Help()
+	}
+	if o.showVersion {
+		return newVersionCommand().RunE(cmd, nil)
+	}
+	if err := o.describeJob(); err != nil {
 		return err
 	}
-	if len(job.Hosts) == 0 && len(job.Programs) == 1 && job.Programs[0].Ranks == 0 {
-		job.Programs[0].Ranks = runtime.GOMAXPROCS(0)
+	if err := o.report(cmd.ErrOrStderr()); err != nil {
+		return err
 	}
+	job := &o.job
 	if o.dryRun {
-		return printPlacement(cmd.OutOrStdout(), job)
+		return printPlacement(cmd.OutOrStdout(), "%d %s\n", job)
 	}
-	for i := range job.Programs {
-		p := &job.Programs[i]
-		if p.Path == "" {
-			return usageError{errors.New("no program to run")}
-		}
-		if p.Path, err = launcher.Resolve(cmd.Context(), p.Path); err != nil {
-			return err
-		}
+	if err := o.build(cmd.Context()); err != nil {
+		return err
 	}
-	if len(job.Hosts) > 0 && job.Helper == "" {
-		job.Helper, _ = os.Executable() // failing that, each host's PATH is searched
-	}
-	job.Shell = strings.Fields(o.shell)
-	job.Stdin, job.Stdout, job.Stderr, job.Foreground = os.Stdin, os.Stdout, os.Stderr, true
-	mark, dismiss := guard.Post()
-	defer dismiss()
+	mark, stop := guard.Start()
+	defer stop()
 	job.Env = append(job.Env, mark)
 	return job.Run(cmd.Context())
 }
 
-func (o *runOptions) chooseHosts(cmd *cobra.Command) (err error) {
-	switch listed, filed := cmd.Flags().Changed("hosts"), cmd.Flags().Changed("hostfile"); {
-	case listed && filed:
-		return usageError{errors.New("give --hosts or --hostfile, not both")}
-	case listed:
-		if o.job.Hosts, err = launcher.ParseHosts(strings.Join(o.hosts, ",")); err != nil {
-			return usageError{err}
-		}
-	case filed:
-		o.job.Hosts, err = launcher.ReadHostFile(o.hostFile)
-	default:
-		o.job.Hosts, err = launcher.SlurmHosts()
+// describeJob turns the flags into the job.
+func (o *runOptions) describeJob() error {
+	job := &o.job
+	if err := o.addPrograms(); err != nil {
+		return err
 	}
-	return err
+	if err := cmp.Or(o.mapping.apply(job), o.addSettings()); err != nil {
+		return err
+	}
+	if limit := os.Getenv("MPIEXEC_TIMEOUT"); limit != "" && job.Timeout == 0 {
+		job.Timeout, _ = parseTimeout(limit) // Hydra takes a negative one for none
+	}
+	if job.Helper == "" {
+		job.Helper, _ = os.Executable() // failing that, each host's PATH is searched
+	}
+	if job.Shell = strings.Fields(o.shell); len(job.Shell) == 0 && o.agent+o.agentArgs != "" {
+		job.Shell = scheduler.Agent(o.agent, o.agentArgs)
+	}
+	job.Stdout, job.Stderr, job.Foreground = os.Stdout, os.Stderr, true
+	if o.mergeOutput {
+		job.Stderr = os.Stdout
+	}
+	if !o.noStdin {
+		job.Stdin = os.Stdin
+	}
+	return nil
+}
+
+// report prints the warnings, and what was asked for about the job before it starts.
+func (o *runOptions) report(w io.Writer) error {
+	if len(o.ignored) > 0 {
+		o.warnings = append(o.warnings, "ignoring what only tunes another runtime: "+strings.Join(o.ignored, ", "))
+	}
+	if len(o.warnings) > 0 && !o.quiet {
+		fmt.Fprintln(w, "farside:", strings.Join(o.warnings, "; "))
+	}
+	if o.showHosts {
+		for _, h := range o.job.Hosts {
+			fmt.Fprintf(w, "farside: host %s has slots=%d\n", h.Name, h.Slots)
+		}
+		if len(o.job.Hosts) == 0 {
+			fmt.Fprintln(w, "farside: the job has only this host")
+		}
+	}
+	if o.showMap {
+		return printPlacement(w, "farside: rank %d runs on %s\n", &o.job)
+	}
+	return nil
 }
 
 // addSettings turns the flags that are only shorthand into settings, and checks all settings before anything is built.
 func (o *runOptions) addSettings() error {
+	if o.debug { // they come first, so that --set can still change them
+		o.job.Settings = append([]string{config.PeerTimeout.Name() + "=0", config.StartTimeout.Name() + "=8760h"}, o.job.Settings...)
+	}
 	if o.stats {
 		o.job.Settings = append(o.job.Settings, config.Stats.Name()+"=true")
 	}
@@ -129,14 +169,14 @@ func (o *runOptions) addSettings() error {
 	return nil
 }
 
-func printPlacement(w io.Writer, job *launcher.Job) error {
+func printPlacement(w io.Writer, format string, job *launcher.Job) error {
 	hosts, err := job.Place()
 	if err != nil {
 		return err
 	}
 	out := bufio.NewWriter(w)
 	for rank, host := range hosts {
-		fmt.Fprintln(out, rank, host)
+		fmt.Fprintf(out, format, rank, host)
 	}
 	return out.Flush()
 }

@@ -5,90 +5,122 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/spf13/cobra"
-
+	"github.com/farside/farside/internal/launch/hostlist"
 	"github.com/farside/farside/launcher"
 )
 
-// programFlags are the flags that each program of a job has.
-type programFlags struct {
-	ranks int
-	env   []string
+// programOptions is one program of a job, with the flags that each can have.
+type programOptions struct {
+	launcher.Program
+	hostList []string
+	hostFile string
 }
 
-func (p *programFlags) declare(cmd *cobra.Command) {
-	f := cmd.Flags()
-	f.SetInterspersed(false)
-	f.FuncP("ranks", "n", "`N` ranks; also -np (default: one for each slot of the hosts, or each CPU)", func(text string) (err error) {
-		if p.ranks, err = strconv.Atoi(text); err != nil || p.ranks < 1 || p.ranks > launcher.MaxRanks {
-			return fmt.Errorf("want a number from 1 to %d", launcher.MaxRanks)
-		}
-		return nil
-	})
-	f.FuncP("env", "x", "give the ranks a variable: `VAR`[=value], by default with its value here", func(text string) error {
-		if !strings.Contains(text, "=") {
-			value, ok := os.LookupEnv(text)
-			if !ok {
-				return errors.New("no such variable is set")
-			}
-			text += "=" + value
-		}
-		p.env = append(p.env, text)
-		return nil
-	})
-}
-
-// parsePrograms splits "PROGRAM ARGS : FLAGS PROGRAM ARGS". The first program's -x is for the whole job.
-func parsePrograms(first programFlags, args []string) (programs []launcher.Program, env []string, err error) {
-	flags := programFlags{ranks: first.ranks}
-	for {
-		end := slices.Index(args, ":")
-		if end < 0 && len(programs) == 0 {
-			return []launcher.Program{flags.program(args)}, first.env, nil
-		}
-		words := args
-		if end >= 0 {
-			words = args[:end]
-		}
-		if len(programs) > 0 {
-			flags = programFlags{}
-			words, err = flags.parse(words)
-		}
-		if err == nil && len(words) == 0 {
-			err = errors.New("no program to run")
-		}
-		if err != nil {
-			return nil, nil, fmt.Errorf(`program %d of the job: %w (a lone ":" starts another program; write '\:' to pass one on)`,
-				len(programs)+1, err)
-		}
-		if programs = append(programs, flags.program(words)); end < 0 {
-			return programs, first.env, nil
-		}
-		args = args[end+1:]
+// program is the one whose flags are being read.
+func (o *runOptions) program() *programOptions {
+	if len(o.programs) == 0 { // cobra reads the flags when it completes them
+		o.programs = make([]programOptions, 1)
 	}
+	return &o.programs[len(o.programs)-1]
 }
 
-func (p *programFlags) parse(words []string) (rest []string, err error) {
-	var cmd cobra.Command
-	p.declare(&cmd)
-	err = cmd.ParseFlags(respell(&cmd, words))
-	return cmd.Flags().Args(), err
-}
-
-func (p *programFlags) program(words []string) launcher.Program {
-	program := launcher.Program{Ranks: p.ranks, Env: p.env}
+func (p *programOptions) setCommand(words []string) {
 	for i, word := range words {
 		switch {
 		case i == 0:
-			program.Path = word
+			p.Path = word
 		case word == `\:`:
-			program.Args = append(program.Args, ":")
+			p.Args = append(p.Args, ":")
 		default:
-			program.Args = append(program.Args, word)
+			p.Args = append(p.Args, word)
 		}
 	}
-	return program
+}
+
+func (p *programOptions) addHosts(list string) error {
+	p.hostList = append(p.hostList, list)
+	_, err := hostlist.Parse(list)
+	return err
+}
+
+func (p *programOptions) setHostFile(path string) error {
+	if p.hostFile = path; path == "" {
+		return errors.New("want a file")
+	}
+	return nil
+}
+
+// hosts returns those that the flags name, or nil. With a file, a list chooses among the file's hosts.
+func (p *programOptions) hosts() ([]launcher.Host, error) {
+	list := strings.Join(p.hostList, ",")
+	switch {
+	case list == "" && p.hostFile == "":
+		return nil, nil
+	case list == "":
+		return launcher.ReadHostFile(p.hostFile)
+	case p.hostFile == "":
+		return launcher.ParseHosts(list)
+	}
+	all, err := hostlist.ReadFile(p.hostFile, 1)
+	if err != nil {
+		return nil, err
+	}
+	chosen, err := all.Select(list)
+	if err != nil {
+		return nil, usageError{err}
+	}
+	var hosts []launcher.Host
+	for _, h := range chosen.Hosts {
+		hosts = append(hosts, launcher.Host(h))
+	}
+	return hosts, nil
+}
+
+// addPrograms gives the job its programs and hosts. The first program's directory is the job's. So are its hosts,
+// unless it is one of several that each have their own, or has a list that chooses from the job's file.
+func (o *runOptions) addPrograms() (err error) {
+	first, job := o.programs[0], &o.job
+	for _, p := range o.programs {
+		if p.hostFile == "" && len(p.hostList) > 0 {
+			p.hostFile = first.hostFile
+		}
+		if p.Hosts, err = p.hosts(); err != nil {
+			return err
+		}
+		job.Programs = append(job.Programs, p.Program)
+	}
+	job.Dir, job.Hosts = first.Dir, slices.Clone(job.Programs[0].Hosts)
+	switch {
+	case len(o.programs) > 1 && first.hostFile != "" && len(first.hostList) > 0:
+		job.Hosts, err = launcher.ReadHostFile(first.hostFile)
+	case len(job.Hosts) == 0:
+		job.Hosts, err = launcher.AllocatedHosts()
+	case first.hostFile != "" || !slices.ContainsFunc(job.Programs[1:], func(p launcher.Program) bool { return len(p.Hosts) > 0 }):
+		job.Programs[0].Hosts = nil
+	}
+	return err
+}
+
+// export adds variables to an environment. Each is NAME=value, or else a name, or a prefix and a *, of this process's.
+func (o *runOptions) export(env *[]string, variables ...string) error {
+	for _, variable := range variables {
+		if variable == "" || variable[0] == '=' {
+			return errors.New("want VAR or VAR=value")
+		}
+		if strings.Contains(variable, "=") {
+			*env = append(*env, variable)
+			continue
+		}
+		prefix, wild := strings.CutSuffix(variable, "*")
+		if !wild {
+			prefix += "="
+		}
+		found := slices.DeleteFunc(os.Environ(), func(entry string) bool { return !strings.HasPrefix(entry, prefix) })
+		if *env = append(*env, found...); len(found) == 0 && !wild {
+			o.warnings = append(o.warnings, fmt.Sprintf("%s is not set here, so the ranks do not get it", variable))
+		}
+	}
+	return nil
 }

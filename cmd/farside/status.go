@@ -13,19 +13,25 @@ import (
 )
 
 func newStatusCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "status [PID...]",
+	var processes bool
+	cmd := &cobra.Command{
+		Use:   "status [--pids] [PID...]",
 		Short: "Show what each rank of a running job is waiting for",
 		Long: `Status asks running jobs what each rank is waiting for, and where in the program.
 A job is named by the process id of its farside run or, under another launcher, of one of its ranks.
 With no PID it asks all your jobs on this host. Only a job's own user can ask.`,
 		Example: `  farside status
-  farside status 4711`,
+  farside status 4711
+  farside status --pids`,
 		ValidArgsFunction: completeJobs,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			ask := statusserver.Ask
+			if processes {
+				ask = statusserver.AskProcesses
+			}
 			pids, err := chooseJobs(args)
 			for _, pid := range pids {
-				text, askErr := statusserver.Ask(pid)
+				text, askErr := ask(pid)
 				if err = errors.Join(err, askErr); askErr == nil {
 					fmt.Fprintf(cmd.OutOrStdout(), "job %d: %s\n%s\n", pid, commandLine(pid), text)
 				}
@@ -33,6 +39,8 @@ With no PID it asks all your jobs on this host. Only a job's own user can ask.`,
 			return err
 		},
 	}
+	cmd.Flags().BoolVar(&processes, "pids", false, "show each rank's host, process id and CPUs instead, as a debugger needs them")
+	return cmd
 }
 
 func chooseJobs(args []string) ([]int, error) {

@@ -16,6 +16,8 @@ import (
 const (
 	termDelay = 350 * time.Millisecond
 	killDelay = 500 * time.Millisecond
+	// traceDelay is added to both in a job whose ranks have a trace to write.
+	traceDelay = 4650 * time.Millisecond
 	// abandonDelay bounds the wait for blocked output and unkillable ranks, once the user has asked to stop.
 	abandonDelay = 2 * time.Second
 )
@@ -25,14 +27,16 @@ const timeoutStatus = 124
 
 // ending is how far the end of a job has come.
 type ending struct {
-	begun       bool
-	forced      bool           // ranks have been signalled, so their deaths are no news
-	interrupted syscall.Signal // the first request to stop that was forwarded
-	survived    bool           // ranks have run on after a death, which keeps the blame
-	fatal       *Failure       // what ended such a job
-	suspending  bool
-	abandoned   bool
-	outputErr   atomic.Pointer[error] // set by any goroutine
+	begun         bool
+	forced        bool           // ranks have been signalled, so their deaths are no news
+	interrupted   syscall.Signal // the first request to stop that was forwarded
+	interruptedAt time.Time
+	survived      bool     // ranks have run on after a death, which keeps the blame
+	fatal         *Failure // what ended such a job
+	suspended     bool     // from Ctrl-Z until SIGCONT
+	suspending    bool
+	abandoned     bool
+	outputErr     atomic.Pointer[error] // set by any goroutine
 }
 
 // locate fills in when and where a failure happened.
@@ -65,7 +69,7 @@ func (s *supervisor) fail(f *Failure) {
 func (s *supervisor) lose(f *Failure) {
 	switch {
 	case s.ending.interrupted != 0:
-		s.record(interruption(s.ending.interrupted)) // the other ranks keep their time to clean up
+		s.record(s.interruption()) // the other ranks keep their time to clean up
 	case s.ending.begun || slices.ContainsFunc(s.ranks, func(r rank) bool { return !r.exited && !r.doomed && !r.policy.Survive }):
 		s.fail(f)
 	default:
@@ -93,8 +97,18 @@ func (s *supervisor) end() {
 	s.ending.begun = true
 	f := s.failures.blame()
 	s.server.Fail(f.Status, f.String())
-	s.after(termDelay, func() { s.force(syscall.SIGTERM) })
-	s.after(killDelay, func() { s.force(syscall.SIGKILL) })
+	s.after(s.extended(termDelay), func() {
+		s.force(syscall.SIGTERM)
+		s.after(killDelay-termDelay, func() { s.force(syscall.SIGKILL) })
+	})
+}
+
+// extended adds to one of the delays what ranks need for their traces.
+func (s *supervisor) extended(delay time.Duration) time.Duration {
+	if s.plan.Traced {
+		return delay + traceDelay
+	}
+	return delay
 }
 
 func (s *supervisor) force(sig syscall.Signal) {
@@ -107,7 +121,7 @@ func (s *supervisor) giveUp() { s.after(abandonDelay, func() { s.ending.abandone
 
 func (s *supervisor) cancel(cause error) {
 	s.fail(&Failure{Rank: node.NoRank, Status: 1, Cause: "the job was cancelled: " + cause.Error(), Err: cause})
-	s.after(killDelay, s.giveUp)
+	s.after(s.extended(killDelay), s.giveUp)
 }
 
 func outputFailure(err error) *Failure {
@@ -123,7 +137,7 @@ func (s *supervisor) outputFailed(err error) {
 // timeOut asks the ranks what they are doing, and then ends them.
 func (s *supervisor) timeOut() {
 	if s.ending.begun {
-		s.after(killDelay, s.giveUp)
+		s.after(s.extended(killDelay), s.giveUp)
 		return
 	}
 	at := time.Now()
@@ -132,7 +146,7 @@ func (s *supervisor) timeOut() {
 		f := &Failure{Rank: node.NoRank, Status: timeoutStatus, Cause: cause, Err: context.DeadlineExceeded, at: at}
 		s.fail(f)
 		f.Cause += "\n" + status.Explain(snapshot) // the ranks were told the short form
-		s.after(killDelay, s.giveUp)
+		s.after(s.extended(killDelay), s.giveUp)
 	})
 }
 
@@ -148,10 +162,10 @@ func (s *supervisor) watchStopped() {
 	s.after(tick, func() {
 		for i := range s.ranks {
 			r := &s.ranks[i]
-			if !watch(*r) {
+			if !watch(*r) || s.ending.suspended {
 				continue
 			}
-			if r.stalled += tick; r.stalled > r.policy.PeerTimeout {
+			if r.stoppedFor += tick; r.stoppedFor > r.policy.PeerTimeout {
 				r.doomed = true
 				cause := fmt.Sprintf("stayed stopped for %v (peer_timeout), and was killed", r.policy.PeerTimeout)
 				s.lose(&Failure{Rank: i, Status: 1, Signal: syscall.SIGKILL, Cause: cause})

@@ -25,16 +25,20 @@ type Failure struct {
 }
 
 func (f *Failure) String() string {
-	switch {
-	case f.Rank == node.NoRank:
+	if f.Rank == node.NoRank {
 		return f.Cause
-	case f.Host == "":
-		return fmt.Sprintf("rank %d %s", f.Rank, f.Cause)
 	}
-	return fmt.Sprintf("rank %d on %s %s", f.Rank, f.Host, f.Cause)
+	return describeRank(f.Rank, f.Host) + " " + f.Cause
 }
 
-// exitFailure judges how a process ended. It returns nil if that is no failure.
+func describeRank(rank int, host string) string {
+	if host == "" {
+		return fmt.Sprint("rank ", rank)
+	}
+	return fmt.Sprintf("rank %d on %s", rank, host)
+}
+
+// exitFailure classifies how a process ended. It returns nil if that is no failure.
 func exitFailure(rank int, ws syscall.WaitStatus, joined bool) *Failure {
 	switch {
 	case ws.Signaled():
@@ -61,7 +65,7 @@ func signalName(sig syscall.Signal) string {
 // so the blame is settled only when asked for.
 type failures struct {
 	faults []*Failure
-	// accusations holds, for each witness, the failure that it saw in another rank. A witness's own end is an echo.
+	// accusations holds, for each witness, the failure that it saw in another rank. A witness's own end is a consequence.
 	accusations map[int]*Failure
 }
 
@@ -72,7 +76,7 @@ func (fs *failures) accuse(witness int, f *Failure) {
 	fs.accusations[witness] = f
 }
 
-// blame returns the first failure that was not an echo of another, or nil if nothing failed.
+// blame returns the first failure that was not a consequence of another, or nil if nothing failed.
 func (fs *failures) blame() *Failure {
 	var first *Failure
 	for _, f := range fs.faults {
@@ -84,18 +88,33 @@ func (fs *failures) blame() *Failure {
 	if root == nil {
 		return first
 	}
-	// A death is seen by its witnesses before the launcher can reap it, and the death is the better account.
-	if i := slices.IndexFunc(fs.faults, func(f *Failure) bool { return f.Rank == root.Rank && fs.accusations[f.Rank] == nil }); i >= 0 {
-		own := *fs.faults[i]
-		if root.at.Before(own.at) {
-			own.at = root.at
+	if i := slices.IndexFunc(fs.faults, func(f *Failure) bool { return f.Rank == root.Rank }); i >= 0 {
+		switch own := fs.faults[i]; {
+		case fs.accusations[root.Rank] != nil:
+		case root.at.Before(own.at):
+			root = combine(own, root)
+		default:
+			root = own
 		}
-		root = &own
 	}
-	if first != nil && (first.Rank == node.NoRank || first.at.Before(root.at)) {
+	// A lost host explains the loss of its ranks, whichever was noticed first.
+	if first != nil && (first.at.Before(root.at) || first.Rank == node.NoRank && first.Host != "" && first.Host == root.Host) {
 		return first
 	}
 	return root
+}
+
+// combine describes a rank that was accused, and then seen to end. Witnesses notice a death before the launcher can
+// reap it, so the end may be the cause. But a rank that was only cut off also ends, once it hears that the job has
+// failed, and then the accusation is the cause. The launcher cannot tell which, so it gives both, unless the rank died
+// of a signal that no program raises in answer to an error.
+func combine(end, accusation *Failure) *Failure {
+	both := *end
+	both.at = accusation.at
+	if end.Signal == 0 || end.Signal == syscall.SIGABRT {
+		both.Cause += ", and " + accusation.Cause
+	}
+	return &both
 }
 
 // rootAccusation follows the earliest accusation to a rank that accuses nobody.

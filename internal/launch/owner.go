@@ -2,6 +2,7 @@ package launch
 
 import (
 	"fmt"
+	"syscall"
 	"time"
 
 	"github.com/farside/farside/internal/pmi"
@@ -18,6 +19,10 @@ func (s *supervisor) Joined(r int, p *pmi.Policy) {
 // Aborted implements pmi.Owner.
 func (s *supervisor) Aborted(r, code int, cause string, at time.Time) {
 	s.fail(&Failure{Rank: r, Status: code, Cause: cause, at: s.ourTime(r, at)})
+	if at.IsZero() { // a plain PMI-1 client: MPI_Abort returns to its caller unless the launcher kills it
+		s.ranks[r].doomed = true
+		s.ranks[r].site.node.Signal(r, syscall.SIGKILL)
+	}
 }
 
 // Accused implements pmi.Owner.
@@ -29,7 +34,7 @@ func (s *supervisor) Accused(witness, r int, cause string, at time.Time) {
 
 // Stranded implements pmi.Owner.
 func (s *supervisor) Stranded(missing int, cause string) {
-	if !s.ranks[missing].doomed { // otherwise its failure has been judged already
+	if !s.ranks[missing].doomed { // otherwise its failure has been recorded already
 		s.fail(&Failure{Rank: missing, Status: 1, Cause: cause})
 	}
 }

@@ -23,6 +23,13 @@ type Plan struct {
 	Timeout time.Duration
 	// Foreground takes over the process's signals, and answers farside status.
 	Foreground bool
+	// StdinRank reads Stdin. Debugged says that it runs under a debugger, which then gets Ctrl-C to itself.
+	StdinRank int
+	Debugged  bool
+	// Traced says that the ranks have a trace or statistics to save when the job is ended.
+	Traced bool
+	// ReportRanks prints each rank's host, process id and CPUs once all have started.
+	ReportRanks bool
 }
 
 // Site is one host of a job.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/farside/farside/internal/launch/node"
+	"github.com/farside/farside/internal/status"
 )
 
 const (
@@ -38,23 +39,39 @@ func (s *supervisor) signal(sig syscall.Signal) {
 		s.signalAll(sig)
 		s.suspend()
 	case sig == syscall.SIGCONT:
-		s.ending.suspending = false
+		s.ending.suspended, s.ending.suspending = false, false
 		s.signalAll(sig)
+	case sig == syscall.SIGINT && s.plan.Debugged: // Ctrl-C gets the debugger's prompt back
+		s.ranks[s.plan.StdinRank].site.node.Signal(s.plan.StdinRank, sig)
 	case !node.Ends(sig):
 		s.signalAll(sig)
 	case s.ending.interrupted != 0:
 		s.insist()
 	default:
-		s.ending.interrupted = sig
+		s.interrupt(sig)
+	}
+}
+
+// interrupt passes on the first request to stop. It does not tell the ranks that the job has failed, since that would
+// end the collectives with which a program saves its work. But a rank with no handler dies at once, so in a traced job
+// they are first asked for their status, which is their chance to save the trace.
+func (s *supervisor) interrupt(sig syscall.Signal) {
+	s.ending.interrupted, s.ending.interruptedAt = sig, time.Now()
+	forward := func(status.Snapshot) {
 		s.signalAll(sig)
 		s.signalAll(syscall.SIGCONT) // a stopped rank could not act on it
 		s.after(interruptDelay, s.insist)
+	}
+	if s.plan.Traced {
+		s.server.Inquire(forward)
+	} else {
+		forward(status.Snapshot{})
 	}
 }
 
 // suspend stops this process once the news has left for the other hosts, which would otherwise give the launcher up.
 func (s *supervisor) suspend() {
-	s.ending.suspending = true
+	s.ending.suspended, s.ending.suspending = true, true
 	stop := func() {
 		if s.ending.suspending {
 			s.ending.suspending = false
@@ -74,11 +91,13 @@ func (s *supervisor) suspend() {
 
 // insist kills ranks that have not acted on a request to stop.
 func (s *supervisor) insist() {
-	s.fail(interruption(s.ending.interrupted))
+	s.fail(s.interruption())
 	s.force(syscall.SIGKILL)
 	s.giveUp()
 }
 
-func interruption(sig syscall.Signal) *Failure {
-	return &Failure{Rank: node.NoRank, Status: signalStatus(sig), Signal: sig, Cause: "the job was interrupted by " + signalName(sig)}
+func (s *supervisor) interruption() *Failure {
+	sig := s.ending.interrupted
+	cause := "the job was interrupted by " + signalName(sig)
+	return &Failure{Rank: node.NoRank, Status: signalStatus(sig), Signal: sig, Cause: cause, at: s.ending.interruptedAt}
 }

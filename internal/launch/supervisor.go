@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strings"
 	"syscall"
 	"time"
 
 	"github.com/farside/farside/internal/launch/node"
 	"github.com/farside/farside/internal/launch/output"
+	"github.com/farside/farside/internal/launch/runtimer"
 	"github.com/farside/farside/internal/pmi"
 	"github.com/farside/farside/internal/status"
 	"github.com/farside/farside/internal/status/statusserver"
@@ -16,14 +18,15 @@ import (
 
 // supervisor is a running job. One goroutine owns all of it, and the others post work to that one.
 type supervisor struct {
-	plan   Plan
-	work   chan func()
-	over   chan struct{}
-	server *pmi.Server
-	output *output.Router
-	sites  []*site
-	ranks  []rank
-	active int // sites that are not Done
+	plan    Plan
+	work    chan func()
+	over    chan struct{}
+	server  *pmi.Server
+	output  *output.Router
+	sites   []*site
+	ranks   []rank
+	active  int // sites that are not Done
+	started int // ranks
 
 	failures failures
 	ending   ending
@@ -37,12 +40,14 @@ type site struct {
 }
 
 type rank struct {
-	site    *site
-	policy  pmi.Policy
-	stopped bool
-	stalled time.Duration // how long it has been stopped while the launcher ran
-	exited  bool
-	doomed  bool // its failure has been judged, so its death is no news
+	site       *site
+	pid        int    // on its host; 0 until it has started
+	cpus       string // empty unless it is bound
+	policy     pmi.Policy
+	stopped    bool
+	stoppedFor time.Duration // how long it has been stopped while the launcher ran
+	exited     bool
+	doomed     bool // its failure has been recorded, so its death is no news
 }
 
 // Run runs the job to its end, and returns why it failed, or nil.
@@ -59,11 +64,13 @@ func Run(ctx context.Context, plan Plan) *Failure {
 		signals, restore = takeSignals()
 		defer restore()
 		defer statusserver.Start(func(answer func(status.Snapshot)) { s.post(func() { s.server.Inquire(answer) }) })()
+		defer statusserver.StartProcesses(func(answer func(string)) { s.post(func() { answer(strings.Join(s.processes(), "\n")) }) })()
 	}
 	s.start() // only now, so that no signal can miss a running rank
 	defer context.AfterFunc(ctx, func() { s.post(func() { s.cancel(context.Cause(ctx)) }) })()
 	if plan.Timeout > 0 {
-		defer s.after(plan.Timeout, s.timeOut).Stop()
+		// The user's limit is on the wall clock, and blames nobody.
+		defer time.AfterFunc(plan.Timeout, func() { s.post(s.timeOut) }).Stop()
 	}
 
 	for s.active > 0 && !s.ending.abandoned {
@@ -83,7 +90,7 @@ func (s *supervisor) start() {
 		Hosts:    make([]int, s.plan.Size),
 		Programs: make([]int, s.plan.Size),
 		Send:     s.send,
-		After:    func(d time.Duration, f func()) { s.after(d, f) },
+		After:    s.after,
 		Owner:    s,
 	}
 	for i, planned := range s.plan.Sites {
@@ -96,7 +103,7 @@ func (s *supervisor) start() {
 		ports := Ports{Skew: func(d time.Duration) { s.post(func() { at.skew = d }) }}
 		ports.Event = func(e node.Event) { s.post(func() { s.handle(at, e) }) }
 		ports.Output = s.output.Write
-		if at.Spec.Ranks[0].Rank == 0 {
+		if s.ranks[s.plan.StdinRank].site == at {
 			ports.Stdin = s.plan.Stdin
 		}
 		at.node = at.Start(at.Spec, ports)
@@ -129,9 +136,8 @@ func (s *supervisor) post(f func()) {
 	}
 }
 
-func (s *supervisor) after(d time.Duration, f func()) *time.Timer {
-	return time.AfterFunc(d, func() { s.post(f) })
-}
+// after posts f once the launcher has run for d, so ranks that were suspended with it lose none of their time.
+func (s *supervisor) after(d time.Duration, f func()) { runtimer.AfterFunc(d, func() { s.post(f) }) }
 
 func (s *supervisor) send(to int, line []byte) {
 	if to != pmi.Everyone {
@@ -151,12 +157,17 @@ func (s *supervisor) signalAll(sig syscall.Signal) {
 
 func (s *supervisor) handle(at *site, e node.Event) {
 	switch e.Kind {
+	case node.Started:
+		s.ranks[e.Rank].pid, s.ranks[e.Rank].cpus = e.Pid, string(e.Data)
+		if s.started++; s.started == len(s.ranks) && s.plan.ReportRanks {
+			s.note("farside: " + strings.Join(s.processes(), "\nfarside: "))
+		}
 	case node.Said:
 		if err := s.server.Handle(e.Rank, e.Data); err != nil {
 			s.fail(&Failure{Rank: e.Rank, Status: 1, Cause: "cannot talk to the launcher: " + err.Error()})
 		}
 	case node.Stopped, node.Continued:
-		s.ranks[e.Rank].stopped, s.ranks[e.Rank].stalled = e.Kind == node.Stopped, 0
+		s.ranks[e.Rank].stopped, s.ranks[e.Rank].stoppedFor = e.Kind == node.Stopped, 0
 		s.server.SetStopped(e.Rank, e.Kind == node.Stopped)
 		s.watchStopped()
 	case node.Exited:
@@ -167,11 +178,32 @@ func (s *supervisor) handle(at *site, e node.Event) {
 		s.active--
 		for _, r := range at.Spec.Ranks {
 			if !s.ranks[r.Rank].exited && s.ending.interrupted != 0 { // it was never started
-				s.record(interruption(s.ending.interrupted))
+				s.record(s.interruption())
 			}
 			s.gone(r.Rank, "was lost with its host")
 		}
 	}
+}
+
+// processes has a line for each rank, which says where a debugger finds it.
+func (s *supervisor) processes() []string {
+	lines := make([]string, len(s.ranks))
+	for i, r := range s.ranks {
+		state := fmt.Sprintf("is process %d, ", r.pid)
+		switch {
+		case r.pid == 0:
+			state = "has no process"
+		case r.cpus == "":
+			state += "not bound"
+		default:
+			state += "bound to CPUs " + r.cpus
+		}
+		lines[i] = describeRank(i, r.site.Host) + " " + state
+		if r.exited {
+			lines[i] += ", and has exited"
+		}
+	}
+	return lines
 }
 
 func (s *supervisor) exited(r int, ws syscall.WaitStatus) {

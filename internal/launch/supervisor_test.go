@@ -43,7 +43,7 @@ func (a *actor) Send(_ int, line []byte)          { a.inbox.Put(line) }
 func (a *actor) Signal(_ int, sig syscall.Signal) { a.signals <- sig }
 
 // perform runs a job of two ranks on a site each. A script returns how its rank ends.
-func perform(t *testing.T, timeout time.Duration, script func(*actor) syscall.WaitStatus) *Failure {
+func perform(t *testing.T, plan Plan, script func(*actor) syscall.WaitStatus) *Failure {
 	start := func(spec node.Spec, ports Ports) Node {
 		ours, theirs := net.Pipe()
 		a := &actor{pmi.NewExtendedClient(theirs, 2), spec.Ranks[0].Rank, pmi.NewSendQueue(ours), make(chan struct{}), make(chan syscall.Signal, 8)}
@@ -65,7 +65,7 @@ func perform(t *testing.T, timeout time.Duration, script func(*actor) syscall.Wa
 		}()
 		return a
 	}
-	plan := Plan{Size: 2, Timeout: timeout}
+	plan.Size = 2
 	for rank := range plan.Size {
 		plan.Sites = append(plan.Sites, Site{Spec: node.Spec{Ranks: []node.Rank{{Rank: rank}}}, Start: start})
 	}
@@ -77,7 +77,7 @@ func killedBy(sig syscall.Signal) syscall.WaitStatus { return syscall.WaitStatus
 
 func TestATimeoutAsksTheRanksBeforeItEndsTheirWaits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f := perform(t, time.Minute, func(a *actor) syscall.WaitStatus {
+		f := perform(t, Plan{Timeout: time.Minute}, func(a *actor) syscall.WaitStatus {
 			<-a.failed
 			return exitedWith(1)
 		})
@@ -92,7 +92,7 @@ func TestAnAccusedRanksDeathIsBlamedUnlessTheLauncherCausedIt(t *testing.T) {
 		"rank 1 was lost, says rank 0: connection reset": killDelay + time.Millisecond,
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			f := perform(t, 0, func(a *actor) syscall.WaitStatus {
+			f := perform(t, Plan{}, func(a *actor) syscall.WaitStatus {
 				if a.rank == 0 {
 					assert.NoError(t, a.Lost(1, "connection reset"))
 					return exitedWith(9)
@@ -102,6 +102,25 @@ func TestAnAccusedRanksDeathIsBlamedUnlessTheLauncherCausedIt(t *testing.T) {
 				return killedBy(syscall.SIGKILL)
 			})
 			require.Equal(t, want, f.String())
+		})
+	}
+}
+
+func TestSurvivorsHearOfAFailureAndHaveTimeForTheirTraces(t *testing.T) {
+	for traced, want := range map[bool]time.Duration{false: 350 * time.Millisecond, true: 5 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			perform(t, Plan{Traced: traced}, func(a *actor) syscall.WaitStatus {
+				if a.rank == 0 {
+					return exitedWith(3)
+				}
+				<-a.failed
+				heard := time.Now()
+				assert.Equal(t, syscall.SIGTERM, <-a.signals)
+				assert.Equal(t, want, time.Since(heard))
+				assert.Equal(t, syscall.SIGKILL, <-a.signals)
+				assert.Equal(t, want+150*time.Millisecond, time.Since(heard))
+				return killedBy(syscall.SIGKILL)
+			})
 		})
 	}
 }

@@ -85,6 +85,10 @@ func TestLibrariesHaveFewDependencies(t *testing.T) {
 	for _, pkg := range publicPackages {
 		patterns = append(patterns, "./"+pkg)
 	}
+	// Only the launcher reads files that users have saved.
+	libraries := slices.DeleteFunc(slices.Clone(patterns), func(pkg string) bool { return strings.HasPrefix(pkg, "./launcher") })
+	assert.NotContains(t, strings.Join(dependencies(t, libraries...), " "), "golang.org/x/text/")
+	allowed = append(allowed, "golang.org/x/text/")
 	for _, dependency := range dependencies(t, patterns...) {
 		assert.True(t, slices.ContainsFunc(allowed, func(prefix string) bool { return strings.HasPrefix(dependency, prefix) }), dependency)
 	}

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -8,9 +9,11 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/farside/farside/internal/status"
 	"github.com/farside/farside/internal/testing/procs"
 )
 
@@ -28,6 +31,7 @@ func checkFailures(t *testing.T, name string, flags ...string) {
 		{role("fault", "2", "abort", "256"), 1, "ended the job with status 256"},
 		{role("fault", "2", "abort", "0"), 0, ""},
 		{role("witness"), 1, "was lost, says rank"},
+		{words("--stats", role("witness", "2")), 2, "exited with status 2, and was lost, says rank"},
 		{sh(`trap "" TERM; [ $FARSIDE_RANK = 2 ] && exit 4; sleep 1000`), 4, "exited with status 4"},
 		{words(sh(`[ $FARSIDE_RANK = 2 ] || exec "$@"`), "sh", role("idle")), 1, "exited while other ranks waited for it to start the library"},
 		{sh(`[ $FARSIDE_RANK = 2 ] && echo nonsense >&3; sleep 1000`), 1, "cannot talk to the launcher"},
@@ -42,6 +46,13 @@ func checkFailures(t *testing.T, name string, flags ...string) {
 			}
 		})
 	}
+}
+
+func TestAPlainClientDoesNotOutliveItsAbort(t *testing.T) {
+	t.Parallel()
+	// With --stats the job's other ranks get seconds to end, which this one would use.
+	p := job(t, "--stats", "-n", "1", sh(`trap "echo ran on; exit" TERM; echo cmd=abort exitcode=7 >&3; while :; do :; done`))
+	require.Empty(t, p.expect(7, "rank 0 ended the job with status 7").lines())
 }
 
 func TestTheFirstRealFailureIsNamed(t *testing.T) { t.Parallel(); checkFailures(t, "rank 2") }
@@ -74,13 +85,13 @@ func TestAStoppedRankIsAFailure(t *testing.T) {
 	p.expect(1, "rank 1 stayed stopped for 300ms (peer_timeout)")
 }
 
-// checkSuspension stops a job for longer than peer_timeout, as Ctrl-Z does, and then lets it go on.
+// checkSuspension stops a job for longer than a link may be silent, as Ctrl-Z does, and then lets it go on.
 func checkSuspension(t *testing.T, flags ...string) {
-	p := job(t, flags, "-n", "2", "--set", "peer_timeout=2s", sh(`trap "exit 0" USR1; `+sayReady+`sleep 1000 & wait`))
+	p := job(t, flags, "-n", "2", "--set", "peer_timeout=1s", sh(`trap "exit 0" USR1; `+sayReady+`sleep 1000 & wait`))
 	pids := append(p.ready(2), p.Process.Pid)
 	p.signal(syscall.SIGTSTP)
 	p.await("all to stop", func() bool { return !slices.ContainsFunc(pids, func(pid int) bool { return !procs.Stopped(pid) }) })
-	command(t, "sleep", "2.5").expect(0)
+	command(t, "sleep", "4.3").expect(0)
 	p.signal(syscall.SIGCONT)
 	p.await("all to go on", func() bool { return !slices.ContainsFunc(pids, procs.Stopped) })
 	p.signal(syscall.SIGUSR1)
@@ -116,6 +127,23 @@ func checkSignals(t *testing.T, flags ...string) {
 		p.signal(syscall.SIGKILL)
 		p.expect(137)
 	})
+}
+
+func init() {
+	roles["save"] = func([]string) {
+		s := meet()
+		s.Serve(func() status.Report { fmt.Println("saved"); return status.Report{} })
+		announce(s.Rank())
+		time.Sleep(time.Hour)
+	}
+}
+
+func TestTracedRanksAreAskedBeforeASignalKillsThem(t *testing.T) {
+	t.Parallel()
+	p := job(t, pretendHosts(t, "localhost,b"), "--stats", role("save"))
+	p.ready(2)
+	p.signal(syscall.SIGINT)
+	require.Equal(t, 2, strings.Count(p.expect(130, "interrupted by SIGINT").stdout.String(), "saved"))
 }
 
 func TestSignals(t *testing.T) { t.Parallel(); checkSignals(t) }

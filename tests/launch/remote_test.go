@@ -17,6 +17,7 @@ const fakeShell = `#!/bin/sh
 case $1 in
 down) echo "ssh: connect to host down port 22: No route to host" >&2; exit 255;;
 slow) exec sleep 1000;;
+gated) : >"$GATE.reached"; until [ -e "$GATE" ]; do sleep 0.05; done;;
 esac
 printf 'Welcome to %s' "$1"
 cd / && env -i HOST="$1" PATH="$PATH" GORACE="$GORACE" FARSIDE_TEST_MARK="$FARSIDE_TEST_MARK" sh -c "$2" <&0
@@ -79,18 +80,29 @@ func TestLosingAHelperEndsEveryRank(t *testing.T) {
 
 func TestHelpersOutliveASilentLauncherOnlyBriefly(t *testing.T) {
 	t.Parallel()
-	p := job(t, pretendHosts(t, "a,b"), "--set", "peer_timeout=2s", role("idle"))
+	p := job(t, pretendHosts(t, "a,b"), "--set", "peer_timeout=1s", role("idle"))
 	pids := p.ready(2)
 	p.signal(syscall.SIGSTOP)
 	p.await("the ranks to end", func() bool { return !slices.ContainsFunc(pids, p.started) })
 	p.signal(syscall.SIGCONT)
-	require.NotZero(t, p.wait())
-	p.expectNoSurvivors()
+	p.expect(1, "its helper ended the ranks, because the launcher was silent for 4s")
+}
+
+func TestAHostIsNotLateForTheTimeThatTheLauncherWasStopped(t *testing.T) {
+	t.Parallel()
+	gate := filepath.Join(t.TempDir(), "gate")
+	p := job(t, pretendHosts(t, "gated"), "--set", "start_timeout=4s", "true").with("GATE=" + gate).start()
+	p.await("the remote shell", func() bool { _, err := os.Stat(gate + ".reached"); return err == nil })
+	p.signal(syscall.SIGSTOP)
+	command(t, "sleep", "4.1").expect(0)
+	p.signal(syscall.SIGCONT)
+	require.NoError(t, os.WriteFile(gate, nil, 0o644))
+	p.expect(0)
 }
 
 func TestASlowReaderDoesNotLookLikeASilentHost(t *testing.T) {
 	t.Parallel()
-	p := command(t, sh(`"$@" | { sleep 3; wc -l; }`), "sh", farside(t), "run", pretendHosts(t, "a,b"), "--set", "peer_timeout=2s", "seq", "1000000")
+	p := command(t, sh(`"$@" | { sleep 4; wc -l; }`), "sh", farside(t), "run", pretendHosts(t, "a,b"), "--set", "peer_timeout=500ms", "seq", "1000000")
 	require.Equal(t, []string{"2000000"}, p.expect(0).lines())
 	require.Empty(t, p.stderr.String())
 }

@@ -109,15 +109,20 @@ func fault(args []string) {
 	time.Sleep(time.Hour)
 }
 
-// witness has every rank but the last lose the last and exit at once. The last falls silent.
-func witness([]string) {
+// witness has every rank but the last lose the last and exit at once. The last falls silent,
+// or exits with the status args[0] when it hears of that.
+func witness(args []string) {
 	s := meet()
 	if s.Rank() < s.Size()-1 {
 		s.Lost(s.Size()-1, "connection reset")
-		s.Abort(9, "an echo")
+		s.Abort(9, "a consequence")
 		os.Exit(9)
 	}
 	<-s.Failed()
+	if len(args) > 0 {
+		status, _ := strconv.Atoi(args[0])
+		os.Exit(status)
+	}
 	must(syscall.Kill(os.Getpid(), syscall.SIGSTOP))
 	time.Sleep(time.Hour)
 }

@@ -37,6 +37,6 @@ func TestSSH(t *testing.T) {
 		p := run(t, "--hosts", "a:2,b:2", "--set", "peer_timeout=2s", role("barrier"))
 		p.ready(4)
 		c.on(t, "b", "ip", "link", "set", "eth0", "down").expect(0)
-		require.Regexp(t, `farside: (host b \(ranks 2-3\): silent for 2s|rank [23] on b was lost)`, p.expect(1).stderr.String())
+		require.Regexp(t, `farside: (host b \(ranks 2-3\): unreachable for 2s|rank [23] on b was lost)`, p.expect(1).stderr.String())
 	})
 }

@@ -18,26 +18,26 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Command is the farside subcommand that calls [Stand].
+// Command is the farside subcommand that calls [Run].
 const Command = "guard"
 
 // delay keeps the cost of another process away from a job's start, and from short jobs altogether.
 const delay = 500 * time.Millisecond
 
-// Post arranges for a guard, which is this executable again. The ranks must have mark in their environment.
-// The caller dismisses the guard when the job is over. A guard that cannot start is no reason to fail a job.
-func Post() (mark string, dismiss func()) {
+// Start arranges for a guard, which is this executable again. The ranks must have mark in their environment.
+// The caller stops the guard when the job is over. A guard that cannot start is no reason to fail a job.
+func Start() (mark string, stop func()) {
 	mark = "FARSIDE_JOB_" + rand.Text() + "=1" // the name differs, so a job inside a rank keeps both marks
-	posted := make(chan func(), 1)
-	timer := time.AfterFunc(delay, func() { posted <- start(mark) })
+	started := make(chan func(), 1)
+	timer := time.AfterFunc(delay, func() { started <- spawn(mark) })
 	return mark, func() {
 		if !timer.Stop() {
-			(<-posted)()
+			(<-started)()
 		}
 	}
 }
 
-func start(mark string) (stop func()) {
+func spawn(mark string) (stop func()) {
 	cmd := exec.Command("/proc/self/exe", Command, mark)
 	cmd.Args[0], cmd.Dir, cmd.Env = os.Args[0], "/", []string{} // without the mark of any job around this one
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}        // out of reach of what kills the launcher's group
@@ -50,9 +50,9 @@ func start(mark string) (stop func()) {
 	}
 }
 
-// Stand is the guard. It waits for the launcher's end of the lifeline to close, and then kills whatever has the mark.
-func Stand(lifeline io.Reader, mark string) {
-	_, _ = io.Copy(io.Discard, lifeline)
+// Run is the guard. It waits for the launcher's end of the pipe to close, and then kills whatever has the mark.
+func Run(pipe io.Reader, mark string) {
+	_, _ = io.Copy(io.Discard, pipe)
 	// What a rank has handed to a scheduler, with its environment, is in another cgroup and is no part of the job.
 	cgroup, _ := os.ReadFile("/proc/self/cgroup")
 	entry := []byte("\x00" + mark + "\x00")

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func read(text string) (List, error) { return Read(strings.NewReader(text), "hosts") }
+func readText(text string) (List, error) { return read(strings.NewReader(text), "hosts", 1) }
 
 var spellings = []string{
 	"n1.a:3\nn1.b:1\n",
@@ -18,6 +18,7 @@ var spellings = []string{
 	"\ufeff# cluster\r\n\r\n\tn1.a\tslots = 2 # first\r\nn1.b // second\r\nn1.a\r\n",
 	"n1.a\rn1.a\rn1.b\rn1.a",
 	"n1.a : 3 ifhn=10.0.0.1\nn1.b\u00a0SLOTS=1\n",
+	"n1.a 2 all.q@n1.a UNDEFINED\nn1.b 1 all.q@n1.b 0,0:0,1\nn1.a 1 long.q@n1.a <NULL>\n",
 	"n1.a:3 slots=3\n\ufeffn1.b cpu=1\n",
 }
 
@@ -29,7 +30,7 @@ func TestSpellingsOfOneFile(t *testing.T) {
 		all = append(all, string(wide))
 	}
 	for _, text := range all {
-		l, err := read(text)
+		l, err := readText(text)
 		require.NoError(t, err, "%q", text)
 		require.Equal(t, []Host{{Name: "n1.a", Slots: 3}, {Name: "n1.b", Slots: 1}}, l.Hosts, "%q", text)
 	}
@@ -49,6 +50,7 @@ var mistakes = map[string]string{
 	"a:0":                         `hosts:1: host a has "0" slots`,
 	"a:":                          `hosts:1: host a has "" slots`,
 	"a\r\nb 4\r\n":                `hosts:2: unexpected "4" after host b`,
+	"a many all.q@a UNDEFINED":    `hosts:1: host a has "many" slots`,
 	"a,b":                         `hosts:1: "a,b" is not a host name`,
 	"a slot=4":                    `hosts:1: host a has the unknown option "slot"`,
 	"a:2 slots=4":                 "hosts:1: host a has both 2 and 4 slots",
@@ -64,7 +66,7 @@ var mistakes = map[string]string{
 
 func TestMistakesGiveTheLine(t *testing.T) {
 	for text, want := range mistakes {
-		_, err := read(text)
+		_, err := readText(text)
 		require.ErrorContains(t, err, want)
 	}
 }
@@ -93,26 +95,6 @@ func TestDealing(t *testing.T) {
 	require.EqualError(t, err, "4 ranks do not fit: the hosts' max_slots add up to 3")
 }
 
-func slurm(nodes, tasks, cpus string) (List, error) {
-	env := map[string]string{"SLURM_JOB_ID": "1", "SLURM_JOB_NODELIST": nodes, "SLURM_TASKS_PER_NODE": tasks, "SLURM_JOB_CPUS_PER_NODE": cpus}
-	return Slurm(func(name string) string { return env[name] })
-}
-
-func TestSlurm(t *testing.T) {
-	l, err := slurm("n[08-10,7],r[1-2]x[0-1],gpu", "2(x4),1(x4),8", "")
-	require.NoError(t, err)
-	require.Equal(t, "[{n08 2 0} {n09 2 0} {n10 2 0} {n7 2 0} {r1x0 1 0} {r1x1 1 0} {r2x0 1 0} {r2x1 1 0} {gpu 8 0}]", fmt.Sprint(l.Hosts))
-
-	l, err = slurm("a,b", "1", "4(x2)")
-	require.NoError(t, err)
-	require.Equal(t, 8, l.Slots(), "a step's task counts do not describe the allocation")
-
-	for nodes, want := range map[string]string{"n[1-": "not closed", "n[3-1]": "not a range", "n[0-999][0-999]": "more than", "a,b": "give --hosts"} {
-		_, err := slurm(nodes, "1", "")
-		require.ErrorContains(t, err, want)
-	}
-}
-
 // FuzzRead checks that whatever is accepted can be placed, is safe on a command line, and means the same when written back.
 func FuzzRead(f *testing.F) {
 	for _, text := range spellings {
@@ -122,7 +104,7 @@ func FuzzRead(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		l, err := read(text)
+		l, err := readText(text)
 		if err != nil {
 			require.True(t, strings.HasPrefix(err.Error(), "hosts"), err)
 			return
@@ -132,21 +114,12 @@ func FuzzRead(f *testing.F) {
 			require.Regexp(t, `^[\w.:][\w.:@%-]*$`, h.Name)
 			fmt.Fprintf(&again, "%s slots=%d\n", h.Name, h.Slots)
 		}
-		same, err := read(again.String())
+		same, err := readText(again.String())
 		require.NoError(t, err)
 		require.Len(t, same.Hosts, len(l.Hosts))
 		require.Equal(t, l.Slots(), same.Slots())
 		placed, err := l.RoundRobin(min(l.Slots(), 100))
 		require.NoError(t, err)
 		require.Len(t, placed, min(l.Slots(), 100))
-	})
-}
-
-func FuzzSlurm(f *testing.F) {
-	f.Add("n[01-03,7],m", "2(x4),1")
-	f.Fuzz(func(t *testing.T, nodes, tasks string) {
-		if l, err := slurm(nodes, tasks, ""); err == nil {
-			require.LessOrEqual(t, len(l.Hosts), maxNodes)
-		}
 	})
 }

@@ -1,18 +1,19 @@
-// Package hostlist reads the hosts of a job, as users and Slurm write them, and deals ranks to them.
+// Package hostlist reads the hosts of a job, as users and schedulers write them, and deals ranks to them.
 package hostlist
 
 import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"os"
 	"strings"
 )
 
 // MaxSlots bounds the slots of all hosts together.
 const MaxSlots = 1 << 20
 
-// maxName leaves room for a user and the longest name that DNS allows.
-const maxName = 300
+// MaxName leaves room for a user and the longest name that DNS allows.
+const MaxName = 300
 
 // Host is a name, as it was written, and its slots.
 type Host struct {
@@ -76,10 +77,22 @@ func checkName(name string) error {
 	}
 	addr, err := netip.ParseAddr(host)
 	isAddress := err == nil && (addr.Zone() == "" || plain(addr.Zone()))
-	if len(name) > maxName || hasUser && !plain(user) || !plain(host) && !isAddress {
+	if len(name) > MaxName || hasUser && !plain(user) || !plain(host) && !isAddress {
 		return fmt.Errorf("%.80q is not a host name", name)
 	}
 	return nil
+}
+
+// Has reports whether a host is in the list.
+func (l *List) Has(name string) bool {
+	_, known := l.index[name]
+	return known
+}
+
+// IsLocal reports a name that plainly means this host. It looks nothing up.
+func IsLocal(name string) bool {
+	self, _ := os.Hostname()
+	return strings.EqualFold(name, "localhost") || strings.EqualFold(name, self) || name == "127.0.0.1" || name == "::1"
 }
 
 // Slots is the total of all hosts.

@@ -1,15 +1,18 @@
 package hostlist
 
 import (
-	"bytes"
-	"encoding/binary"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"net/netip"
+	"os"
 	"strconv"
 	"strings"
-	"unicode/utf16"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // The limits of a host file, in bytes. Comments do not count towards a line's.
@@ -22,7 +25,7 @@ const (
 func Parse(list string) (List, error) {
 	var l List
 	for item := range strings.SplitSeq(list, ",") {
-		if err := l.addLine(item); err != nil {
+		if err := l.addLine(item, 1); err != nil {
 			return l, fmt.Errorf("in the list of hosts: %w", err)
 		}
 	}
@@ -32,49 +35,73 @@ func Parse(list string) (List, error) {
 	return l, nil
 }
 
-// Read reads a host file in Open MPI's or MPICH's spelling. name is for errors.
-func Read(r io.Reader, name string) (List, error) {
+// Select returns the hosts that list names, all of which must be in l. One that has no count there keeps its slots.
+func (l *List) Select(list string) (List, error) {
+	var items []string
+	for item := range strings.SplitSeq(list, ",") {
+		name, _, counted := splitCount(strings.TrimSpace(item))
+		i, known := l.index[name]
+		if !known && name != "" {
+			return List{}, fmt.Errorf("host %.80q is not in the host file", name)
+		}
+		if known && !counted {
+			item += fmt.Sprint(" slots=", l.Hosts[i].Slots)
+		}
+		items = append(items, item)
+	}
+	return Parse(strings.Join(items, ","))
+}
+
+// ErrEmpty completes the error for a file that has nothing but comments.
+var ErrEmpty = errors.New("names no host")
+
+// ReadFile reads a host file in the spelling of Open MPI, MPICH or a scheduler. A line with no count has defaultSlots.
+func ReadFile(path string, defaultSlots int) (List, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return List{}, err
+	}
+	defer f.Close()
+	return read(f, path, defaultSlots)
+}
+
+func read(r io.Reader, name string, defaultSlots int) (List, error) {
 	var l List
-	data, err := io.ReadAll(io.LimitReader(r, maxFile+1))
+	lines, err := Lines(r, name)
 	if err != nil {
 		return l, err
 	}
-	if len(data) > maxFile {
-		return l, fmt.Errorf("%s: a host file may have up to %d MiB", name, maxFile>>20)
-	}
 	number := 0
-	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "").Replace(decode(data))) {
+	for line := range lines {
 		number++
 		line, _, _ = strings.Cut(line, "#")
 		line, _, _ = strings.Cut(line, "//")
-		if err := l.addLine(line); err != nil {
+		if err := l.addLine(line, defaultSlots); err != nil {
 			return l, fmt.Errorf("%s:%d: %w", name, number, err)
 		}
 	}
 	if len(l.Hosts) == 0 {
-		return l, fmt.Errorf("%s names no host", name)
+		return l, fmt.Errorf("%s %w", name, ErrEmpty)
 	}
 	return l, nil
 }
 
-// decode allows for UTF-16 with a byte-order mark, which is what PowerShell's > writes.
-func decode(data []byte) string {
-	var order binary.ByteOrder
-	switch {
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}):
-		order = binary.LittleEndian
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}):
-		order = binary.BigEndian
-	default:
-		return string(data)
+// Lines reads a file that a user has saved: UTF-8, or UTF-16 with a byte-order mark as PowerShell's > writes it,
+// and with any line endings. name is for errors.
+func Lines(r io.Reader, name string) (iter.Seq[string], error) {
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxFile+1))
+	if err != nil {
+		return nil, err
 	}
-	units := make([]uint16, len(data)/2)
-	_, _ = binary.Decode(data, order, units) // the length fits
-	return string(utf16.Decode(units))
+	if len(data) > maxFile {
+		return nil, fmt.Errorf("%s is over the limit of %d MiB", name, maxFile>>20)
+	}
+	// Files that were joined have marks in the middle.
+	return strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "").Replace(string(data))), nil
 }
 
-// addLine adds "HOST[:SLOTS] [KEY=VALUE]...", or nothing if the line is blank.
-func (l *List) addLine(line string) error {
+// addLine adds "HOST[:SLOTS] [KEY=VALUE]...", or Grid Engine's "HOST SLOTS QUEUE [BINDING]", or nothing if the line is blank.
+func (l *List) addLine(line string, defaultSlots int) error {
 	if len(line) > maxLine {
 		return fmt.Errorf("the entry of one host is over %d bytes long", maxLine)
 	}
@@ -88,6 +115,9 @@ func (l *List) addLine(line string) error {
 		return err
 	}
 	options := words[1:]
+	if n := len(options); !counted && (n == 2 || n == 3) && isQueue(options[1]) {
+		options, count, counted = nil, options[0], true
+	}
 	if counted {
 		options = append([]string{"slots=" + count}, options...)
 	}
@@ -97,9 +127,14 @@ func (l *List) addLine(line string) error {
 		}
 	}
 	if h.Slots == 0 {
-		h.Slots = max(h.MaxSlots, 1)
+		h.Slots = cmp.Or(h.MaxSlots, defaultSlots)
 	}
 	return l.Add(h)
+}
+
+// isQueue reports what Grid Engine calls a queue on one host, such as all.q@node1.
+func isQueue(word string) bool {
+	return !strings.Contains(word, "=") && (strings.Contains(word, "@") || strings.HasSuffix(word, ".q") || word == "UNDEFINED")
 }
 
 // splitWords splits at white space, except around '=' and a ':' that is not part of an address.

@@ -7,7 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
-	"strconv"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -74,12 +74,11 @@ func (s *spawner) prepare() (rank int, err error) {
 	if err := checkDescriptors(len(s.spec.Ranks)); err != nil {
 		return NoRank, err
 	}
-	if s.spec.Dir != "" {
-		if _, err := os.Stat(s.spec.Dir + "/."); err != nil {
-			return NoRank, fmt.Errorf("cannot enter the working directory %s: %s", s.spec.Dir, errors.Unwrap(err).Error())
-		}
+	allowed, err := allowedCPUs()
+	if err == nil {
+		s.cpus, err = s.spec.Affinity.assign(s.spec.LocalSize, allowed, thisHost)
 	}
-	if s.cpus, err = s.spec.Bind.assign(len(s.spec.Ranks)); err != nil {
+	if err != nil {
 		return NoRank, err
 	}
 	s.paths = make([]string, len(s.spec.Programs))
@@ -89,6 +88,11 @@ func (s *spawner) prepare() (rank int, err error) {
 			continue
 		}
 		program := s.spec.Programs[r.Program]
+		if program.Dir != "" {
+			if _, err := os.Stat(program.Dir + "/."); err != nil {
+				return NoRank, fmt.Errorf("cannot enter the working directory %s: %s", program.Dir, errors.Unwrap(err).Error())
+			}
+		}
 		if s.paths[r.Program], err = lookPath(program.Path); err != nil {
 			return r.Rank, cannotStart(program.Path, err)
 		}
@@ -120,30 +124,47 @@ func (s *spawner) startNext() bool {
 		return false
 	}
 	r := s.spec.Ranks[i]
-	if err := s.start(i, r); err != nil {
+	pid, err := s.start(i, r)
+	if err != nil {
 		if !s.failed.Swap(true) {
-			s.broken(r.Rank, startStatus(err), cannotStart(s.spec.Programs[r.Program].Path, err))
+			s.broken(r.Rank, startStatus(err), cannotStart(s.argv(r)[0], err))
 		}
 		return false
 	}
+	started := Event{Kind: Started, Rank: r.Rank, Pid: pid}
+	if s.cpus != nil {
+		started.Data = []byte(formatCPUs(s.cpus[r.LocalRank]))
+	}
+	s.ports.Event(started)
 	return true
 }
 
-func (s *spawner) start(i int, r Rank) error {
+func (s *spawner) debugged(r Rank) bool {
+	return len(s.spec.Debugger) > 0 && r.Rank == s.spec.StdinRank
+}
+
+func (s *spawner) argv(r Rank) []string {
+	program := s.spec.Programs[r.Program]
+	if s.debugged(r) {
+		return slices.Concat(s.spec.Debugger, []string{s.paths[r.Program]}, program.Args)
+	}
+	return append([]string{program.Path}, program.Args...)
+}
+
+func (s *spawner) start(i int, r Rank) (pid int, err error) {
 	w := wiring{child: [4]int{s.null}}
 	defer func() { closeAll(w.spare) }()
-	if err := w.connect(r.Rank == 0, s.ports.Stdin); err != nil {
-		return err
+	if err := w.connect(r.Rank == s.spec.StdinRank, s.ports.Stdin); err != nil {
+		return 0, err
 	}
 	var lifeline [2]int
 	if i == 0 {
 		if err := w.pipe(&lifeline); err != nil {
-			return err
+			return 0, err
 		}
 	}
-	pid, err := s.fork(i, r, &w)
-	if err != nil {
-		return err
+	if pid, err = s.fork(r, &w); err != nil {
+		return 0, err
 	}
 	p := &process{rank: r.Rank, pid: pid, exit: make(chan syscall.WaitStatus, 1)}
 	p.control, p.outputs = w.adopt(w.control), [2]*os.File{w.adopt(w.outputs[Stdout]), w.adopt(w.outputs[Stderr])}
@@ -164,35 +185,38 @@ func (s *spawner) start(i int, r Rank) error {
 	}
 	if i == 0 {
 		w.keep(lifeline[:]...)
-		return s.group.arm(pid, lifeline)
+		return pid, s.group.arm(pid, lifeline)
 	}
-	return nil
+	return pid, nil
 }
 
 // fork runs on a locked thread, whose affinity the rank inherits.
-func (s *spawner) fork(i int, r Rank, w *wiring) (pid int, err error) {
-	env := append(make([]string, 0, len(s.environs[r.Program])+4), s.environs[r.Program]...)
-	env = append(env, envRank+"="+strconv.Itoa(r.Rank), pmi.EnvRank+"="+strconv.Itoa(r.Rank),
-		pmi.EnvSocket+"="+strconv.FormatUint(w.inode, 10))
+func (s *spawner) fork(r Rank, w *wiring) (pid int, err error) {
+	path := s.paths[r.Program]
+	if s.debugged(r) {
+		if path, err = lookPath(s.spec.Debugger[0]); err != nil {
+			return 0, err
+		}
+	}
+	env := slices.Concat(s.environs[r.Program], r.environ(w.inode))
 	cpus := 0
 	if s.cpus != nil {
-		restore, err := bindThread(&s.cpus[i])
+		restore, err := bindThread(&s.cpus[r.LocalRank])
 		if err != nil {
 			return 0, err
 		}
 		defer restore()
-		cpus = s.cpus[i].Count()
+		cpus = s.cpus[r.LocalRank].Count()
 	}
-	program := s.spec.Programs[r.Program]
 	attr := &syscall.ProcAttr{
-		Dir: s.spec.Dir,
-		Env: withFairShare(env, len(s.spec.Ranks), cpus),
+		Dir: s.spec.Programs[r.Program].Dir,
+		Env: withFairShare(env, s.spec.LocalSize, cpus),
 		Sys: &syscall.SysProcAttr{Setpgid: true, Pgid: s.group.id, Pdeathsig: unix.SIGKILL},
 	}
 	for _, fd := range w.child {
 		attr.Files = append(attr.Files, uintptr(fd))
 	}
-	return syscall.ForkExec(s.paths[r.Program], append([]string{program.Path}, program.Args...), attr)
+	return syscall.ForkExec(path, s.argv(r), attr)
 }
 
 func cannotStart(path string, err error) error {

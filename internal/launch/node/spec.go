@@ -13,20 +13,25 @@ type Spec struct {
 	Ranks    []Rank
 	Programs []Program
 	Env      []string // added to this process's environment
-	Dir      string
-	Bind     Binding
+	Affinity Affinity
+	// LocalSize counts the ranks on this machine, which may have several names and so several specs.
+	LocalSize int
+	// StdinRank reads standard input. Debugger, if set, is put before its command line.
+	StdinRank int
+	Debugger  []string
 	// ReapAll says that nothing else in this process waits for children, so adopted orphans need not pile up.
 	ReapAll bool
 }
 
 // Rank is one process to start.
-type Rank struct{ Rank, Program int }
+type Rank struct{ Rank, LocalRank, Program int }
 
 // Program is an executable, as exec.Command takes it, and what its ranks add to the environment.
 type Program struct {
 	Path string
 	Args []string
 	Env  []string
+	Dir  string
 }
 
 // Kind tells events apart.
@@ -39,6 +44,7 @@ const (
 	Continued                 // after Stopped
 	Exited                    // Wait says how
 	Broken                    // Data says what went wrong, and Status is the job's; Rank may be NoRank
+	Started                   // Pid is the rank's, and Data lists its CPUs if it is bound
 	Done                      // every rank has ended, and all output has been delivered
 )
 
@@ -52,6 +58,7 @@ type Event struct {
 	Data   []byte
 	Wait   syscall.WaitStatus
 	Status int
+	Pid    int
 }
 
 // Stream is one of a rank's two outputs.
@@ -65,7 +72,7 @@ const (
 
 // Ports connect a node to whoever runs the job. The functions are called from many goroutines.
 type Ports struct {
-	// Stdin is for rank 0, and may be nil.
+	// Stdin is for the spec's StdinRank, and may be nil.
 	Stdin io.Reader
 	Event func(Event)
 	// Output takes bytes that are valid during the call, and then nil when the stream ends. It may block to push back.

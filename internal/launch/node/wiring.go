@@ -113,7 +113,7 @@ func copyOutput(pipe *os.File, deliver func([]byte)) {
 	})
 }
 
-// feed copies standard input to rank 0 until either side ends.
+// feed copies standard input to a rank until either side ends.
 func feed(pipe *os.File, stdin io.Reader) {
 	defer pipe.Close()
 	_, _ = io.Copy(struct{ io.Writer }{pipe}, Patient(stdin))

@@ -42,6 +42,7 @@ func Serve(in io.Reader, out io.Writer) error {
 	done := make(chan struct{})
 	spec := unescape(first.Spec)
 	spec.ReapAll = true
+	report := func(e node.Event) { l.put(frame{Kind: event, Event: e, Clock: time.Now().UnixNano()}) }
 	ranks := node.Start(spec, node.Ports{
 		Stdin: stdin,
 		Event: func(e node.Event) {
@@ -49,7 +50,7 @@ func Serve(in io.Reader, out io.Writer) error {
 				sweep()
 				defer close(done)
 			}
-			l.put(frame{Kind: event, Event: e, Clock: time.Now().UnixNano()})
+			report(e)
 		},
 		Output: func(rank int, s node.Stream, data []byte) {
 			l.putPiece(frame{Kind: output, Rank: rank, Stream: s, Data: data})
@@ -64,12 +65,24 @@ func Serve(in io.Reader, out io.Writer) error {
 			ranks.Signal(pmi.Everyone, sig.(syscall.Signal))
 		}
 	}()
-	go l.watch(first.Silence, hangUp)
+	go l.watch(first.Silence, func() {
+		// Should the launcher come back, it must not blame the ranks for their deaths.
+		cause := fmt.Sprintf("its helper ended the ranks, because the launcher was silent for %v (see peer_timeout)", first.Silence)
+		report(node.Event{Kind: node.Broken, Rank: node.NoRank, Status: 1, Data: []byte(cause)})
+		hangUp()
+	})
 	go func() { obey(l, ranks, stdin); hangUp() }()
 
 	// The launcher hangs up once it has seen Done. To exit sooner might lose the last lines.
 	<-done
 	<-l.closed
+	// A launcher that was given up may still come back for those, if the link has room for them.
+	flushed := make(chan struct{})
+	go func() { l.outbox.Flush(); close(flushed) }()
+	select {
+	case <-flushed:
+	case <-time.After(killPatience):
+	}
 	return nil
 }
 
@@ -95,7 +108,7 @@ func obey(l *link, ranks *node.Node, stdin *inbox) {
 	}
 }
 
-// inbox is rank 0's standard input, as it arrives from the launcher.
+// inbox is the job's standard input, as it arrives from the launcher.
 type inbox struct {
 	link   *link
 	pieces chan []byte

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os/exec"
 	"runtime"
 	"slices"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/farside/farside/internal/launch"
 	"github.com/farside/farside/internal/launch/node"
+	"github.com/farside/farside/internal/launch/runtimer"
 )
 
 // killPatience is how long a helper that was told to kill its ranks may stay silent.
@@ -22,10 +24,21 @@ const killPatience = time.Second
 
 // Route is how to reach one host.
 type Route struct {
-	// Command starts the helper there.
-	Command []string
-	// StartTimeout bounds the wait for the helper's greeting, and Silence any silence after that.
-	StartTimeout, Silence time.Duration
+	Command Command
+	// Self is this host's name, for a helper that calls back.
+	Self string
+	// StartTimeout bounds the wait for the helper's greeting, and PeerTimeout any outage after that.
+	StartTimeout, PeerTimeout time.Duration
+}
+
+// silenceLimit is how long a link may be silent before the outage is known to have lasted for peer_timeout.
+// Links run over TCP, which doubles the time between retransmissions, and so stays silent for up to twice as long.
+// The ranks' own heartbeats notice a lost host sooner.
+func (r Route) silenceLimit() time.Duration {
+	if r.PeerTimeout == 0 {
+		return 0
+	}
+	return 2*min(r.PeerTimeout, math.MaxInt64/4) + 2*time.Second
 }
 
 // host is the launcher's end of a link.
@@ -48,7 +61,7 @@ type host struct {
 // Start is a launch.Site's Start.
 func (r Route) Start(spec node.Spec, ports launch.Ports) launch.Node {
 	h := &host{Route: r, spec: spec, ports: ports, greeted: make(chan struct{})}
-	h.cmd = exec.Command(r.Command[0], r.Command[1:]...)
+	h.cmd = exec.Command(r.Command.Args[0], r.Command.Args[1:]...)
 	// In a session of its own, the command is out of reach of Ctrl-C, which it must carry to the ranks.
 	h.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
 	h.cmd.Stderr, h.cmd.WaitDelay = &h.complaints, killPatience/4
@@ -56,7 +69,7 @@ func (r Route) Start(spec node.Spec, ports launch.Ports) launch.Node {
 		go h.finish(unreachable(err))
 		return lost{}
 	}
-	h.link.put(frame{Kind: start, Spec: escape(spec), Silence: r.Silence})
+	h.link.put(frame{Kind: start, Spec: escape(spec), Silence: r.silenceLimit()})
 	go func() {
 		// The parent-death signal fires when the thread that forked ends.
 		runtime.LockOSThread()
@@ -68,6 +81,9 @@ func (r Route) Start(spec node.Spec, ports launch.Ports) launch.Node {
 
 // connect makes the link from the command's input and output.
 func (h *host) connect() error {
+	if h.Command.CallsBack {
+		return h.awaitCall()
+	}
 	stdin, err := h.cmd.StdinPipe()
 	if err != nil {
 		return err
@@ -78,6 +94,26 @@ func (h *host) connect() error {
 		return h.cmd.Start() // it fails, and closes both ends of the first pipe
 	}
 	h.stdin, h.stdout, h.link = stdin, stdout, newLink(stdout, stdin)
+	return nil
+}
+
+// awaitCall makes the link from a connection that the helper has yet to make.
+func (h *host) awaitCall() error {
+	call, err := listen(h.Self)
+	if err != nil {
+		return err
+	}
+	stdout, err := h.cmd.StdoutPipe()
+	if err != nil {
+		_ = call.Close()
+		return err
+	}
+	go func() {
+		_, _ = io.Copy(io.Discard, stdout)
+		call.settle(nil) // the command has ended, so no helper will call
+	}()
+	h.cmd.Args = append(h.cmd.Args, call.file)
+	h.stdin, h.stdout, h.link = call, call, newLink(call, call)
 	return nil
 }
 
@@ -149,9 +185,9 @@ func (h *host) run() error {
 	if h.cause != nil && !errors.Is(h.cause, io.EOF) {
 		patience = 0
 	}
-	impatient := time.AfterFunc(patience, func() { _ = h.cmd.Process.Kill() })
+	spare := runtimer.AfterFunc(patience, func() { _ = h.cmd.Process.Kill() })
 	exit := h.cmd.Wait()
-	impatient.Stop()
+	spare()
 	delivering.Wait()
 	return h.explain(exit)
 }
@@ -161,8 +197,8 @@ func (h *host) converse(pieces chan<- frame) error {
 	if err := h.awaitGreeting(); err != nil {
 		return err
 	}
-	go h.link.watch(h.Silence, func() { h.cut(fmt.Errorf("silent for %v (peer_timeout)", h.Silence)) })
-	if h.spec.Ranks[0].Rank == 0 {
+	go h.link.watch(h.silenceLimit(), func() { h.cut(fmt.Errorf("unreachable for %v (peer_timeout)", h.PeerTimeout)) })
+	if h.owns(h.spec.StdinRank) {
 		go h.feed()
 	}
 	for {
@@ -189,10 +225,10 @@ func (h *host) owns(rank int) bool {
 }
 
 func (h *host) awaitGreeting() error {
-	late := time.AfterFunc(h.StartTimeout, func() {
+	stop := runtimer.AfterFunc(h.StartTimeout, func() {
 		h.cut(fmt.Errorf("its helper did not start within %v (start_timeout)", h.StartTimeout))
 	})
-	defer late.Stop()
+	defer stop()
 	for {
 		line, err := h.link.lines.Next()
 		switch {
@@ -207,7 +243,7 @@ func (h *host) awaitGreeting() error {
 	}
 }
 
-// feed sends standard input to rank 0.
+// feed sends standard input to the rank that reads it.
 func (h *host) feed() {
 	if h.ports.Stdin != nil {
 		stdin, buf := node.Patient(h.ports.Stdin), make([]byte, 32<<10)
@@ -235,7 +271,7 @@ func (h *host) explain(exit error) error {
 			what = "cannot start farside there"
 		}
 		if err = errors.New(what); exit != nil {
-			err = fmt.Errorf("%s (%s: %w)", what, h.Command[0], exit)
+			err = fmt.Errorf("%s (%s: %w)", what, h.Command.Args[0], exit)
 		}
 	}
 	if said := strings.TrimSpace(string(h.complaints)); said != "" {

@@ -1,5 +1,6 @@
-// Package remote runs a host's ranks from afar. The launcher starts one helper on the host, through ssh or srun,
-// and talks to it over that command's standard input and output. When either side loses the other, the ranks end.
+// Package remote runs a host's ranks from afar. The launcher starts one helper on the host, through ssh or a
+// scheduler's command, and talks to it over that command's standard input and output, or else over a connection that
+// the helper makes. When either side loses the other, the ranks end.
 package remote
 
 import (
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"github.com/farside/farside/internal/launch/node"
+	"github.com/farside/farside/internal/launch/runtimer"
 	"github.com/farside/farside/internal/pmi"
 )
 
@@ -23,7 +25,7 @@ const (
 
 	// greeting is the helper's first line. Whatever a login script prints comes before it.
 	greetingPrefix = "farside helper, protocol "
-	greeting       = greetingPrefix + "1\n"
+	greeting       = greetingPrefix + "2\n"
 
 	// window is how many pieces of output, or of input, may be on their way.
 	// Without it a slow reader would block the link, and with that the heartbeats and the news of failures.
@@ -72,9 +74,9 @@ func recode(spec node.Spec, f func(string) string) node.Spec {
 	}
 	programs := make([]node.Program, len(spec.Programs))
 	for i, p := range spec.Programs {
-		programs[i] = node.Program{Path: f(p.Path), Args: each(p.Args), Env: each(p.Env)}
+		programs[i] = node.Program{Path: f(p.Path), Args: each(p.Args), Env: each(p.Env), Dir: f(p.Dir)}
 	}
-	spec.Programs, spec.Env, spec.Dir = programs, each(spec.Env), f(spec.Dir)
+	spec.Programs, spec.Env, spec.Debugger = programs, each(spec.Env), each(spec.Debugger)
 	return spec
 }
 
@@ -93,14 +95,28 @@ type link struct {
 	lines  *pmi.LineReader
 
 	credit chan struct{} // holds a token for each piece that has not been taken
-	heard  atomic.Uint64 // frames so far; each watch keeps its own count
-	paused atomic.Bool   // the other side has said that it will be silent
+	input  *meter
+	paused atomic.Bool // the other side has said that it will be silent
 	closed chan struct{}
 }
 
+// meter tells silence from slowness. Part of a long frame is a sign of life, and a peer is not silent
+// while this side is too busy to read.
+type meter struct {
+	io.Reader
+	turns atomic.Uint64 // odd while a Read is waiting
+}
+
+func (m *meter) Read(p []byte) (int, error) {
+	m.turns.Add(1)
+	defer m.turns.Add(1)
+	return m.Reader.Read(p)
+}
+
 func newLink(r io.Reader, w io.Writer) *link {
+	input := &meter{Reader: r}
 	return &link{
-		outbox: pmi.NewSendQueue(w), lines: pmi.NewLineReader(r, maxLine),
+		input: input, outbox: pmi.NewSendQueue(w), lines: pmi.NewLineReader(input, maxLine),
 		credit: make(chan struct{}, window), closed: make(chan struct{}),
 	}
 }
@@ -133,7 +149,6 @@ func (l *link) next() (frame, error) {
 		if json.Unmarshal(line, &f) != nil {
 			return f, fmt.Errorf("%w: %.60q", errGarbled, bytes.TrimSpace(line))
 		}
-		l.heard.Add(1)
 		switch f.Kind {
 		case beat:
 		case taken:
@@ -155,10 +170,10 @@ func (l *link) watch(limit time.Duration, onSilence func()) {
 	if limit <= 0 {
 		return
 	}
-	period := min(max(limit/8, time.Millisecond), time.Second)
+	period := runtimer.Step(limit)
 	ticker := time.NewTicker(period)
 	defer ticker.Stop()
-	heard := l.heard.Load()
+	last := l.input.turns.Load()
 	for quiet := time.Duration(0); quiet < limit; {
 		select {
 		case <-l.closed:
@@ -167,8 +182,8 @@ func (l *link) watch(limit time.Duration, onSilence func()) {
 		}
 		l.put(frame{Kind: beat})
 		quiet += period
-		if now := l.heard.Load(); now != heard || l.paused.Load() {
-			heard, quiet = now, 0
+		if now := l.input.turns.Load(); now != last || now%2 == 0 || l.paused.Load() {
+			last, quiet = now, 0
 		}
 	}
 	onSilence()

@@ -37,6 +37,15 @@ func Start(inquire func(answer func(status.Snapshot))) (stop func()) {
 	})
 }
 
+func processesName(pid int) string { return userPrefix("processes") + strconv.Itoa(pid) }
+
+// StartProcesses is like Start, for a launcher that can say which process each rank is.
+func StartProcesses(list func(answer func(text string))) (stop func()) {
+	return serve(processesName(os.Getpid()), func(answer func([]byte)) {
+		list(func(text string) { go answer([]byte(text)) })
+	})
+}
+
 // serve calls handle for each client of this user's. Its answer may block, and ends the query.
 func serve(name string, handle func(answer func([]byte))) (stop func()) {
 	listener, err := net.ListenUnix("unix", address(name))
@@ -103,11 +112,16 @@ func numbered(prefix string) ([]int, error) {
 var errSilent = errors.New("it does not answer, and may be stopped")
 
 // Ask returns the explanation of the job with that process id.
-func Ask(pid int) (string, error) {
-	text, err := query(jobName(pid), timeout)
+func Ask(pid int) (string, error) { return ask(jobName(pid), pid, "the launcher of a job") }
+
+// AskProcesses returns the host and the process id of each rank of that job.
+func AskProcesses(pid int) (string, error) { return ask(processesName(pid), pid, "a farside run") }
+
+func ask(name string, pid int, expected string) (string, error) {
+	text, err := query(name, timeout)
 	switch {
 	case errors.Is(err, unix.ECONNREFUSED):
-		return "", fmt.Errorf("process %d is not the launcher of a job of yours on this host", pid)
+		return "", fmt.Errorf("process %d is not %s of yours on this host", pid, expected)
 	case err != nil:
 		return "", fmt.Errorf("job %d: %w", pid, err)
 	}

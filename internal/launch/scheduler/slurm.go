@@ -1,4 +1,4 @@
-package hostlist
+package scheduler
 
 import (
 	"cmp"
@@ -6,20 +6,24 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/farside/farside/internal/launch/hostlist"
+	"github.com/farside/farside/internal/launch/remote"
 )
 
 // maxNodes bounds what a node list may expand to.
 const maxNodes = 1 << 17
 
-// inSlurm reports whether the environment is that of a Slurm allocation.
-func inSlurm(getenv func(string) string) bool {
-	return getenv("SLURM_JOB_ID") != "" && getenv("SLURM_JOB_NODELIST") != ""
+// slurm reads the allocation. The launcher may itself be confined to one task's CPUs, so srun starts every helper.
+func slurm(env environment) (Allocation, error) {
+	list, err := Slurm(env)
+	return Allocation{List: list, Shell: remote.Srun(), EvenHere: true}, err
 }
 
 // Slurm returns the allocation's nodes with a slot for each task. Outside an allocation the list is empty.
-func Slurm(getenv func(string) string) (List, error) {
-	var l List
-	if !inSlurm(getenv) {
+func Slurm(getenv func(string) string) (hostlist.List, error) {
+	var l hostlist.List
+	if getenv("SLURM_JOB_ID") == "" || getenv("SLURM_JOB_NODELIST") == "" {
 		return l, nil
 	}
 	nodes := getenv("SLURM_JOB_NODELIST")
@@ -31,7 +35,7 @@ func Slurm(getenv func(string) string) (List, error) {
 	for _, variable := range []string{"SLURM_TASKS_PER_NODE", "SLURM_JOB_CPUS_PER_NODE"} {
 		if counts := expandCounts(getenv(variable)); len(counts) == len(names) {
 			for i, name := range names {
-				err = cmp.Or(err, l.Add(Host{Name: name, Slots: counts[i]}))
+				err = cmp.Or(err, l.Add(hostlist.Host{Name: name, Slots: counts[i]}))
 			}
 			return l, err
 		}
@@ -71,7 +75,7 @@ func expandNodes(text string) ([]string, error) {
 			if len(stems)*len(endings) > maxNodes-len(names) {
 				return nil, errTooManyNodes
 			}
-			if stems, text = product(stems, endings), rest; len(stems[0]) > maxName {
+			if stems, text = product(stems, endings), rest; len(stems[0]) > hostlist.MaxName {
 				return nil, errors.New("a name is too long")
 			}
 		}
@@ -94,7 +98,7 @@ func nextPart(text string) (alternatives []string, rest string, err error) {
 		from, to, _ := strings.Cut(item, "-")
 		low, errLow := strconv.ParseUint(from, 10, 32)
 		high, errHigh := strconv.ParseUint(cmp.Or(to, from), 10, 32)
-		if errLow != nil || errHigh != nil || high < low || len(from) > maxName {
+		if errLow != nil || errHigh != nil || high < low || len(from) > hostlist.MaxName {
 			return nil, "", fmt.Errorf("%.40q is not a range", item)
 		}
 		if high-low >= uint64(maxNodes-len(alternatives)) {
