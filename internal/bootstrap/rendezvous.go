@@ -33,12 +33,13 @@ func (m *rendezvousLauncher) join(s *Session, settings *config.Settings) error {
 	plan, policy := m.plan, pmi.PolicyOf(settings)
 	plan.Name = fmt.Sprint(plan.Name, " #", m.joins)
 	plan.Where, plan.Timeout = config.Rendezvous.Get(settings), config.StartTimeout.Get(settings)
+	plan.PeerTimeout = policy.PeerTimeout
 	conn, hub, err := plan.Attend()
 	if err != nil {
 		return err
 	}
 	m.joins++
-	a := &hubConnection{native{pmi.NewExtendedClient(conn, s.size)}, conn, hub, policy.Survive, plan.Timeout}
+	a := &hubConnection{native{pmi.NewExtendedClient(conn, s.size)}, conn, hub, policy.Survive, max(plan.Timeout, plan.PeerTimeout)}
 	m.current.Store(a)
 	return a.client.Join(policy, hubListener{listener{s}, a})
 }

@@ -3,7 +3,6 @@ package sys
 import (
 	"errors"
 	"io"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -27,13 +26,14 @@ func ParseFD(control []byte, flags int) (int, error) {
 	return fds[0], nil
 }
 
-// ReceiveFD waits at most timeout for one byte and its descriptor on a non-blocking Unix socket.
-func ReceiveFD(socket int, timeout time.Duration) (int, error) {
+// ReceiveFD waits for one byte and its descriptor on a non-blocking Unix socket, until that is closed or shut down.
+// It has no deadline, since a sender that is slow has done no wrong.
+func ReceiveFD(socket int) (int, error) {
 	control := make([]byte, unix.CmsgSpace(4))
-	for deadline := time.Now().Add(timeout); time.Now().Before(deadline); {
+	for {
 		_, n, flags, _, err := unix.Recvmsg(socket, make([]byte, 1), control, unix.MSG_CMSG_CLOEXEC)
 		if errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR) {
-			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(socket), Events: unix.POLLIN}}, int(time.Until(deadline).Milliseconds())+1)
+			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(socket), Events: unix.POLLIN}}, -1)
 			continue
 		}
 		if err != nil {
@@ -45,5 +45,4 @@ func ReceiveFD(socket int, timeout time.Duration) (int, error) {
 		}
 		return fd, err
 	}
-	return -1, unix.ETIMEDOUT
 }

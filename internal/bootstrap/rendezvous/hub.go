@@ -1,53 +1,67 @@
 package rendezvous
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"slices"
 	"sync"
 	"syscall"
 	"time"
 
+	"github.com/farside/farside/internal/auth"
 	"github.com/farside/farside/internal/pmi"
 	"github.com/farside/farside/internal/status"
 	"github.com/farside/farside/internal/status/statusserver"
+	"github.com/farside/farside/internal/sys"
 )
 
 // Hub serves the launcher's protocol from inside rank 0.
 type Hub struct {
-	closeDoor func()
-	closeDesk func()
-	idle      chan struct{} // closed when every rank has gone, or the job has failed
+	stopListening    func()
+	stopStatusServer func()
+	idle             chan struct{} // closed when every rank has gone, or the job has failed
 
 	mu      sync.Mutex
 	server  *pmi.Server
-	guests  []guest
+	clients []client
 	arrived int
 	gone    int
 	ended   bool // idle is closed
 }
 
-type guest struct {
+type client struct {
 	conn     net.Conn
-	outbox   *pmi.SendQueue
+	queue    *pmi.SendQueue
 	survives bool
 }
 
-func (m Meeting) host(where place) (net.Conn, *Hub, error) {
+func (m Meeting) startHub(where location) (net.Conn, *Hub, error) {
 	l, secret, err := where.listen()
 	if err != nil {
 		return nil, nil, fmt.Errorf("cannot await the other ranks %v: %w", where, err)
 	}
-	h := &Hub{guests: make([]guest, m.Size), idle: make(chan struct{}), closeDoor: sync.OnceFunc(func() { _ = l.Close() })}
+	h := &Hub{clients: make([]client, m.Size), idle: make(chan struct{})}
 	h.server = pmi.NewServer(pmi.Job{
 		Hosts: make([]int, m.Size), Programs: make([]int, m.Size), Send: h.send, Owner: owner{h},
 		After: func(d time.Duration, f func()) { time.AfterFunc(d, func() { h.do(f) }) },
 	})
-	h.closeDesk = statusserver.Start(func(answer func(status.Snapshot)) { h.do(func() { h.server.Inquire(answer) }) })
+	listening, cancel := context.WithCancel(context.Background())
+	callers := auth.NewServer(auth.ServerConfig{
+		Size: m.Size, Key: func(int) ([]byte, error) { return m.key(secret), nil }, PeerTimeout: m.PeerTimeout, Check: checkUser,
+		Admit: func(c *auth.Conn) { h.admit(listening, c) }, Failed: h.cannotAccept, Log: slog.New(slog.DiscardHandler),
+	})
+	h.stopListening = sync.OnceFunc(func() {
+		_ = l.Close()
+		callers.Stop()
+		cancel()
+	})
+	h.stopStatusServer = statusserver.Start(func(answer func(status.Snapshot)) { h.do(func() { h.server.Inquire(answer) }) })
 	ours, theirs := net.Pipe()
-	h.seat(0, theirs)
-	go h.accept(l, func(conn net.Conn) (int, error) { return m.admit(conn, secret) })
+	h.register(0, theirs)
+	callers.Serve(l)
 	return ours, h, nil
 }
 
@@ -57,42 +71,37 @@ func (h *Hub) do(f func()) {
 	f()
 }
 
-func (h *Hub) accept(l net.Listener, admit func(net.Conn) (int, error)) {
-	for {
-		conn, err := l.Accept()
-		if errors.Is(err, syscall.EMFILE) {
-			h.do(func() {
-				h.fail(1, fmt.Sprintf("rank 0 cannot hold a connection for each of %d ranks: raise ulimit -n", len(h.guests)))
-			})
-		}
-		if err != nil {
-			return
-		}
-		go func() {
-			if rank, err := admit(conn); err != nil || !h.seat(rank, conn) {
-				_ = conn.Close()
-			}
-		}()
+func (h *Hub) cannotAccept(err error) {
+	cause := fmt.Sprintf("rank 0 cannot accept the other ranks: %v", err)
+	if errors.Is(err, syscall.EMFILE) {
+		cause = fmt.Sprintf("rank 0 cannot hold a connection for each of %d ranks: raise ulimit -n", len(h.clients))
+	}
+	h.do(func() { h.fail(1, cause) })
+}
+
+func (h *Hub) admit(ctx context.Context, caller *auth.Conn) {
+	if conn, err := protect(ctx, caller); err == nil && !h.register(caller.From, conn) {
+		_ = conn.Close()
 	}
 }
 
-// seat takes a rank's connection, unless it has one already.
-func (h *Hub) seat(rank int, conn net.Conn) bool {
+// register takes a rank's connection, unless it has one already.
+func (h *Hub) register(rank int, conn net.Conn) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.guests[rank].conn != nil {
+	if h.clients[rank].conn != nil {
 		h.fail(1, fmt.Sprintf("two processes claim to be rank %d", rank))
 		return false
 	}
-	h.guests[rank] = guest{conn: conn, outbox: pmi.NewSendQueue(conn)}
-	if h.arrived++; h.arrived == len(h.guests) {
-		h.closeDoor()
+	h.clients[rank] = client{conn: conn, queue: pmi.NewSendQueue(conn)}
+	if h.arrived++; h.arrived == len(h.clients) {
+		h.stopListening()
 	}
-	go h.listen(rank, conn)
+	go h.serve(rank, conn)
 	return true
 }
 
-func (h *Hub) listen(rank int, conn net.Conn) {
+func (h *Hub) serve(rank int, conn net.Conn) {
 	lines := pmi.NewLineReader(conn, pmi.MaxRequest)
 	for {
 		line, err := lines.Next()
@@ -110,22 +119,22 @@ func (h *Hub) listen(rank int, conn net.Conn) {
 }
 
 func (h *Hub) depart(rank int) {
-	if h.server.Phase(rank) != pmi.Left && slices.ContainsFunc(h.guests, func(g guest) bool { return !g.survives }) {
+	if h.server.Phase(rank) != pmi.Left && slices.ContainsFunc(h.clients, func(c client) bool { return !c.survives }) {
 		h.fail(1, fmt.Sprintf("rank %d ended without closing the library", rank))
 	}
 	h.server.Gone(rank, "left the job")
-	if h.gone++; h.gone == len(h.guests) {
+	if h.gone++; h.gone == len(h.clients) {
 		h.end()
 	}
 }
 
 func (h *Hub) send(rank int, line []byte) {
-	to := h.guests
+	to := h.clients
 	if rank != pmi.Everyone {
 		to = to[rank : rank+1]
 	}
-	for _, g := range to {
-		g.outbox.Put(line)
+	for _, c := range to {
+		c.queue.Put(line)
 	}
 }
 
@@ -137,41 +146,43 @@ func (h *Hub) fail(code int, cause string) {
 func (h *Hub) end() {
 	if !h.ended {
 		h.ended = true
-		h.closeDoor()
+		h.stopListening()
 		close(h.idle)
 	}
 }
 
-// Settle waits up to patience for the job to fail or every rank to leave, and then for the ranks to be told.
-func (h *Hub) Settle(patience time.Duration) {
+// Settle waits up to timeout for the job to fail or every rank to leave, and then for the ranks to be told.
+func (h *Hub) Settle(timeout time.Duration) {
+	ctx, cancel := sys.WithRunningTimeout(context.Background(), timeout)
+	defer cancel()
 	select {
 	case <-h.idle:
-	case <-time.After(patience):
+	case <-ctx.Done():
 	}
 	h.flush()
 }
 
 func (h *Hub) flush() {
-	var guests []guest
-	h.do(func() { guests = slices.Clone(h.guests[1:]) })
+	var clients []client
+	h.do(func() { clients = slices.Clone(h.clients[1:]) })
 	deadline := time.Now().Add(100 * time.Millisecond)
-	for _, g := range guests {
-		if g.conn != nil {
-			_ = g.conn.SetWriteDeadline(deadline)
-			g.outbox.Flush()
+	for _, c := range clients {
+		if c.conn != nil {
+			_ = c.conn.SetWriteDeadline(deadline)
+			c.queue.Flush()
 		}
 	}
 }
 
-// Close waits up to patience for the other ranks to leave, since they would take the hub's end for rank 0's death.
-func (h *Hub) Close(patience time.Duration) {
-	h.Settle(patience)
-	h.closeDesk()
+// Close waits up to timeout for the other ranks to leave, since they would take the hub's end for rank 0's death.
+func (h *Hub) Close(timeout time.Duration) {
+	h.Settle(timeout)
+	h.stopStatusServer()
 	h.do(func() {
 		h.end()
-		for _, g := range h.guests {
-			if g.conn != nil {
-				_ = g.conn.Close()
+		for _, c := range h.clients {
+			if c.conn != nil {
+				_ = c.conn.Close()
 			}
 		}
 	})
@@ -180,7 +191,7 @@ func (h *Hub) Close(patience time.Duration) {
 // owner is the hub's side of its server, which calls it with the lock held.
 type owner struct{ *Hub }
 
-func (o owner) Joined(rank int, p *pmi.Policy) { o.guests[rank].survives = p != nil && p.Survive }
+func (o owner) Joined(rank int, p *pmi.Policy) { o.clients[rank].survives = p != nil && p.Survive }
 
 func (o owner) Aborted(rank, code int, cause string, _ time.Time) {
 	o.fail(code, fmt.Sprintf("rank %d %s", rank, cause))

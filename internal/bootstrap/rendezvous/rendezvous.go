@@ -1,5 +1,17 @@
 // Package rendezvous lets ranks meet when their launcher gives them numbers but no way to talk.
 // Rank 0 opens a hub that plays the launcher's part, and every other rank makes one connection to it.
+//
+//  1. Rank 0 listens at a location that all ranks can work out: an abstract Unix socket on one host, a HOST:PORT
+//     that the user chose, or any port, which it writes with a new secret into a file in a shared directory.
+//  2. Each other rank looks the location up and dials it, again and again until start_timeout. Nothing announces
+//     that rank 0 has arrived, and its file or its host's name may appear late.
+//  3. Package auth has both ends prove the secret, the job's name and its size. On one host there is no secret:
+//     the kernel vouches for the user at each end.
+//  4. Over TCP the connection is then encrypted, since the ranks' addresses, which carry the job's keys, follow.
+//  5. The hub serves the launcher's protocol on each connection. It stops listening when all ranks have arrived,
+//     and closes when all have left.
+//
+// Hub.mu is the only lock. The PMI server runs under it, and sends through queues that never block.
 package rendezvous
 
 import (
@@ -11,41 +23,46 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"github.com/farside/farside/internal/auth"
+	"github.com/farside/farside/internal/status/statusserver"
+	"github.com/farside/farside/internal/sys"
 )
 
 // EnvSecret holds the secret of ranks that meet at an address.
 const EnvSecret = "FARSIDE_JOB_SECRET"
 
-// Meeting is one gathering of a job's ranks.
+// Meeting is one rendezvous of a job's ranks.
 type Meeting struct {
 	Rank, Size int
-	// Name is the same on all ranks, and differs from that of the user's other meetings.
+	// Name is the same on all ranks, and differs from that of the user's others.
 	Name string
 	// OneHost says that all ranks are on this host, where they need no Where.
 	OneHost bool
 	// Where is the rendezvous setting.
 	Where string
 	// Secret is known to the job alone. It is needed only to meet at an address.
-	Secret  string
-	Timeout time.Duration
+	Secret string
+	// Timeout bounds the search for rank 0. PeerTimeout is the outage that a connection must outlast; 0 means any.
+	Timeout, PeerTimeout time.Duration
 }
 
-// place is where ranks can find each other.
-type place interface {
+// location is where ranks can find each other.
+type location interface {
 	fmt.Stringer
 	// listen is for rank 0. Closing the listener removes every trace.
 	listen() (l net.Listener, secret []byte, err error)
 	// locate tells the other ranks where to try now.
-	locate() (addresses []net.Addr, secret []byte, err error)
+	locate(context.Context) (addresses []net.Addr, secret []byte, err error)
 }
 
-// id is the meeting's name in a form that fits a socket's or a file's.
+// id is the Name in a form that fits a socket's or a file's.
 func (m Meeting) id() string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%d %s", m.Size, m.Name))
 	return fmt.Sprintf("%d-%x", os.Geteuid(), sum[:12])
 }
 
-func (m Meeting) place() (place, error) {
+func (m Meeting) location() (location, error) {
 	if m.OneHost {
 		return abstractSocket("@farside/meet/" + m.id()), nil
 	}
@@ -60,70 +77,75 @@ func (m Meeting) place() (place, error) {
 	return newDirectory(m.Where, m.id())
 }
 
+// key keeps jobs apart that have the same secret, or none.
+func (m Meeting) key(secret []byte) []byte {
+	return fmt.Appendf(nil, "%d %q %s", m.Size, m.Name, secret)
+}
+
+// checkUser stands in for a secret on one host.
+func checkUser(conn net.Conn) error {
+	if local, ok := conn.(*net.UnixConn); ok {
+		return statusserver.CheckPeer(local)
+	}
+	return nil
+}
+
+// protect encrypts a connection that may cross a network. It closes the connection if it fails.
+func protect(ctx context.Context, conn *auth.Conn) (net.Conn, error) {
+	if _, local := conn.Conn.(*net.UnixConn); local {
+		return conn.Conn, nil
+	}
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	encrypted, err := conn.Encrypt()
+	if !stop() {
+		err = context.Cause(ctx)
+	}
+	if err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	return encrypted, nil
+}
+
 // Attend returns this rank's connection to the hub. Rank 0 also gets the hub, and does not wait for the others.
 func (m Meeting) Attend() (net.Conn, *Hub, error) {
-	where, err := m.place()
+	where, err := m.location()
 	if err != nil {
 		return nil, nil, err
 	}
 	if m.Rank == 0 {
-		return m.host(where)
+		return m.startHub(where)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), m.Timeout)
+	ctx, cancel := sys.WithRunningTimeout(context.Background(), m.Timeout)
 	defer cancel()
 	var last error
-	for pause := time.Millisecond; ctx.Err() == nil; pause = min(pause*2, 200*time.Millisecond) {
-		conn, err := m.visit(ctx, where)
+	for pause := time.Millisecond; last == nil || sys.Sleep(ctx, pause); pause = min(pause*2, 200*time.Millisecond) {
+		conn, err := m.connect(ctx, where)
 		if err == nil {
 			return conn, nil, nil
 		}
 		if last == nil || ctx.Err() == nil {
 			last = err
 		}
-		select {
-		case <-time.After(pause): // nothing announces that rank 0 has arrived
-		case <-ctx.Done():
-		}
 	}
 	return nil, nil, fmt.Errorf("did not meet rank 0 %v within %v (start_timeout): %w", where, m.Timeout, last)
 }
 
-// visit tries all of rank 0's addresses at once, and keeps the first behind which the hub proves itself.
-// Others may lead nowhere, or to this very host, as a container bridge's does.
-func (m Meeting) visit(ctx context.Context, where place) (net.Conn, error) {
-	addresses, secret, err := where.locate()
+// lookUpAgainAfter bounds one try, since an address that holds the call may come from an earlier job's file.
+const lookUpAgainAfter = 10 * time.Second
+
+// connect tries the addresses that rank 0 has now.
+func (m Meeting) connect(ctx context.Context, where location) (net.Conn, error) {
+	try, cancel := sys.WithRunningTimeout(ctx, lookUpAgainAfter)
+	defer cancel()
+	addresses, secret, err := where.locate(try)
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
-	defer cancel()
-	type attempt struct {
-		*handshake
-		err error
+	dialer := auth.Dialer{Hello: auth.Hello{From: m.Rank}, Key: m.key(secret), PeerTimeout: m.PeerTimeout, Retry: auth.Never, Check: checkUser}
+	conn, err := dialer.Dial(try, addresses)
+	if err != nil {
+		return nil, err
 	}
-	attempts := make(chan attempt)
-	for _, address := range addresses {
-		go func() {
-			h, err := m.challenge(ctx, address, secret)
-			select {
-			case attempts <- attempt{h, err}:
-			case <-ctx.Done():
-				if err == nil {
-					_ = h.conn.Close()
-				}
-			}
-		}()
-	}
-	for range addresses {
-		select {
-		case a := <-attempts:
-			if a.err == nil {
-				return a.enter(m.Rank)
-			}
-			err = a.err
-		case <-ctx.Done():
-			return nil, errors.Join(err, ctx.Err())
-		}
-	}
-	return nil, err
+	return protect(ctx, conn)
 }

@@ -2,7 +2,6 @@ package rendezvous
 
 import (
 	"context"
-	"io"
 	"net"
 	"testing"
 	"time"
@@ -10,21 +9,24 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/farside/farside/internal/auth"
 	"github.com/farside/farside/internal/pmi"
 )
 
-// loopback is a place with fixed addresses.
+// loopback is a location with fixed addresses.
 type loopback struct {
-	door      net.Listener
+	listener  net.Listener
 	addresses []net.Addr
 	secret    string
 }
 
 func (loopback) String() string                          { return "on loopback" }
-func (l loopback) listen() (net.Listener, []byte, error) { return l.door, []byte(l.secret), nil }
-func (l loopback) locate() ([]net.Addr, []byte, error)   { return l.addresses, []byte(l.secret), nil }
+func (l loopback) listen() (net.Listener, []byte, error) { return l.listener, []byte(l.secret), nil }
+func (l loopback) locate(context.Context) ([]net.Addr, []byte, error) {
+	return l.addresses, []byte(l.secret), nil
+}
 
-func door(t *testing.T) net.Listener {
+func listen(t *testing.T) net.Listener {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = l.Close() })
@@ -33,8 +35,8 @@ func door(t *testing.T) net.Listener {
 
 // open starts the hub of a job of two.
 func open(t *testing.T, secret string) (net.Conn, net.Addr) {
-	l := door(t)
-	conn, hub, err := Meeting{Size: 2}.host(loopback{door: l, secret: secret})
+	l := listen(t)
+	conn, hub, err := Meeting{Size: 2}.startHub(loopback{listener: l, secret: secret})
 	require.NoError(t, err)
 	t.Cleanup(func() { hub.Close(0) })
 	return conn, l.Addr()
@@ -48,39 +50,27 @@ func (deaf) JobFailed(int, error) {}
 func TestOnlyTheAddressThatProvesItselfIsUsed(t *testing.T) {
 	first, right := open(t, "ours")
 	_, otherJob := open(t, "theirs")
-	mute := door(t).Addr()
-	visitor := Meeting{Rank: 1, Size: 2}
+	mute := listen(t).Addr()
+	rank1 := Meeting{Rank: 1, Size: 2}
 
 	idle, err := net.Dial("tcp", right.String())
 	require.NoError(t, err)
 	defer idle.Close()
-	_, err = visitor.visit(context.Background(), loopback{addresses: []net.Addr{right}, secret: "wrong"})
-	require.ErrorIs(t, err, errStranger)
+	_, err = rank1.connect(context.Background(), loopback{addresses: []net.Addr{right}, secret: "wrong"})
+	require.ErrorIs(t, err, auth.ErrStranger)
 
-	second, err := visitor.visit(context.Background(), loopback{addresses: []net.Addr{mute, otherJob, right}, secret: "ours"})
+	second, err := rank1.connect(context.Background(), loopback{addresses: []net.Addr{mute, otherJob, right}, secret: "ours"})
 	require.NoError(t, err)
 	gathered := make(chan string)
 	for rank, conn := range []net.Conn{first, second} {
 		go func() {
-			link, all := pmi.NewExtendedClient(conn, 2), make([]byte, 2)
-			assert.NoError(t, link.Join(pmi.Policy{}, deaf{}))
-			assert.NoError(t, link.Allgather(all, []byte{byte('a' + rank)}, time.Minute))
+			client, all := pmi.NewExtendedClient(conn, 2), make([]byte, 2)
+			assert.NoError(t, client.Join(pmi.Policy{}, deaf{}))
+			assert.NoError(t, client.Allgather(all, []byte{byte('a' + rank)}, time.Minute))
 			gathered <- string(all)
 		}()
 	}
 	require.Equal(t, "abab", <-gathered+<-gathered)
-}
-
-func TestARankWithoutTheSecretIsTurnedAway(t *testing.T) {
-	_, address := open(t, "ours")
-	h, err := Meeting{Size: 2}.challenge(context.Background(), address, []byte("ours"))
-	require.NoError(t, err)
-	h.key = []byte("a guess")
-	conn, err := h.enter(1)
-	require.NoError(t, err)
-	defer conn.Close()
-	_, err = conn.Read(make([]byte, 1))
-	require.ErrorIs(t, err, io.EOF)
 }
 
 func TestWhatToDoIsSaid(t *testing.T) {

@@ -9,7 +9,6 @@ import (
 	"math/bits"
 	"slices"
 	"sync"
-	"time"
 
 	"go.uber.org/atomic"
 	"golang.org/x/sys/unix"
@@ -18,9 +17,6 @@ import (
 	"github.com/farside/farside/internal/sys"
 	"github.com/farside/farside/internal/transport"
 )
-
-// handoverTimeout bounds the wait for a peer that has just shaken hands to send the queues.
-const handoverTimeout = time.Minute
 
 // Driver is a [transport.SocketDriver] for Unix sockets.
 type Driver struct {
@@ -76,7 +72,7 @@ func (d *Driver) sendQueues(socket int) (*segment.Segment, error) {
 }
 
 func receiveQueues(socket int) (*segment.Segment, error) {
-	fd, err := sys.ReceiveFD(socket, handoverTimeout)
+	fd, err := sys.ReceiveFD(socket)
 	if err != nil {
 		return nil, err
 	}

@@ -1,89 +1,46 @@
 package oob
 
 import (
-	"errors"
+	"context"
 	"fmt"
-	"net"
-	"slices"
-	"time"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/farside/farside/internal/auth"
 	"github.com/farside/farside/internal/sys"
 )
 
-// Callers that have not proved themselves are held in a lobby of bounded size. When it is full,
-// those who have had their time make room, so idle strangers cannot lock the job out.
-const (
-	lobbySize    = 128
-	lobbyTime    = 250 * time.Millisecond
-	lobbyTimeout = 30 * time.Second
-)
-
-type caller struct {
-	conn  net.Conn
-	since time.Time
+func (ch *Channel) newServer() *auth.Server {
+	return auth.NewServer(auth.ServerConfig{
+		Rank: ch.Rank, Size: ch.Size, Key: ch.key, PeerTimeout: ch.Timeout, Admit: ch.admit, Log: ch.Log,
+		Failed: func(err error) { ch.Handler.Failed(fmt.Errorf("accepting a connection: %w", err)) },
+	})
 }
 
-func (m *Mesh) accept(listener net.Listener) {
-	for {
-		conn, err := listener.Accept()
-		switch {
-		case errors.Is(err, net.ErrClosed):
-			return
-		case err != nil && m.makeRoom(1):
-			continue
-		case err != nil:
-			m.Handler.Failed(fmt.Errorf("accepting a connection: %w", sys.Explain(err)))
-			return
-		}
-		m.makeRoom(lobbySize)
-		m.mu.Lock()
-		m.lobby = append(m.lobby, caller{conn, time.Now()})
-		m.mu.Unlock()
-		m.tasks.Go(func() { m.admit(conn) })
+// admit takes a connection whose caller has proved itself.
+func (ch *Channel) admit(c *auth.Conn) {
+	_, err := c.Write([]byte{welcome})
+	switch purpose := Purpose(c.Purpose); {
+	case err != nil:
+	case purpose == forControl:
+		ch.add(c.From, c.Conn)
+		return
+	case purpose == forProbe:
+		ch.heardFrom(c.From)
+	default:
+		ch.handOver(c)
 	}
+	_ = c.Close()
 }
 
-// makeRoom waits until fewer than limit callers are in the lobby, and reports whether it had to.
-func (m *Mesh) makeRoom(limit int) (waited bool) {
-	for ; ; waited = true {
-		m.mu.Lock()
-		full := len(m.lobby) >= limit
-		for _, c := range m.lobby {
-			if full && time.Since(c.since) > lobbyTime {
-				_ = c.conn.Close()
-			}
-		}
-		m.mu.Unlock()
-		if !full {
-			return waited
-		}
-		time.Sleep(time.Millisecond)
-	}
-}
-
-func (m *Mesh) admit(conn net.Conn) {
-	_ = conn.SetDeadline(time.Now().Add(lobbyTimeout))
-	purpose, from, err := m.Secret.admit(conn, m.Rank, m.Size)
-	_ = conn.SetDeadline(time.Time{})
-	m.mu.Lock()
-	m.lobby = slices.DeleteFunc(m.lobby, func(c caller) bool { return c.conn == conn })
-	m.mu.Unlock()
+func (ch *Channel) handOver(c *auth.Conn) {
+	fd, err := duplicate(c.Conn)
 	if err != nil {
-		m.Log.Debug("turned a caller away", "from", conn.RemoteAddr(), "cause", err)
-		_ = conn.Close()
+		ch.Handler.Failed(fmt.Errorf("accepting rank %d: %w", c.From, err))
 		return
 	}
-	if _, err := conn.Write([]byte{welcome}); err != nil {
-		_ = conn.Close()
-		return
-	}
-	if purpose == forLink {
-		m.add(from, conn)
-		return
-	}
-	if fd, err := detach(conn); err != nil {
-		m.Handler.Failed(fmt.Errorf("accepting rank %d: %w", from, err))
-	} else {
-		m.Handler.Socket(from, purpose, fd)
-	}
+	defer context.AfterFunc(ch.peer(c.From).ctx, func() {
+		sys.OnSocket(c.Conn, func(own int) { _ = unix.Shutdown(own, unix.SHUT_RDWR) })
+	})()
+	ch.Handler.Socket(c.From, Purpose(c.Purpose), fd)
 }

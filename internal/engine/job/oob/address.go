@@ -48,7 +48,7 @@ func ListenTCP(ips []netip.Addr, ports config.PortRange) (net.Listener, uint16, 
 	if len(ips) == 1 {
 		host = ips[0].String()
 	}
-	var listen net.ListenConfig
+	listen := net.ListenConfig{KeepAlive: -1} // package auth sets its own
 	listen.SetMultipathTCP(false)
 	for port := ports.Low; ; port++ {
 		listener, err := listen.Listen(context.Background(), "tcp", net.JoinHostPort(host, fmt.Sprint(port)))

@@ -4,161 +4,137 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"math"
 	"net"
 	"net/netip"
-	"syscall"
+	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/farside/farside/internal/auth"
 	"github.com/farside/farside/internal/sys"
 )
 
+// Purpose says what a new connection is for. All but the first and the last value are the handler's.
+type Purpose uint8
+
 const (
-	// headStart is how long one candidate address is tried alone.
-	headStart = 100 * time.Millisecond
-	// redials bounds the calls to a rank that hangs up while it is turning strangers away.
-	redials = 5
+	forControl Purpose = 0
+	forProbe   Purpose = math.MaxUint8
 )
+
+// maxDials paces the data sockets to one rank, so that one caller never crowds that rank's listener by itself.
+const maxDials = auth.MaxAnonymous / 2
+
+// welcome is the callee's first byte.
+const welcome = 'w'
 
 // Socket returns a new authenticated connection to a rank, as a non-blocking descriptor that Go's
 // poller does not watch. The callee's handler gets the other end.
-func (m *Mesh) Socket(rank int, purpose Purpose, overTCP bool) (int, error) {
-	conn, err := m.dial(rank, purpose, overTCP)
+func (ch *Channel) Socket(rank int, purpose Purpose, overTCP bool) (int, error) {
+	retry := auth.UntilPeerTimeout
+	if rank != ch.Rank {
+		if err := ch.Connect(rank); err != nil {
+			return -1, err
+		}
+		retry = auth.UntilCancelled // the heartbeats decide whether the rank is lost
+	}
+	p := ch.peer(rank)
+	select {
+	case p.dials <- struct{}{}:
+		defer func() { <-p.dials }()
+	case <-p.ctx.Done():
+		return -1, context.Cause(p.ctx)
+	}
+	socket, err := ch.dial(p.ctx, rank, purpose, overTCP, retry)
 	if err != nil {
 		return -1, err
 	}
-	return detach(conn)
+	defer socket.Close()
+	return duplicate(socket)
 }
 
-// greeted is a connection whose callee has proved itself.
-type greeted struct {
-	conn  net.Conn
-	proof []byte
-	ip    netip.Addr
-	err   error
-}
-
-// dial has no deadline once connected: a rank answers only when it has started its engine.
-func (m *Mesh) dial(rank int, purpose Purpose, overTCP bool) (net.Conn, error) {
-	address := m.Address(rank)
-	m.mu.Lock()
-	ctx := m.callsTo(rank).ctx
-	m.mu.Unlock()
-	var g greeted
-	for range redials {
-		if address.SameHost && !overTCP {
-			g = m.greet(ctx, address.Name.socket(), rank, purpose)
-		} else {
-			g = m.race(ctx, address, rank, purpose)
-		}
-		if g.err == nil {
-			if g.err = g.enter(ctx); g.err == nil {
-				return g.conn, nil
-			}
-			_ = g.conn.Close()
-		}
-		if !errors.Is(g.err, io.EOF) && !errors.Is(g.err, unix.ECONNRESET) && !errors.Is(g.err, unix.EPIPE) {
-			break
-		}
+// dial returns a connection that the rank has welcomed.
+func (ch *Channel) dial(ctx context.Context, rank int, purpose Purpose, overTCP bool, retry auth.Retry) (net.Conn, error) {
+	key, err := ch.key(rank)
+	if err != nil {
+		return nil, err
 	}
-	return nil, sys.Explain(g.err)
-}
-
-// welcome ends a handshake. A caller that is turned away before it knows to call again.
-const welcome = 'w'
-
-func (g greeted) enter(ctx context.Context) error {
-	defer context.AfterFunc(ctx, func() { _ = g.conn.Close() })()
-	if _, err := g.conn.Write(g.proof); err != nil {
-		return err
+	dialer := auth.Dialer{
+		Hello: auth.Hello{From: ch.Rank, To: rank, Purpose: uint8(purpose)},
+		Key:   key, PeerTimeout: ch.Timeout, Retry: retry, Log: ch.Log,
 	}
-	_, err := io.ReadFull(g.conn, make([]byte, 1))
-	return err
-}
-
-// race tries a rank's addresses, and keeps the first that is proved to lead to that rank.
-func (m *Mesh) race(ctx context.Context, address Address, rank int, purpose Purpose) greeted {
-	ips := address.IPs
-	m.mu.Lock()
-	if proved, ok := m.proved[rank]; ok {
-		ips = []netip.Addr{proved}
-	}
-	m.mu.Unlock()
-
-	ctx, cancel := context.WithCancel(ctx)
+	uncommitted, cancel := context.WithCancel(ctx)
 	defer cancel()
-	results, failed := make(chan greeted, len(ips)), make(chan struct{}, len(ips))
-	for i, ip := range ips {
-		go func() {
-			select {
-			case <-time.After(time.Duration(i) * headStart):
-			case <-failed:
-			case <-ctx.Done():
-			}
-			g := m.greet(ctx, net.TCPAddrFromAddrPort(netip.AddrPortFrom(ip, address.Port)), rank, purpose)
-			g.ip = ip
-			results <- g
-		}()
-	}
-	winner := greeted{err: errors.New("no address leads to it")}
-	for range ips {
-		switch g := <-results; {
-		case g.err == nil && winner.conn == nil:
-			winner = g
-			cancel()
-		case g.err == nil:
-			_ = g.conn.Close()
-		case winner.conn == nil:
-			winner.err = fmt.Errorf("%w; %v: %w", winner.err, g.ip, g.err)
-			failed <- struct{}{}
+	defer context.AfterFunc(ch.open, cancel)()
+	for address := ch.Address(rank); ; {
+		c, err := dialer.Dial(uncommitted, ch.candidates(address, overTCP))
+		if err != nil {
+			return nil, err
+		}
+		ch.remember(address, c.RemoteAddr())
+		if err = ch.awaitWelcome(ctx, c.Conn, retry); err == nil {
+			return c.Conn, nil
+		}
+		_ = c.Close()
+		if !auth.Transient(err) {
+			return nil, err
 		}
 	}
-	if winner.conn != nil {
-		m.mu.Lock()
-		m.proved[rank] = winner.ip
-		m.mu.Unlock()
-	}
-	return winner
 }
 
-func (m *Mesh) greet(ctx context.Context, to net.Addr, rank int, purpose Purpose) greeted {
-	dialer := net.Dialer{Timeout: m.Timeout, KeepAlive: -1}
-	if probe := max(m.Timeout/8, time.Second); m.Timeout > 0 && purpose == forLink {
-		// Until the callee answers there are no heartbeats, but its kernel answers these.
-		dialer.KeepAliveConfig = net.KeepAliveConfig{Enable: true, Idle: probe, Interval: probe, Count: 7}
+// candidates lists where to call. Once one address has led to a host, its other ranks are called there alone,
+// so that a refusal tells at once that the rank has gone.
+func (ch *Channel) candidates(a Address, overTCP bool) (addresses []net.Addr) {
+	if a.SameHost && !overTCP {
+		return []net.Addr{a.Name.socket()}
 	}
-	conn, err := dialer.DialContext(ctx, to.Network(), to.String())
-	for errors.Is(err, unix.EAGAIN) { // a Unix socket's backlog is full
-		time.Sleep(time.Millisecond)
-		conn, err = dialer.DialContext(ctx, to.Network(), to.String())
+	ch.mu.Lock()
+	proved := ch.proved[fmt.Sprint(a.IPs)]
+	ch.mu.Unlock()
+	if proved != nil {
+		return []net.Addr{&net.TCPAddr{IP: proved, Port: int(a.Port)}}
 	}
-	if err != nil {
-		return greeted{err: err}
+	for _, ip := range a.IPs {
+		addresses = append(addresses, net.TCPAddrFromAddrPort(netip.AddrPortFrom(ip, a.Port)))
 	}
-	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	proof, err := m.Secret.greet(conn, purpose, m.Rank, rank)
-	if !stop() {
-		err = ctx.Err()
-	}
-	if err != nil {
-		_ = conn.Close()
-		return greeted{err: err}
-	}
-	return greeted{conn: conn, proof: proof}
+	return addresses
 }
 
-// detach takes a connection's socket away from Go's poller.
-func detach(conn net.Conn) (fd int, err error) {
-	defer func() { _ = conn.Close() }()
-	raw, err := conn.(syscall.Conn).SyscallConn()
-	if err != nil {
-		return -1, err
+func (ch *Channel) remember(a Address, proved net.Addr) {
+	if tcp, ok := proved.(*net.TCPAddr); ok {
+		ch.mu.Lock()
+		defer ch.mu.Unlock()
+		ch.proved[fmt.Sprint(a.IPs)] = tcp.IP
 	}
-	closed := raw.Control(func(own uintptr) { fd, err = unix.FcntlInt(own, unix.F_DUPFD_CLOEXEC, 0) })
-	if err = errors.Join(closed, err); err != nil {
-		return -1, sys.Explain(err)
+}
+
+// awaitWelcome cannot give up and dial again, since the callee may count the connection as made.
+// So it waits out the longest stall that an outage shorter than the timeout can cause.
+func (ch *Channel) awaitWelcome(ctx context.Context, socket net.Conn, retry auth.Retry) (err error) {
+	stop := context.AfterFunc(ctx, func() { _ = socket.Close() })
+	defer func() {
+		if !stop() {
+			err = context.Cause(ctx)
+		}
+	}()
+	for waited := time.Duration(0); ; waited += ch.beat() {
+		if ch.Timeout > 0 && retry == auth.UntilPeerTimeout {
+			_ = socket.SetReadDeadline(time.Now().Add(ch.beat()))
+		}
+		if _, err := socket.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) {
+			return errors.Join(err, socket.SetReadDeadline(time.Time{}))
+		}
+		if waited >= auth.LongestStall(ch.Timeout) && !sys.Readable(socket) {
+			return ch.silence()
+		}
 	}
-	return fd, nil
+}
+
+// duplicate returns a descriptor of the socket that Go's poller does not watch once the connection is closed.
+func duplicate(socket net.Conn) (fd int, err error) {
+	fd, err = -1, net.ErrClosed
+	sys.OnSocket(socket, func(own int) { fd, err = unix.FcntlInt(uintptr(own), unix.F_DUPFD_CLOEXEC, 0) })
+	return fd, sys.Explain(err)
 }

@@ -19,30 +19,18 @@ func (s script) Read(b []byte) (int, error) { return s.incoming.Read(b) }
 func (script) Write(b []byte) (int, error)  { return len(b), nil }
 func (script) Close() error                 { return nil }
 
-// Whatever arrives, the link ends with a cause, and everyone who waits for a reply hears once.
-func FuzzLink(f *testing.F) {
+// Whatever arrives, the connection ends with a cause, and everyone who waits for a reply hears once.
+func FuzzMessages(f *testing.F) {
 	f.Add([]byte{byte(request), 1, 2, 0, 'h', 'i', byte(heartbeat), 0, 0, 0, byte(reply), 0, 0, 0}, uint8(0))
 	f.Add([]byte{byte(reply), 1, 1, 0, 'a', byte(refusal), 1, 1, 0, 'b', byte(notice), 1, 0, 0, byte(goodbye), 0, 0, 0}, uint8(3))
 	f.Fuzz(func(t *testing.T, stream []byte, callers uint8) {
 		handler, outcomes := echo{make(chan error, 1)}, make(chan outcome, 4)
-		l := &link{mesh: New(Config{Handler: handler}), conn: script{incoming: bytes.NewReader(stream)}}
+		c := newConn(New(Config{Handler: handler}), 0, script{incoming: bytes.NewReader(stream)})
 		for range callers % 4 {
-			l.callers.Push(outcomes)
+			c.callers.Push(outcomes)
 		}
-		l.serve()
+		c.serve()
 		require.Error(t, <-handler.ended)
 		require.Len(t, outcomes, int(callers%4))
-	})
-}
-
-// Without the secret, no bytes pass for either end of a handshake.
-func FuzzHandshake(f *testing.F) {
-	f.Add(append([]byte(magic), make([]byte, 128)...))
-	f.Fuzz(func(t *testing.T, stream []byte) {
-		secret := Secret{1}
-		_, _, err := secret.admit(script{incoming: bytes.NewReader(stream)}, 0, 2)
-		require.Error(t, err)
-		_, err = secret.greet(script{incoming: bytes.NewReader(stream)}, forLink, 0, 1)
-		require.Error(t, err)
 	})
 }

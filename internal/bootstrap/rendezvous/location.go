@@ -1,6 +1,7 @@
 package rendezvous
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -24,36 +25,32 @@ func (s abstractSocket) listen() (net.Listener, []byte, error) {
 	return l, nil, err
 }
 
-func (s abstractSocket) locate() ([]net.Addr, []byte, error) {
+func (s abstractSocket) locate(context.Context) ([]net.Addr, []byte, error) {
 	return []net.Addr{&net.UnixAddr{Net: "unix", Name: string(s)}}, nil, nil
 }
 
-// tcpName is a TCP address that may hold a name still to be looked up.
-type tcpName string
-
-func (tcpName) Network() string  { return "tcp" }
-func (n tcpName) String() string { return string(n) }
-
 // address is a HOST:PORT that the user chose.
 type address struct {
-	host, port string
-	secret     []byte
+	host   string
+	port   int
+	secret []byte
 }
 
-func newAddress(hostPort, secret string) (place, error) {
+func newAddress(hostPort, secret string) (location, error) {
 	const shortest = 16
 	host, port, _ := net.SplitHostPort(hostPort)
-	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 || host == "" {
+	n, err := strconv.ParseUint(port, 10, 16)
+	if err != nil || n == 0 || host == "" {
 		return nil, fmt.Errorf("rendezvous=%s: want HOST:PORT with a port from 1 to 65535, or a directory", hostPort)
 	}
 	if len(secret) < shortest {
 		return nil, fmt.Errorf("to meet at %s the ranks need a secret: give them all the same %s of at least %d random characters",
 			hostPort, EnvSecret, shortest)
 	}
-	return address{host, port, []byte(secret)}, nil
+	return address{host, int(n), []byte(secret)}, nil
 }
 
-func (a address) String() string { return "at " + net.JoinHostPort(a.host, a.port) }
+func (a address) String() string { return "at " + net.JoinHostPort(a.host, strconv.Itoa(a.port)) }
 
 func (a address) listen() (net.Listener, []byte, error) {
 	// A host often knows its own name as a loopback address, which the others cannot reach.
@@ -61,27 +58,31 @@ func (a address) listen() (net.Listener, []byte, error) {
 	if _, err := netip.ParseAddr(host); err != nil && host != "localhost" {
 		host = ""
 	}
-	l, err := net.Listen("tcp", net.JoinHostPort(host, a.port))
+	l, err := net.Listen("tcp", net.JoinHostPort(host, strconv.Itoa(a.port)))
 	return l, a.secret, err
 }
 
-func (a address) locate() ([]net.Addr, []byte, error) {
-	return []net.Addr{tcpName(net.JoinHostPort(a.host, a.port))}, a.secret, nil
+func (a address) locate(ctx context.Context) (addresses []net.Addr, secret []byte, err error) {
+	ips, err := net.DefaultResolver.LookupIPAddr(ctx, a.host)
+	for _, ip := range ips {
+		addresses = append(addresses, &net.TCPAddr{IP: ip.IP, Zone: ip.Zone, Port: a.port})
+	}
+	return addresses, a.secret, err
 }
 
-// notice is a file in a shared directory, which only its user can read: a new secret, then rank 0's addresses.
-type notice string
+// addressFile is a file in a shared directory, which only its user can read: a new secret, then rank 0's addresses.
+type addressFile string
 
-func newDirectory(dir, id string) (place, error) {
+func newDirectory(dir, id string) (location, error) {
 	if _, err := os.Stat(dir + "/."); err != nil {
 		return nil, fmt.Errorf("rendezvous=%s is neither HOST:PORT nor a directory: %w", dir, errors.Unwrap(err))
 	}
-	return notice(filepath.Join(dir, "farside-"+id)), nil
+	return addressFile(filepath.Join(dir, "farside-"+id)), nil
 }
 
-func (n notice) String() string { return "through " + filepath.Dir(string(n)) }
+func (file addressFile) String() string { return "through " + filepath.Dir(string(file)) }
 
-func (n notice) listen() (net.Listener, []byte, error) {
+func (file addressFile) listen() (net.Listener, []byte, error) {
 	own, err := net.InterfaceAddrs()
 	if err != nil {
 		return nil, nil, err
@@ -96,22 +97,22 @@ func (n notice) listen() (net.Listener, []byte, error) {
 			lines = append(lines, (&net.TCPAddr{IP: ip.IP, Port: l.Addr().(*net.TCPAddr).Port}).String())
 		}
 	}
-	if err := n.post(strings.Join(lines, "\n")); err != nil {
+	if err := file.write(strings.Join(lines, "\n")); err != nil {
 		_ = l.Close()
 		return nil, nil, err
 	}
-	return advertised{l, n}, []byte(lines[0]), nil
+	return advertised{l, file}, []byte(lines[0]), nil
 }
 
-// post makes the whole text appear at once.
-func (n notice) post(text string) error {
-	f, err := os.CreateTemp(filepath.Split(string(n)))
+// write makes the whole text appear at once.
+func (file addressFile) write(text string) error {
+	f, err := os.CreateTemp(filepath.Split(string(file)))
 	if err != nil {
 		return err
 	}
 	_, err = f.WriteString(text)
 	if err = errors.Join(err, f.Close()); err == nil {
-		err = os.Rename(f.Name(), string(n))
+		err = os.Rename(f.Name(), string(file))
 	}
 	if err != nil {
 		_ = os.Remove(f.Name())
@@ -119,38 +120,42 @@ func (n notice) post(text string) error {
 	return err
 }
 
-func (n notice) locate() ([]net.Addr, []byte, error) {
+func (file addressFile) locate(context.Context) ([]net.Addr, []byte, error) {
 	// Listing the directory makes NFS forget that it has just found no such file.
-	if dir, err := os.Open(filepath.Dir(string(n))); err == nil {
+	if dir, err := os.Open(filepath.Dir(string(file))); err == nil {
 		_, _ = dir.Readdirnames(1)
 		_ = dir.Close()
 	}
-	f, err := os.OpenFile(string(n), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	f, err := os.OpenFile(string(file), os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, nil, err
 	}
 	defer f.Close()
 	if info, err := f.Stat(); err != nil || int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() {
-		return nil, nil, fmt.Errorf("%s belongs to another user", string(n))
+		return nil, nil, fmt.Errorf("%s belongs to another user", string(file))
 	}
 	text, err := io.ReadAll(io.LimitReader(f, 64<<10))
 	lines := strings.Fields(string(text))
 	if err != nil || len(lines) < 2 {
-		return nil, nil, fmt.Errorf("%s holds no address", string(n))
+		return nil, nil, fmt.Errorf("%s holds no address", string(file))
 	}
 	var addresses []net.Addr
 	for _, line := range lines[1:] {
-		addresses = append(addresses, tcpName(line))
+		address, err := netip.ParseAddrPort(line)
+		if err != nil {
+			return nil, nil, fmt.Errorf("%s holds %.60q, which is no address", string(file), line)
+		}
+		addresses = append(addresses, net.TCPAddrFromAddrPort(address))
 	}
 	return addresses, []byte(lines[0]), nil
 }
 
-// advertised is a listener that takes its notice down when it closes.
+// advertised is a listener that removes its file when it closes.
 type advertised struct {
 	net.Listener
-	notice notice
+	file addressFile
 }
 
 func (a advertised) Close() error {
-	return errors.Join(os.Remove(string(a.notice)), a.Listener.Close())
+	return errors.Join(os.Remove(string(a.file)), a.Listener.Close())
 }

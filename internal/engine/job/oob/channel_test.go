@@ -1,10 +1,9 @@
 package oob
 
 import (
-	"bytes"
 	"crypto/rand"
 	"errors"
-	"io"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -15,12 +14,13 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/farside/farside/internal/auth"
 	"github.com/farside/farside/internal/config"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// echo answers a request with its payload, and records how links end.
+// echo answers a request with its payload, and records how connections end.
 type echo struct{ ended chan error }
 
 func (echo) Notice(int, Topic, []byte) {}
@@ -50,75 +50,27 @@ func newTestJob(t *testing.T) *testJob {
 	return j
 }
 
-func (j *testJob) start(t *testing.T, rank int, timeout time.Duration) (*Mesh, echo) {
+func (j *testJob) start(t *testing.T, rank int, timeout time.Duration) (*Channel, echo) {
 	handler := echo{make(chan error, 16)}
-	m := New(Config{
+	return j.startWith(t, rank, timeout, handler), handler
+}
+
+func (j *testJob) startWith(t *testing.T, rank int, timeout time.Duration, handler Handler) *Channel {
+	ch := New(Config{
 		Rank: rank, Size: 2, Secret: j.secret, Timeout: timeout, Listeners: j.listeners[rank : rank+1],
 		Address: func(rank int) Address { return j.addresses[rank] }, Handler: handler, Log: slog.New(slog.DiscardHandler),
 	})
-	m.Serve()
-	t.Cleanup(m.Close)
-	return m, handler
+	ch.Serve()
+	t.Cleanup(ch.Close)
+	return ch
 }
 
-func (j *testJob) dial(t *testing.T) net.Conn {
-	conn, err := net.Dial("tcp", j.listeners[1].Addr().String())
+// dialAndStaySilent connects as rank 0, and then neither reads nor writes.
+func (j *testJob) dialAndStaySilent(t *testing.T) {
+	dialer := auth.Dialer{Hello: auth.Hello{From: 0, To: 1}, Key: j.secret[:]}
+	conn, err := dialer.Dial(t.Context(), []net.Addr{j.listeners[1].Addr()})
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
-	return conn
-}
-
-func TestStrangersAreDroppedWhileTheJobGoesOn(t *testing.T) {
-	j := newTestJob(t)
-	a, _ := j.start(t, 0, time.Minute)
-	b, heard := j.start(t, 1, time.Minute)
-
-	babbler := j.dial(t)
-	_, _ = babbler.Write(bytes.Repeat([]byte{0xff}, 4096))
-	n, _ := io.Copy(io.Discard, babbler)
-	assert.Zero(t, n)
-
-	_, err := new(Secret).greet(j.dial(t), forLink, 0, 1)
-	assert.ErrorIs(t, err, errStranger)
-
-	guesser := j.dial(t)
-	_, _ = new(Secret).greet(guesser, forLink, 0, 1)
-	_, _ = guesser.Write(make([]byte, 32))
-	n, _ = io.Copy(io.Discard, guesser)
-	assert.Zero(t, n, "a wrong proof was welcomed")
-
-	for range 2 * lobbySize {
-		_, _ = j.dial(t).Write([]byte(magic)) // and then nothing
-	}
-	reply, err := a.Call(1, 1, []byte("still here"))
-	require.NoError(t, err)
-	assert.Equal(t, "still here", string(reply.Payload))
-	b.mu.Lock()
-	assert.LessOrEqual(t, len(b.lobby), lobbySize)
-	b.mu.Unlock()
-	assert.Empty(t, heard.ended)
-}
-
-type tap struct {
-	io.ReadWriter
-	seen bytes.Buffer
-}
-
-func (t *tap) Write(b []byte) (int, error) { return io.MultiWriter(&t.seen, t.ReadWriter).Write(b) }
-func (t *tap) Read(b []byte) (int, error)  { return io.TeeReader(t.ReadWriter, &t.seen).Read(b) }
-
-func TestAProofRevealsNoSecretAndCannotBeReplayed(t *testing.T) {
-	j := newTestJob(t)
-	j.start(t, 1, 0)
-	first := &tap{ReadWriter: j.dial(t)}
-	proof, err := j.secret.greet(first, forLink, 0, 1)
-	require.NoError(t, err)
-	assert.NotContains(t, first.seen.String()+string(proof), string(j.secret[:8]))
-
-	replay := j.dial(t)
-	_, _ = replay.Write(append(first.seen.Bytes()[:greetingSize], proof...))
-	answer, _ := io.ReadAll(replay)
-	assert.Len(t, answer, nonceSize+len(proof), "the challenge, and no welcome")
 }
 
 func TestOnlyTheAddressThatIsProvedIsUsed(t *testing.T) {
@@ -133,7 +85,8 @@ func TestOnlyTheAddressThatIsProvedIsUsed(t *testing.T) {
 	a, _ := j.start(t, 0, time.Minute)
 	j.start(t, 1, time.Minute)
 	require.NoError(t, a.Ping(1))
-	assert.Equal(t, Loopback, a.proved[1])
+	assert.Equal(t, j.listeners[1].Addr().String(), fmt.Sprint(a.candidates(j.addresses[1], true)[0]))
+	assert.Len(t, a.candidates(j.addresses[1], true), 1)
 }
 
 func TestBothRanksMayCallAtOnce(t *testing.T) {
@@ -150,15 +103,7 @@ func TestBothRanksMayCallAtOnce(t *testing.T) {
 func TestSilenceAndSuddenEndsAreNamed(t *testing.T) {
 	j := newTestJob(t)
 	_, heard := j.start(t, 1, 100*time.Millisecond)
-	enter := func() net.Conn {
-		conn := j.dial(t)
-		proof, err := j.secret.greet(conn, forLink, 0, 1)
-		require.NoError(t, err)
-		_, err = conn.Write(proof)
-		require.NoError(t, err)
-		return conn
-	}
-	enter()
+	j.dialAndStaySilent(t)
 	assert.ErrorContains(t, <-heard.ended, "silent for 100ms")
 
 	j = newTestJob(t)

@@ -1,0 +1,239 @@
+package oob
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/farside/farside/internal/auth"
+)
+
+// A Handler receives what arrives. Calls for one connection come in order, on that connection's goroutine,
+// so they must not wait for another rank.
+type Handler interface {
+	Notice(from int, topic Topic, payload []byte)
+	// Request returns the reply. Its descriptor stays the handler's.
+	Request(from int, topic Topic, payload []byte) (Reply, error)
+	// Socket hands over the callee's end of [Channel.Socket], on a goroutine of its own. It may wait for
+	// the caller's first bytes: if that rank is given up meanwhile, the socket is shut down.
+	Socket(from int, purpose Purpose, fd int)
+	// Ended says that a connection is gone. The cause is [ErrDeparted] if that is no failure.
+	Ended(rank int, cause error)
+	// Failed says that this rank has run out of something that connections need.
+	Failed(err error)
+}
+
+// Secret is what only the ranks of one job know.
+type Secret [24]byte
+
+// Config describes one rank's place in the job.
+type Config struct {
+	Rank, Size int
+	Secret     Secret
+	Address    func(rank int) Address
+	Timeout    time.Duration  // the setting peer_timeout; 0 means never
+	Listeners  []net.Listener // which the channel then owns
+	Handler    Handler
+	Log        *slog.Logger
+}
+
+// Channel is one rank's control connections. Its methods are safe for concurrent use.
+type Channel struct {
+	Config
+	server *auth.Server
+	tasks  sync.WaitGroup
+
+	ctx    context.Context // ends at GiveUp
+	cancel context.CancelFunc
+	// open ends when closing is set. It ends the dials that the callee does not count as connections yet.
+	open      context.Context
+	stopDials context.CancelFunc
+
+	mu      sync.Mutex
+	conns   map[*conn]struct{}
+	peers   map[int]*peer
+	proved  map[string]net.IP // the address that led to a host, by all of that host's addresses
+	losses  []message         // notices for every new connection
+	closing bool
+	last    message // what each connection is told as it ends, those that are made later too
+}
+
+// Mesh is the engine's name for a Channel.
+type Mesh = Channel
+
+// peer is what is kept about a rank from the first dealings with it.
+type peer struct {
+	ctx    context.Context // ends when the rank is given up or has closed, and with it every dial
+	cancel context.CancelCauseFunc
+	dials  chan struct{} // holds a token for each data socket that is being made
+
+	// Under Channel.mu.
+	conn    *conn         // the first, which is kept after it ends
+	dialing chan struct{} // closed when the dial for conn is over
+}
+
+// ErrClosed is returned once the channel has closed.
+var ErrClosed = errors.New("this rank has closed")
+
+// New returns a channel that does nothing until Serve.
+func New(config Config) *Channel {
+	ch := &Channel{Config: config, conns: map[*conn]struct{}{}, peers: map[int]*peer{}, proved: map[string]net.IP{}}
+	ch.ctx, ch.cancel = context.WithCancel(context.Background())
+	ch.open, ch.stopDials = context.WithCancel(ch.ctx)
+	ch.server = ch.newServer()
+	return ch
+}
+
+// Serve starts to answer on the listeners.
+func (ch *Channel) Serve() {
+	for _, listener := range ch.Listeners {
+		ch.server.Serve(listener)
+	}
+	if ch.Timeout > 0 {
+		ch.tasks.Go(ch.sendHeartbeats)
+	}
+}
+
+func (ch *Channel) key(int) ([]byte, error) { return ch.Secret[:], nil }
+
+// Connect makes sure of a connection to the rank.
+func (ch *Channel) Connect(rank int) error {
+	_, err := ch.connTo(rank)
+	return err
+}
+
+// Knows reports whether a connection to the rank has been made, or is being made.
+func (ch *Channel) Knows(rank int) bool {
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	p := ch.peers[rank]
+	return p != nil && (p.conn != nil || p.dialing != nil)
+}
+
+// Call sends a request and waits for the reply, whose descriptor is the caller's to close.
+func (ch *Channel) Call(rank int, topic Topic, payload []byte) (Reply, error) {
+	c, err := ch.connTo(rank)
+	if err != nil {
+		return Reply{}, err
+	}
+	return c.call(topic, payload)
+}
+
+// Ping returns nil if the rank is alive. The handler has by then heard all that the rank said before.
+func (ch *Channel) Ping(rank int) error {
+	_, err := ch.Call(rank, ping, nil)
+	return err
+}
+
+// Notify sends a notice.
+func (ch *Channel) Notify(rank int, topic Topic, payload []byte) error {
+	c, err := ch.connTo(rank)
+	if err == nil {
+		c.send(message{notice, topic, payload})
+	}
+	return err
+}
+
+func (ch *Channel) peer(rank int) *peer {
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	p := ch.peers[rank]
+	if p == nil {
+		p = &peer{dials: make(chan struct{}, maxDials)}
+		p.ctx, p.cancel = context.WithCancelCause(ch.ctx)
+		ch.peers[rank] = p
+	}
+	return p
+}
+
+func (ch *Channel) allConns() []*conn {
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	return slices.Collect(maps.Keys(ch.conns))
+}
+
+// connTo returns the connection to a rank. One goroutine dials it, and the others wait.
+func (ch *Channel) connTo(rank int) (*conn, error) {
+	for p := ch.peer(rank); ; {
+		ch.mu.Lock()
+		c, other, closing := p.conn, p.dialing, ch.closing
+		if c == nil && other == nil && !closing {
+			p.dialing = make(chan struct{})
+			ch.tasks.Add(1)
+		}
+		ch.mu.Unlock()
+		switch {
+		case closing:
+			return nil, ErrClosed
+		case c != nil:
+			return c, nil
+		case other != nil:
+			<-other
+		default:
+			if err := ch.dialControl(rank, p); err != nil {
+				return nil, err
+			}
+		}
+	}
+}
+
+// dialControl returns an error only if it is all that is known of the rank.
+func (ch *Channel) dialControl(rank int, p *peer) error {
+	defer ch.tasks.Done()
+	socket, err := ch.dial(p.ctx, rank, forControl, false, auth.UntilPeerTimeout)
+	if err == nil {
+		ch.add(rank, socket)
+	}
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	close(p.dialing)
+	p.dialing = nil
+	// The rank may have called meanwhile, and since closed. Only that connection knows whether it said goodbye.
+	if p.conn != nil || ch.closing {
+		return nil
+	}
+	if err == nil { // it was given up during the dial
+		return context.Cause(p.ctx)
+	}
+	return err
+}
+
+// add starts to use a connection that either end has made.
+func (ch *Channel) add(rank int, socket net.Conn) {
+	c, p := newConn(ch, rank, socket), ch.peer(rank)
+	ch.mu.Lock()
+	last, losses := ch.last, ch.losses
+	wanted := !ch.closing && p.ctx.Err() == nil
+	if wanted {
+		ch.conns[c] = struct{}{}
+		if p.conn == nil {
+			p.conn = c
+		}
+		ch.tasks.Go(c.serve)
+	}
+	ch.mu.Unlock()
+	for _, loss := range losses {
+		c.send(loss)
+	}
+	if !wanted {
+		c.send(last)
+		c.leave(last)
+		c.stopSending()
+	}
+}
+
+func (ch *Channel) ended(c *conn, cause error) {
+	ch.mu.Lock()
+	delete(ch.conns, c)
+	closing := ch.closing
+	ch.mu.Unlock()
+	if !closing {
+		ch.Handler.Ended(c.rank, cause)
+		ch.peer(c.rank).cancel(cause)
+	}
+}
