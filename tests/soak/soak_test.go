@@ -16,7 +16,7 @@ import (
 )
 
 // roles are the processes that the tests start: "TESTBINARY role NAME ARGS...".
-var roles = map[string]func(args []string){"launcher": runLauncher, "rank": runRank, "exhaust": exhaust}
+var roles = map[string]func(args []string){"launcher": runLauncher, "rank": runRank, "exhaust": exhaust, "steps": runSteps}
 
 func TestMain(m *testing.M) {
 	if len(os.Args) > 2 && os.Args[1] == "role" {
