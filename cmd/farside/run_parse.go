@@ -191,5 +191,8 @@ func (p *parser) readAppFile(rest []string) ([]string, error) {
 		}
 		rest = append(rest, words...)
 	}
+	if len(rest) == 0 {
+		return nil, errors.New("the file names no program")
+	}
 	return rest, nil
 }

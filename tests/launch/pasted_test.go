@@ -104,6 +104,7 @@ func TestFlagsAreRefusedByTheNameThatWasTyped(t *testing.T) {
 		"-race -n 1 true":                   "-race is for building Go source, and true is none",
 		"-n 1 --stdin all true":             "--stdin all: want a rank",
 		"-n 1 --output timestamp true":      "--output timestamp: want some of",
+		"--app /dev/null":                   "--app /dev/null: the file names no program",
 		"-configfile /dev/null -n 1 orphan": `"orphan" is one too many`,
 	} {
 		job(t, strings.Fields(line)).expect(2, want)
