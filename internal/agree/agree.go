@@ -3,46 +3,52 @@
 package agree
 
 import (
-	"crypto/sha256"
+	"errors"
 	"fmt"
-	"slices"
+	"hash/fnv"
 
+	"github.com/farside/farside/internal/coll"
 	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/shmem"
 )
 
 // On is collective. Each PE says in words what it asks for, as in "an array of 3 by 4 float64", and
 // passes its own error, if it has one. Every PE gets the error of the first PE that had one; or else
-// shmem.ErrMismatch, with the words of PE 0 and of the first PE that differs; or else nil.
+// shmem.ErrMismatch, with the words of two PEs that differ; or else nil.
 // It is a barrier, but not a quiet.
-func On(t *shmem.Team, asked string, mine error) (err error) {
+func On(t *shmem.Team, asked string, mine error) error { return OnThen(t, asked, mine, nil) }
+
+// OnThen is On, after whose success more steps run as part of the same collective.
+func OnThen(t *shmem.Team, asked string, mine error, steps func(h *coll.Held) error) error {
+	return hold(t, coll.Create, asked, mine, steps)
+}
+
+// Closing is On for the Close of the thing with that name and identifier.
+func Closing(t *shmem.Team, name string, id uint64) error {
+	return hold(t, coll.Close, fmt.Sprintf("%s (%08x)", name, uint32(id)), nil, nil)
+}
+
+func hold(t *shmem.Team, kind coll.Kind, asked string, mine error, steps func(h *coll.Held) error) error {
 	if t == nil {
 		return Invalid("the team is nil")
 	}
-	defer Catch(&err)
-	type vote struct {
-		digest [16]byte
-		failed bool
+	group, err := coll.OfTeam(t)
+	if err != nil {
+		return err
 	}
-	sum := sha256.Sum256([]byte(asked))
-	votes := make([]vote, t.NPEs())
-	shmem.FCollect(t, votes, []vote{{[16]byte(sum[:]), mine != nil}})
-
-	if pe := slices.IndexFunc(votes, func(v vote) bool { return v.failed }); pe >= 0 {
-		var encoded []byte
-		if pe == t.MyPE() {
-			encoded = AppendError(nil, mine)
+	digest := fnv.New64a()
+	_, _ = digest.Write([]byte(asked))
+	err = group.Hold(func(h *coll.Held) error {
+		arguments := coll.Arguments{Digest: digest.Sum64(), Describe: func() string { return "of " + asked }}
+		if err := h.AgreeOn(kind, arguments, mine); err != nil || steps == nil {
+			return err
 		}
-		if encoded = Broadcast(t, encoded, pe); pe != t.MyPE() {
-			mine = ParseError(encoded)
-		}
-		return fmt.Errorf("PE %d: %w", pe, mine)
+		return steps(h)
+	})
+	if failed, ok := errors.AsType[*coll.RankError](err); ok {
+		return fmt.Errorf("PE %d: %w", failed.Rank, failed.Err)
 	}
-	if pe := slices.IndexFunc(votes, func(v vote) bool { return v != votes[0] }); pe >= 0 {
-		first, other := Broadcast(t, []byte(asked), 0), Broadcast(t, []byte(asked), pe)
-		return fmt.Errorf("%w: PE 0 asks for %s, but PE %d for %s", shmem.ErrMismatch, first, pe, other)
-	}
-	return nil
+	return err
 }
 
 // Broadcast is collective. It returns the root's data, of any length, and panics as shmem's does.

@@ -1,7 +1,6 @@
 package agree
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -23,7 +22,7 @@ func TestEveryPEGetsTheSameVerdict(t *testing.T) {
 
 			err := On(world, []string{"tea", "tea", "coffee"}[me], nil)
 			assert.ErrorIs(t, err, shmem.ErrMismatch)
-			assert.ErrorContains(t, err, "PE 0 asks for tea, but PE 2 for coffee")
+			assert.Regexp(t, "of tea.*of coffee", err.Error())
 
 			err = On(world, fmt.Sprint(me), []error{nil, fmt.Errorf("no cup: %w", fs.ErrNotExist), errors.New("later")}[me])
 			assert.ErrorIs(t, err, fs.ErrNotExist)
@@ -33,12 +32,4 @@ func TestEveryPEGetsTheSameVerdict(t *testing.T) {
 			return nil
 		}, wpool.WithGroup(g)))
 	})
-}
-
-func TestAnErrorKeepsEachOfItsCauses(t *testing.T) {
-	err := ParseError(AppendError(nil, errors.Join(context.Canceled, wpool.ErrClosed)))
-	require.ErrorIs(t, err, context.Canceled)
-	require.ErrorIs(t, err, wpool.ErrClosed)
-	require.NotErrorIs(t, err, context.DeadlineExceeded)
-	require.Error(t, ParseError(nil))
 }
