@@ -19,7 +19,7 @@ import (
 
 var update = flag.Bool("update", false, "add what is new in the public interface to its record")
 
-var publicPackages = []string{".", "atomics", "launcher", "launcher/launchtest", "memhooks", "osc", "pgas", "shmem", "shmem/convey", "wpool"}
+var publicPackages = []string{".", "atomics", "launcher", "launcher/launchtest", "memhooks", "osc", "pgas", "shmem", "shmem/convey", "shmem/rpc", "wpool"}
 
 const record = root + "/api/go.txt"
 

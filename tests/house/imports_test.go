@@ -34,7 +34,7 @@ var floors = [][]string{
 	{"internal/apply", "internal/trace", "internal/segment", "internal/pmi", "internal/auth", "memhooks"},
 	{"internal/transport", "internal/bootstrap"},
 	{"internal/engine"},
-	{"internal/coll", "internal/lock", "internal/launch"},
+	{"internal/atclose", "internal/coll", "internal/lock", "internal/launch"},
 	{"wpool"},
 	{"atomics"},
 	{"shmem", "osc", "launcher"},

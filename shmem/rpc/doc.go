@@ -1,0 +1,13 @@
+// Package rpc runs a function on another PE, while that PE computes, sleeps or waits.
+//
+// Every PE of a team makes the function with [New], and gives it a handler. Any goroutine can then
+// [Func.Call] it on any PE and wait for the answer, [Func.Start] it and wait later, or [Func.Send]
+// to it and want none. [Quiesce] waits until all calls have run.
+//
+// Pointer-free types, strings, and slices and structs of those travel as their bytes. A type with
+// pointers or maps goes through encoding/gob, which is far slower, and needs exported fields.
+// An argument or a result takes at most 64 MiB, once encoded.
+//
+// Errors are of type *shmem.Error. One that a handler returned reaches its caller as text, and still
+// matches the errors of packages context, shmem and wpool. A handler that panics ends the job.
+package rpc

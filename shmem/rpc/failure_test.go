@@ -1,0 +1,102 @@
+package rpc_test
+
+import (
+	"context"
+	"os"
+	"runtime"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/farside/farside/launcher/launchtest"
+	"github.com/farside/farside/shmem"
+	"github.com/farside/farside/shmem/rpc"
+	"github.com/farside/farside/wpool"
+)
+
+func explode() { panic("boom") }
+
+func TestAPanicEndsTheJob(t *testing.T) {
+	for want, crash := range map[string]func(){"panic: boom": explode, "runtime.Goexit": runtime.Goexit} {
+		launchtest.InProcess(t, 2, func(t testing.TB, g launchtest.Group) {
+			err := shmem.Run(func(world *shmem.Team) error {
+				f, err := rpc.New[none, none](world, "fragile")
+				if err != nil {
+					return err
+				}
+				f.Handle(func(context.Context, int, none) (none, error) {
+					crash()
+					return none{}, nil
+				})
+				if world.MyPE() == 0 {
+					future := f.Start(1, none{})
+					<-future.Done()
+					_, err = future.Wait(background)
+					return err
+				}
+				return f.Close()
+			}, wpool.WithGroup(g))
+			require.ErrorIs(t, err, wpool.ErrAborted)
+			require.ErrorContains(t, err, `the handler of "fragile", called by PE 0: `+want)
+			if g.Rank() == 1 {
+				require.ErrorContains(t, err, "failure_test.go")
+			}
+		})
+	}
+}
+
+func TestALostPEFailsItsCalls(t *testing.T) {
+	for _, transports := range []string{"shm", "tcp"} {
+		t.Run(transports, func(t *testing.T) {
+			launchtest.Run(t, 3, func(t testing.TB, g launchtest.Group) {
+				pool, err := wpool.Open(wpool.WithGroup(g))
+				require.NoError(t, err)
+				world, err := shmem.Init(wpool.WithPool(pool))
+				require.NoError(t, err)
+				f, doomed := open[int, int](t, world, "echo"), open[none, none](t, world, "doomed")
+				f.Handle(echo)
+				arrived := make(chan none)
+				doomed.Handle(func(context.Context, int, none) (none, error) {
+					arrived <- none{}
+					select {}
+				})
+				switch world.MyPE() {
+				case 0:
+					_, err = doomed.Call(background, 2, none{})
+				case 1:
+					future := doomed.Start(2, none{})
+					<-future.Done()
+					_, err = future.Wait(background)
+				case 2:
+					<-arrived
+					<-arrived
+					require.NoError(t, syscall.Kill(os.Getpid(), syscall.SIGKILL))
+				}
+				require.ErrorIs(t, err, wpool.ErrPeerLost)
+				_, err = f.Call(background, 2, 0)
+				require.ErrorIs(t, err, wpool.ErrPeerLost)
+				got, err := f.Call(background, 1-world.MyPE(), 5)
+				require.NoError(t, err, "the survivors still answer each other")
+				require.Equal(t, 5, got)
+				require.ErrorIs(t, rpc.Quiesce(background, world), wpool.ErrPeerLost)
+				require.ErrorIs(t, world.Close(), wpool.ErrPeerLost)
+				require.NoError(t, pool.Close())
+			}, launchtest.Set("peer_failure", "report"), launchtest.Set("transports", transports))
+		})
+	}
+}
+
+func TestQuiesceNoticesAPEThatCloses(t *testing.T) {
+	t.Parallel()
+	launchtest.InProcess(t, 2, func(t testing.TB, g launchtest.Group) {
+		err := shmem.Run(func(world *shmem.Team) error {
+			_, err := rpc.New[none, none](world, "f")
+			if err == nil && world.MyPE() == 0 {
+				err = rpc.Quiesce(background, world)
+			}
+			return err
+		}, wpool.WithGroup(g))
+		require.ErrorContains(t, err, "rank 1 is closing")
+	})
+}
