@@ -1,0 +1,226 @@
+package pgas
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/bits"
+	"sync"
+	"time"
+
+	"github.com/farside/farside/internal/agree"
+	"github.com/farside/farside/internal/calls"
+)
+
+// A writeBuffer holds this PE's writes for one owner. Its lock is held while a batch leaves, which keeps them in order.
+type writeBuffer[K comparable, V any] struct {
+	owner int
+	limit int // of the writes in a batch
+
+	mu sync.Mutex
+	batch[K, V]
+	// latest has the place of the last write whose key has that hash. It is never cleared: if a place holds the
+	// key, that write set it, and any later write of the key would have set it again.
+	latest  []uint16
+	bytes   int // that the writes take, if the types are not pointer-free
+	encoded []byte
+	// The owner has applied the first confirmed of the batches that were sent.
+	sent, confirmed uint64
+}
+
+const (
+	// batchBytes is about what a batch takes when it leaves.
+	batchBytes = 64 << 10
+	// flushAfter is how long a write waits for others to be merged with it, and to travel with it.
+	flushAfter = 10 * time.Millisecond
+)
+
+func (m *Map[K, V]) newBuffer(owner int) *writeBuffer[K, V] {
+	var k K
+	var v V
+	limit := min(max(64*maxBatch/len(m.buffers), 256), maxBatch) // in a large team, so that all buffers stay small
+	limit = max(min(limit, batchBytes/(1+m.keys.Size(&k)+m.values.Size(&v))), 2)
+	b := &writeBuffer[K, V]{owner: owner, limit: limit, latest: make([]uint16, 2<<bits.Len(uint(limit-1)))}
+	b.resize(limit)
+	m.empty(&b.batch)
+	m.buffers[owner].CompareAndSwap(nil, b)
+	return m.buffers[owner].Load()
+}
+
+// write is put for a value that is still the caller's.
+func (m *Map[K, V]) write(op byte, k K, v V) {
+	if m.flat {
+		m.put(op, k, v, 0)
+	} else if v, size, ok := m.takeOver(op, k, v); ok {
+		m.put(op, k, v, size)
+	}
+}
+
+// put makes a write that takes size bytes, which need not be counted if the types are pointer-free.
+func (m *Map[K, V]) put(op byte, k K, v V, size int) {
+	hash := m.hasher.Hash(&k)
+	if hash == 0 || m.closed.Load() {
+		m.refuse(op, cmp.Or(m.err(), agree.Invalid("the key holds a NaN, which equals nothing")))
+	}
+	b := m.buffers[m.owner(hash)].Load()
+	if b == nil {
+		b = m.newBuffer(m.owner(hash))
+	}
+	if m.buffer(b, hash, op, k, v, size) {
+		if err := m.calls.Err(); err != nil {
+			m.refuse(op, err)
+		}
+		m.calls.Help()
+	}
+}
+
+func (m *Map[K, V]) refuse(op byte, err error) {
+	agree.Panic(m.team, [...]string{opMerge: "Map.Merge", opSet: "Map.Set", opDelete: "Map.Delete"}[op], err)
+}
+
+// maxEntry bounds an encoded key and its value, in one write.
+const maxEntry = 64 << 20
+
+// takeOver returns a value that the caller cannot change any more, and the size of the write.
+func (m *Map[K, V]) takeOver(op byte, k K, v V) (_ V, size int, ok bool) {
+	keySize, valueSize := m.keys.Size(&k), m.values.Size(&v)
+	var err error
+	if m.values.Mutable() && op != opDelete && valueSize <= maxEntry {
+		v, valueSize, err = m.clone(v)
+	}
+	if size = keySize + valueSize; size > maxEntry {
+		err = agree.Invalid("a key and value of %d bytes are over the limit of %d (64 MiB)", size, maxEntry)
+	}
+	if err != nil {
+		m.calls.Fail(fmt.Errorf("a write on PE %d: %w", m.me, err))
+	}
+	return v, size, err == nil
+}
+
+// clone takes a value, so that only its own copy escapes.
+func (m *Map[K, V]) clone(v V) (_ V, size int, err error) {
+	size, err = m.values.Clone(&v)
+	return v, size, err
+}
+
+// buffer adds a write, or combines it with the last one of its key. It reports whether the batch has left.
+func (m *Map[K, V]) buffer(b *writeBuffer[K, V], hash uint64, op byte, k K, v V, size int) (left bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	n, latest := len(b.keys), &b.latest[hash>>1&uint64(len(b.latest)-1)]
+	// The key is compared first: whether the place is in use is a toss-up, which the processor would mispredict.
+	if i := int(*latest); b.keys[:b.limit][i] == k && i < n {
+		m.combine(&b.ops[i], &b.values[i], op, v)
+		if m.values.Flat() {
+			return false
+		}
+	} else {
+		*latest = uint16(n)
+		if b.add(op, k, v); n == 0 {
+			m.setTimer()
+		}
+	}
+	if b.bytes += size; len(b.keys) < b.limit && b.bytes < batchBytes {
+		return false
+	}
+	m.send(b)
+	return true
+}
+
+// combine turns a write into one that does what it and the next would.
+func (m *Map[K, V]) combine(op *byte, value *V, nextOp byte, next V) {
+	switch {
+	case nextOp != opMerge:
+		*op, *value = nextOp, next
+	case *op == opDelete || m.merge == nil:
+		*op, *value = opSet, next
+	default:
+		*value = m.merge(*value, next)
+	}
+}
+
+func (m *Map[K, V]) setTimer() {
+	if !m.timerSet.Load() && !m.timerSet.Swap(true) {
+		time.AfterFunc(flushAfter, func() {
+			m.timerSet.Store(false) // first, so that a write which this misses sets another
+			m.flushAll()
+		})
+	}
+}
+
+// send empties a buffer, under its lock. It may wait for the owner's handler, which waits for nobody.
+func (m *Map[K, V]) send(b *writeBuffer[K, V]) {
+	var err error
+	if b.owner == m.me {
+		err = m.apply(&b.batch)
+	} else {
+		b.encoded = append(appendRequest(b.encoded[:0], requestWrite, len(b.ops)), b.ops...)
+		if b.encoded, err = m.appendEntries(b.encoded, &b.batch); err == nil {
+			err = m.calls.Post(context.Background(), b.owner, b.encoded)
+		}
+		if b.sent++; cap(b.encoded) > 4*batchBytes {
+			b.encoded = nil
+		}
+	}
+	if err != nil {
+		m.calls.Fail(fmt.Errorf("writes from PE %d to PE %d: %w", m.me, b.owner, err))
+	}
+	m.empty(&b.batch)
+	b.bytes = 0
+}
+
+// flush sends what waits for an owner. It returns how many batches were sent to it, or 0 if all are confirmed.
+func (m *Map[K, V]) flush(owner int) (sent uint64) {
+	b := m.buffers[owner].Load()
+	if b == nil {
+		return 0
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.keys) > 0 {
+		m.send(b)
+	}
+	if b.sent == b.confirmed {
+		return 0
+	}
+	return b.sent
+}
+
+// inTurn returns the i-th owner that this PE deals with. PEs start at different ones, and end with themselves.
+func (m *Map[K, V]) inTurn(i int) int { return (m.me + 1 + i) % len(m.buffers) }
+
+func (m *Map[K, V]) flushAll() {
+	for i := range m.buffers {
+		m.flush(m.inTurn(i))
+	}
+}
+
+// complete returns once this PE's writes are in. A read of no keys follows them to each owner.
+func (m *Map[K, V]) complete(ctx context.Context) error {
+	type receipt struct {
+		*calls.Call
+		buffer *writeBuffer[K, V]
+		sent   uint64
+	}
+	var receipts []receipt
+	for i := range m.buffers {
+		owner := m.inTurn(i)
+		if sent := m.flush(owner); sent != 0 {
+			call, err := m.startRead(ctx, owner, nil)
+			if err != nil {
+				return err
+			}
+			receipts = append(receipts, receipt{call, m.buffers[owner].Load(), sent})
+		}
+	}
+	for _, r := range receipts {
+		if err := r.Wait(ctx); err != nil {
+			return err
+		}
+		r.Release()
+		r.buffer.mu.Lock()
+		r.buffer.confirmed = max(r.buffer.confirmed, r.sent)
+		r.buffer.mu.Unlock()
+	}
+	return nil
+}
