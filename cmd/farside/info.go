@@ -4,14 +4,14 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
 	"github.com/farside/farside/internal/config"
-	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/internal/transport"
-	"github.com/farside/farside/internal/transport/verbs"
+	"github.com/farside/farside/internal/transport/providers"
 )
 
 func newInfoCommand() *cobra.Command {
@@ -63,28 +63,37 @@ func printSettings(w io.Writer, settings *config.Settings) {
 }
 
 func printDevices(w io.Writer) {
-	devices, err := verbs.Devices()
-	if len(devices) == 0 {
-		fmt.Fprintf(w, "\nRDMA devices: none")
-		if err != nil {
-			fmt.Fprintf(w, " (%v)", err)
+	var devices, missing []string
+	for _, provider := range providers.All() {
+		if lister, ok := provider.(transport.DeviceLister); ok {
+			found, err := lister.Devices()
+			if devices = append(devices, found...); err != nil {
+				missing = append(missing, fmt.Sprintf(" (%v)", err))
+			}
 		}
-		fmt.Fprintln(w)
+	}
+	if len(devices) == 0 {
+		fmt.Fprintf(w, "\nRDMA devices: none%s\n", strings.Join(missing, ""))
 		return
 	}
-	fmt.Fprintln(w, "\nRDMA devices:")
-	for _, device := range devices {
-		fmt.Fprintf(w, "  %v\n", device)
-	}
+	fmt.Fprintf(w, "\nRDMA devices:\n  %s\n", strings.Join(devices, "\n  "))
 }
 
 func printLanes(w io.Writer, settings *config.Settings) {
-	available, direct := engine.Offered(settings)
-	_, noVerbs := verbs.Probe(settings)
-	if noVerbs != nil {
-		available = available.Without(transport.Verbs)
+	all := providers.All()
+	route := transport.Route{MustRevoke: config.PeerFailure.Get(settings) == config.FailureReport}
+	var direct bool
+	var missing string
+	for lane, provider := range all {
+		if provider.Offer(settings) == 0 {
+			continue
+		}
+		if caps, _, err := provider.Probe(settings); err != nil {
+			missing += fmt.Sprintf("\n%s is not available: %v\n", provider.Name(), err)
+		} else {
+			route.Table[lane], direct = caps.Abilities, direct || caps.Has(transport.Mapping)
+		}
 	}
-	route := transport.Route{Available: available, MustRevoke: config.PeerFailure.Get(settings) == config.FailureReport}
 	for _, route.SameHost = range []bool{true, false} {
 		switch {
 		case !route.SameHost:
@@ -94,11 +103,9 @@ func printLanes(w io.Writer, settings *config.Settings) {
 		default:
 			fmt.Fprintln(w, "To a rank on this host:\n  direct\tturned off")
 		}
-		for kind := transport.CMA; kind < transport.KindCount; kind++ {
-			fmt.Fprintf(w, "  %v\t%s\n", kind, route.Reason(kind))
+		for lane, provider := range all {
+			fmt.Fprintf(w, "  %s\t%s\n", provider.Name(), route.Reason(all, transport.Lane(lane)))
 		}
 	}
-	if noVerbs != nil {
-		fmt.Fprintf(w, "\nVerbs is not available: %v\n", noVerbs)
-	}
+	fmt.Fprint(w, missing)
 }

@@ -43,6 +43,8 @@ type Session struct {
 
 	report atomic.Pointer[func() status.Report]
 
+	longerGrace atomic.Int64 // a time.Duration
+
 	failing sync.Once
 	failed  chan struct{}
 	cause   atomic.Pointer[error] // set before failed is closed
@@ -148,6 +150,9 @@ func (s *Session) Abort(status int, cause string) {
 	}
 }
 
+// ExtendGrace lets this process live that long after a failure, for a rank that has a trace to write.
+func (s *Session) ExtendGrace(to time.Duration) { s.longerGrace.Store(int64(to)) }
+
 // NamesAborts reports whether the cause given to Abort reaches standard error, so that the caller need not print it.
 func (s *Session) NamesAborts() bool { return s.via != (singleton{}) }
 
@@ -180,7 +185,7 @@ func (s *Session) fail(status int, cause error, announce func(), toClose chan st
 		if toClose != nil {
 			close(toClose)
 		}
-		time.AfterFunc(grace, func() { s.via.die(pmi.ExitStatus(status), cause) })
+		time.AfterFunc(max(grace, time.Duration(s.longerGrace.Load())), func() { s.via.die(pmi.ExitStatus(status), cause) })
 	})
 }
 

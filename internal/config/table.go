@@ -50,3 +50,8 @@ var (
 
 	DebugDelay = define("debug.delay", "0", integer(math.MinInt, math.MaxInt), "If not 0, a seed: served traffic is delayed, cut up and reordered as far as the rules allow.")
 )
+
+// JobWide names the settings on which all ranks of a job must agree.
+func JobWide() string {
+	return Transports.Name() + ", " + PeerFailure.Name() + ", " + ShmDirect.Name() + ", " + ShmCMA.Name() + " or " + VerbsAtomics.Name()
+}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/farside/farside/internal/config"
+	"github.com/farside/farside/internal/engine/job"
 )
 
 // drainTimeout bounds the wait for a transport's last bytes to leave.
@@ -31,105 +32,68 @@ func (p *Pool) Close() error {
 	defer close(p.released)
 
 	var err error
-	if p.Err() == nil && (p.size > 1 || p.started.Load()) {
+	if p.Err() == nil && (p.Size() > 1 || p.Started()) {
 		if err = p.Start(); err == nil {
-			err = p.finish()
+			err = p.finalize()
 		}
 	}
-	failure := p.Err()
+	p.job.End()
+	var failure error
+	if ended := p.Err(); ended != ErrClosed { //nolint:errorlint // End's own, and not an abort that wraps it
+		failure = ended
+	}
 	p.starting.Do(func() { p.startErr = cmp.Or(failure, ErrClosed) })
-	// Goodbye comes before any connection ends, or peers would take that for a failure.
-	p.failJob(ErrClosed, func() {
-		if p.started.Load() {
-			p.mesh.SayGoodbye()
-		}
-	})
-	if p.started.Load() {
-		p.release(failure == nil)
+	p.job.Close()
+	if p.Started() {
+		p.releaseParts(failure == nil)
 	}
-	p.closeListeners()
 	if failure == nil {
 		p.warnOfUnusedSettings()
-		if p.session != nil {
-			err = cmp.Or(err, p.session.Leave())
+		if session := p.job.Session; session != nil {
+			err = cmp.Or(err, session.Leave())
 		}
 	}
 	return cmp.Or(failure, err)
 }
 
-func (p *Pool) finish() error {
-	p.Finalize(everyScope)
-	p.flushAll(AllRanks)
-	err := p.collectTraces()
-	p.flushAll(AllRanks)
-	p.meet()
-	return err
+func (p *Pool) finalize() error {
+	p.job.Finalize(job.EveryScope)
+	p.messages.FlushAll(AllRanks)
+	p.job.FinalizeBarrier()
+	if p.collector == nil || p.Err() != nil {
+		return nil
+	}
+	return p.collector.atClose()
 }
 
-// flushAll completes what every worker has in flight to a rank, or to AllRanks, messages included.
-// Operations to a rank that is lost have failed already, and were reported then.
-func (p *Pool) flushAll(to int) {
-	var marks []mark
-	p.mu.Lock()
-	for rank, endpoints := range p.workers.endpoints {
-		if to != AllRanks && rank != to {
-			continue
-		}
-		for _, e := range endpoints {
-			marks = append(marks, mark{endpoint: e})
-		}
-	}
-	p.mu.Unlock()
-	for _, m := range marks {
-		m.mu.Lock()
-		if m.sentMessage {
-			m.sentMessage, m.unasked, m.lastAt = false, true, -1
-		}
-		m.mu.Unlock()
-	}
-	_ = p.NewContext().complete(marks, true)
-}
+// releaseParts stops everything that could touch memory, and then unmaps it.
+func (p *Pool) releaseParts(orderly bool) {
+	p.messages.RefuseDrivers()
+	p.loop.StopThread()
+	p.messages.CloseResponders(AllRanks)
+	p.offloads.Close()
 
-// release stops everything that could touch memory, and then unmaps it.
-func (p *Pool) release(orderly bool) {
-	p.taskMu.Lock()
-	p.noTasks = true
-	p.taskMu.Unlock()
-	p.mesh.Close()
-	p.tasks.Wait()
-	p.drivers.mu.Lock()
-	p.drivers.closed = true
-	p.drivers.mu.Unlock()
-	p.stopAgent()
-	p.closeInlets(AllRanks)
-	p.closeRDMA()
-
-	p.lockPolling()
-	pollers := p.pollers
-	p.pollers = nil
-	p.polling.Unlock()
 	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
 	defer cancel()
 	if !orderly {
 		cancel()
 	}
-	for _, poller := range pollers {
-		poller.Close(ctx)
+	for _, driver := range p.loop.TakeDrivers() {
+		driver.Close(ctx)
 	}
 
-	p.evictSleepers()
-	p.unmapped.Store(true)
-	p.closeMemory(orderly)
-	p.hooks.Close()
+	p.loop.EvictSleepers()
+	p.space.Close(orderly)
+	p.memHooks.Close()
 }
 
 func (p *Pool) warnOfUnusedSettings() {
-	unused := p.settings.Unused()
-	if p.rank != 0 || len(unused) == 0 {
+	unused := p.Settings().Unused()
+	if p.Rank() != 0 || len(unused) == 0 {
 		return
 	}
-	if p.ownLogger || config.Log.Get(p.settings) != config.LogOff {
-		p.log.Warn("settings were given but not used", "keys", unused)
+	if p.ownLogger || config.Log.Get(p.Settings()) != config.LogOff {
+		p.job.Logger().Warn("settings were given but not used", "keys", unused)
 	} else {
 		fmt.Fprintf(os.Stderr, "farside: warning: nothing used these settings: %s\n", strings.Join(unused, ", "))
 	}

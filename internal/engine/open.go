@@ -1,9 +1,7 @@
 package engine
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 	"slices"
@@ -11,7 +9,10 @@ import (
 
 	"github.com/farside/farside/internal/bootstrap"
 	"github.com/farside/farside/internal/config"
+	"github.com/farside/farside/internal/engine/job"
 	"github.com/farside/farside/internal/status"
+	"github.com/farside/farside/internal/transport"
+	"github.com/farside/farside/internal/transport/providers"
 )
 
 // Options are the choices of one call to [Open].
@@ -20,6 +21,11 @@ type Options struct {
 	Group    bootstrap.Group
 	Shared   *Pool
 	Logger   *slog.Logger
+
+	// Providers are preferred to the built-in ones, and are the same on every rank.
+	Providers []transport.Provider
+	// Observer, if set, sees all that the rank does.
+	Observer Observer
 }
 
 // launched is the pool on the launcher's connection, which belongs to the process.
@@ -82,27 +88,21 @@ func loadSettings(code []config.Assignment) (*config.Settings, error) {
 
 // open is collective. If this rank comes with a failure, that fails all.
 func open(o Options, session *bootstrap.Session, settings *config.Settings, failure error) (*Pool, error) {
-	rank, size := o.Group.Rank(), o.Group.Size()
-	if rank < 0 || rank >= size {
-		return nil, fmt.Errorf("the group gives rank %d of %d", rank, size)
+	p := &Pool{threads: config.Threads.Get(settings), ownLogger: o.Logger != nil, references: 1, released: make(chan struct{})}
+	if o.Observer != nil {
+		p.observers.add(o.Observer)
 	}
-	p := &Pool{
-		rank: rank, size: size, group: o.Group, session: session, settings: settings,
-		tuning: readTuning(settings), references: 1, released: make(chan struct{}),
-		rootLog: config.Logger(settings, o.Logger, rank),
-	}
-	p.log = p.Logger("engine")
-	p.ownLogger = o.Logger != nil
-	p.ctx, p.cancel = context.WithCancelCause(context.Background())
-	if err := p.exchange(failure); err != nil {
-		p.closeListeners()
-		p.cancel(err)
+	err := p.job.Open(job.Config{
+		Group: o.Group, Session: session, Settings: settings, Providers: slices.Concat(o.Providers, providers.All()),
+		Log: config.Logger(settings, o.Logger, o.Group.Rank()),
+	}, failure)
+	if err != nil {
 		return nil, err
 	}
 	if server, ok := o.Group.(interface{ Serve(func() status.Report) }); ok {
-		server.Serve(p.Report)
+		server.Serve(p.answerStatus)
 	}
-	p.log.Info("opened", "size", size, "host", p.cards[rank].hostName())
+	p.job.Logger().Info("opened", "size", p.Size(), "host", p.job.HostName(p.Rank()))
 	return p, nil
 }
 
@@ -112,15 +112,9 @@ func (p *Pool) share(code []config.Assignment) (*Pool, error) {
 	if p.references == 0 {
 		return nil, ErrClosed
 	}
-	if err := p.settings.Conflict(code); err != nil {
+	if err := p.job.Settings.Conflict(code); err != nil {
 		return nil, err
 	}
 	p.references++
 	return p, nil
-}
-
-func (p *Pool) closeListeners() {
-	for _, listener := range p.listeners {
-		_ = listener.Close()
-	}
 }

@@ -26,7 +26,7 @@ func Prefetch(p *byte)
 func Claim(p *byte)
 
 // Unescaped returns b in a way that escape analysis cannot follow, so that keeping the result does
-// not force every caller's buffer onto the heap. b must not be on the stack: see [OnStack].
+// not force every caller's buffer onto the heap. If b is on the stack, the result must stay there too: see [OnStack].
 //
 //go:nocheckptr
 func Unescaped(b []byte) []byte {
@@ -39,3 +39,13 @@ func Unescaped(b []byte) []byte {
 // Address returns the address of b's first byte. It does not make b escape, so for memory on a
 // stack the answer may be stale at once.
 func Address(b []byte) uint64 { return uint64(uintptr(unsafe.Pointer(unsafe.SliceData(b)))) }
+
+// UnescapedPointer is Unescaped for a pointer.
+//
+//go:nocheckptr
+func UnescapedPointer[T any](p *T) *T {
+	address := uintptr(unsafe.Pointer(p))
+	hidden := *(**T)(unsafe.Pointer(&address))
+	runtime.KeepAlive(p)
+	return hidden
+}

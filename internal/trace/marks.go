@@ -7,7 +7,7 @@ const severalPeers = -1
 type mark struct {
 	start int64
 	kind  Kind
-	path  Path
+	path  uint8 // index in record.paths
 	peer  int
 	traffic
 }
@@ -18,7 +18,7 @@ type markLog struct {
 	limit  int
 	width  int64 // of an interval in nanoseconds, or 0
 	marks  []mark
-	latest [paths][kinds]int // 1 + the index of the last mark of that sort, or 0
+	latest [maxPaths][kinds]int // 1 + the index of the last mark of that sort, or 0
 }
 
 // add reports false if m was lost, which takes a limit lower than the number of sorts of mark.

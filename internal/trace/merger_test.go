@@ -112,7 +112,7 @@ func TestClocksAreAligned(t *testing.T) {
 
 func TestNamesStayText(t *testing.T) {
 	const name = "\"}],\\\n\x1b[2J<b>%s é"
-	out := merge(t, 1, &record{dropped: 1234, calls: []call{{name + "\xff", waiting{1, 1, 1}}}, spans: []span{{}}, marks: []mark{{}}})
+	out := merge(t, 1, &record{dropped: 1234, calls: []call{{name + "\xff", waiting{1, 1, 1}}}, spans: []span{{}}, paths: []pathTraffic{{name: name}}, marks: []mark{{}}})
 	assert.Equal(t, name+"\ufffd", out.events(t, "X")[0].Name)
 	assert.Equal(t, "put", out.events(t, "i")[0].Name)
 	assert.Contains(t, out.events(t, "M")[0].Args.Name, "1,234 short events dropped")
@@ -122,8 +122,8 @@ func TestNamesStayText(t *testing.T) {
 func TestStats(t *testing.T) {
 	first := &record{rank: 0, elapsed: 2e9, calls: []call{{"Barrier", waiting{10, 4e6, 1e6}}, {name: "Reduce"}}}
 	second := &record{rank: 2, elapsed: 25e8, dropped: 3, calls: []call{{"Quiet", waiting{1000, 9e5, 12_345}}, {"Barrier", waiting{10, 8e8, 7e8}}}}
-	first.ops[Direct][Put], second.ops[Direct][Put] = traffic{1e6, 8e6}, traffic{1e6, 8e6}
-	second.ops[TCP][Accumulate] = traffic{2, 2 << 30}
+	first.paths = []pathTraffic{{"direct", [kinds]traffic{Put: {1e6, 8e6}}}}
+	second.paths = []pathTraffic{{"tcp", [kinds]traffic{Accumulate: {2, 2 << 30}}}, first.paths[0]}
 	assert.Equal(t, `Farside statistics: 2 of 3 ranks, 2.5 s
 
   path    operation       count     bytes  mean size

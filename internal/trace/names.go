@@ -2,20 +2,14 @@
 // statistics and a heat map. It also holds the functions that farside trace attaches to.
 package trace
 
-// A Path is the way that an operation reached its target.
-type Path uint8
+// A Path is the way that an operation reached its target: Direct, or the name of a transport.
+type Path string
 
-// The paths.
-const (
-	Direct Path = iota // loads and stores on mapped memory
-	Shm                // a shared-memory queue
-	CMA                // process_vm_writev and process_vm_readv
-	TCP
-	Verbs
-	paths = iota
-)
+// Direct is loads and stores on mapped memory.
+const Direct Path = "direct"
 
-func (p Path) String() string { return [paths]string{"direct", "shm", "cma", "tcp", "verbs"}[p] }
+// maxPaths bounds those of one rank: Direct, and every transport.
+const maxPaths = 16
 
 // A Kind is what an operation does.
 type Kind uint8

@@ -16,7 +16,7 @@ type record struct {
 	dropped    int64 // timeline events
 	markWidth  int64
 
-	ops   [paths][kinds]traffic
+	paths []pathTraffic
 	peers []peerTraffic
 	calls []call
 	spans []span
@@ -26,6 +26,11 @@ type record struct {
 type traffic struct{ ops, bytes int64 }
 
 func (t *traffic) add(u traffic) { t.ops, t.bytes = t.ops+u.ops, t.bytes+u.bytes }
+
+type pathTraffic struct {
+	name string
+	ops  [kinds]traffic
+}
 
 type peerTraffic struct {
 	rank int
@@ -49,7 +54,7 @@ type span struct {
 	wait          bool
 }
 
-const recordVersion = 1
+const recordVersion = 2
 
 var errDamaged = errors.New("the record is damaged, or from another version of Farside")
 
@@ -75,11 +80,12 @@ func (r *record) code(c *codec) {
 	bounded(c, &r.rank, 0, r.size-1)
 	c.text(&r.clock)
 	c.numbers(&r.wall, &r.elapsed, &r.aligned, &r.dropped, &r.markWidth)
-	for path := range r.ops {
-		for kind := range r.ops[path] {
-			c.numbers(&r.ops[path][kind].ops, &r.ops[path][kind].bytes)
+	sequence(c, &r.paths, func(p *pathTraffic) {
+		c.text(&p.name)
+		for kind := range p.ops {
+			c.numbers(&p.ops[kind].ops, &p.ops[kind].bytes)
 		}
-	}
+	})
 	sequence(c, &r.peers, func(p *peerTraffic) {
 		bounded(c, &p.rank, 0, r.size-1)
 		c.numbers(&p.ops, &p.bytes)
@@ -95,7 +101,7 @@ func (r *record) code(c *codec) {
 	})
 	sequence(c, &r.marks, func(m *mark) {
 		bounded(c, &m.kind, 0, kinds-1)
-		bounded(c, &m.path, 0, paths-1)
+		bounded(c, &m.path, 0, min(len(r.paths), maxPaths)-1)
 		bounded(c, &m.peer, severalPeers, r.size-1)
 		c.numbers(&m.start, &m.ops, &m.bytes)
 	})

@@ -64,15 +64,24 @@ func (r *Recorder) Op(kind Kind, path Path, peer int, bytes int64) {
 	one := traffic{1, bytes}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.record.ops[path][kind].add(one)
+	by := r.path(path)
+	r.record.paths[by].ops[kind].add(one)
 	if 0 <= peer && peer < r.record.size {
 		r.peer(peer).add(one)
 	} else {
 		peer = severalPeers
 	}
-	if r.maxSpans > 0 && !r.marks.add(mark{sys.Nanotime() - r.started, kind, path, peer, one}) {
+	if r.maxSpans > 0 && !r.marks.add(mark{sys.Nanotime() - r.started, kind, by, peer, one}) {
 		r.record.dropped++
 	}
+}
+
+func (r *Recorder) path(name Path) uint8 {
+	i := slices.IndexFunc(r.record.paths, func(p pathTraffic) bool { return p.name == string(name) })
+	if i < 0 {
+		i, r.record.paths = len(r.record.paths), append(r.record.paths, pathTraffic{name: string(name)})
+	}
+	return uint8(i)
 }
 
 func (r *Recorder) peer(rank int) *traffic {

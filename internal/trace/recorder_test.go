@@ -26,14 +26,14 @@ func TestCountsAreExactAndTheTimelineIsBounded(t *testing.T) {
 		for g := range goroutines {
 			all.Go(func() {
 				for range rounds {
-					r.Op(Kind(g), TCP, g%2*2, 8)
+					r.Op(Kind(g), "tcp", g%2*2, 8)
 					r.Wait("Quiet", r.started, r.started+int64(g))
 				}
 			})
 		}
 		all.Wait()
 		got := recorded(t, r)
-		assert.Equal(t, traffic{rounds, 8 * rounds}, got.ops[TCP][Atomic])
+		assert.Equal(t, traffic{rounds, 8 * rounds}, got.paths[0].ops[Atomic])
 		assert.ElementsMatch(t, []peerTraffic{{0, traffic{2 * rounds, 16 * rounds}}, {2, traffic{2 * rounds, 16 * rounds}}}, got.peers)
 		assert.Equal(t, []call{{"Quiet", waiting{goroutines * rounds, 6 * rounds, 3}}}, got.calls)
 		assert.LessOrEqual(t, len(got.spans)+len(got.marks), limit)
@@ -62,7 +62,7 @@ func TestMarksWidenToCoverTheRun(t *testing.T) {
 	log := markLog{limit: 16}
 	const ops, gap = 10_000, 300
 	for i := range int64(ops) {
-		require.True(t, log.add(mark{i * gap, Kind(i % 2), Shm, int(i % 2 * (i % 3)), traffic{1, 8}}))
+		require.True(t, log.add(mark{i * gap, Kind(i % 2), 0, int(i % 2 * (i % 3)), traffic{1, 8}}))
 		if i < 16 {
 			require.Len(t, log.marks, int(i)+1, "exact while there is room")
 		}
@@ -89,8 +89,8 @@ func TestCallNamesAreBounded(t *testing.T) {
 
 func sample(rank, size int) []byte {
 	r := NewRecorder(rank, size, 100)
-	r.Op(Get, Verbs, 0, 64)
-	r.Op(Message, TCP, -7, 64)
+	r.Op(Get, "verbs", 0, 64)
+	r.Op(Message, "tcp", -7, 64)
 	r.Span("Reduce", r.started, r.started+9)
 	r.Wait("Barrier", r.started+1, r.started+5)
 	r.Align()

@@ -21,7 +21,7 @@ type stats struct {
 	size, added int
 	longestRun  int64
 	dropped     int64
-	ops         [paths][kinds]traffic
+	ops         map[string][kinds]traffic // by path
 	calls       map[string]*callStats
 	least, most rankWait
 }
@@ -37,14 +37,16 @@ type rankWait struct {
 }
 
 func newStats(w io.Writer, size int) *stats {
-	return &stats{w: w, size: size, calls: map[string]*callStats{}}
+	return &stats{w: w, size: size, ops: map[string][kinds]traffic{}, calls: map[string]*callStats{}}
 }
 
 func (s *stats) add(r *record) error {
-	for path := range r.ops {
-		for kind, t := range r.ops[path] {
-			s.ops[path][kind].add(t)
+	for _, path := range r.paths {
+		sum := s.ops[path.name]
+		for kind, t := range path.ops {
+			sum[kind].add(t)
 		}
+		s.ops[path.name] = sum
 	}
 	waited := rankWait{rank: r.rank}
 	for _, c := range r.calls {
@@ -96,10 +98,10 @@ func (s *stats) trafficTable() string {
 		rows = append(rows, []string{path, kind, grouped(t.ops), config.FormatSize(t.bytes), config.FormatSize(t.bytes / t.ops)})
 	}
 	var all traffic
-	for path := range s.ops {
+	for _, path := range slices.Sorted(maps.Keys(s.ops)) {
 		for kind, t := range s.ops[path] {
 			if t.ops > 0 {
-				row(Path(path).String(), Kind(kind).String(), t)
+				row(printable(path), Kind(kind).String(), t)
 				all.add(t)
 			}
 		}

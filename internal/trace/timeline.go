@@ -140,10 +140,10 @@ func (t *timeline) addSpans(r *record, pid int, zero int64) {
 }
 
 func (t *timeline) addMarks(r *record, pid int, zero int64) {
-	var tids [paths]int
+	var tids [maxPaths]int
 	for _, m := range r.marks {
 		if tids[m.path] == 0 {
-			tids[m.path] = t.newTrack(pid, m.path.String()+" operations")
+			tids[m.path] = t.newTrack(pid, r.paths[m.path].name+" operations")
 		}
 		peer := `"several"`
 		if m.peer != severalPeers {

@@ -1,74 +1,32 @@
 package transport
 
-import (
-	"fmt"
-	"slices"
-	"strings"
-)
+import "strings"
 
-// Kind names a way of carrying bytes.
-type Kind uint8
+// A Lane is a provider's place in the list of them.
+type Lane int8
 
-// The kinds, from the most to the least preferred.
 const (
-	None Kind = iota
-	CMA       // process_vm_writev, between processes of one host
-	Shm
-	Verbs
-	TCP
-	KindCount
+	// NoLane is the lane to a peer that nothing reaches.
+	NoLane Lane = -1
+	// MaxProviders bounds the list.
+	MaxProviders = 8
 )
 
-// abilities says what a kind can do. Lanes are chosen from these alone.
-type abilities struct {
-	name     string
-	hostOnly bool
-	messages bool // carries the served protocol, and so bulk data as a pipeline
-	zeroCopy bool // lets one process reach another's buffer
-	revokes  bool // can withdraw that access
-}
+// Table holds each provider's abilities, by lane. One that is absent has none.
+type Table [MaxProviders]Abilities
 
-var abilitiesOf = [KindCount]abilities{
-	None:  {name: "none"},
-	CMA:   {name: "cma", hostOnly: true, zeroCopy: true},
-	Shm:   {name: "shm", hostOnly: true, messages: true},
-	Verbs: {name: "verbs", messages: true, zeroCopy: true, revokes: true},
-	TCP:   {name: "tcp", messages: true},
-}
-
-func (k Kind) String() string { return abilitiesOf[k].name }
-
-// Set is a set of kinds.
-type Set uint8
-
-// With returns the set with k added.
-func (s Set) With(k Kind) Set { return s | 1<<k }
-
-// Without returns the set with k removed.
-func (s Set) Without(k Kind) Set { return s &^ (1 << k) }
-
-// Has reports whether k is in the set.
-func (s Set) Has(k Kind) bool { return s&(1<<k) != 0 }
-
-// Named returns the kinds that the transports setting allows; no names means all.
-// CMA belongs to shm.
-func Named(names []string) Set {
-	var s Set
-	for k := Shm; k < KindCount; k++ {
-		if len(names) == 0 || slices.Contains(names, k.String()) {
-			s = s.With(k)
-		}
+// Common returns what both tables have.
+func (t Table) Common(u Table) Table {
+	for lane := range t {
+		t[lane] &= u[lane]
 	}
-	if s.Has(Shm) {
-		s = s.With(CMA)
-	}
-	return s
+	return t
 }
 
 // Route is what lane choice knows about a pair of ranks.
 type Route struct {
-	Available Set // what both ends have
-	SameHost  bool
+	Table    // what both ends have
+	SameHost bool
 	// MustRevoke is set when a rank outlives its peers' failures, and so has to be able
 	// to take its buffers back.
 	MustRevoke bool
@@ -76,62 +34,62 @@ type Route struct {
 
 // Lanes is the choice for a pair of ranks.
 type Lanes struct {
-	Short Kind // None if nothing reaches the peer
-	Bulk  Kind
-	// ZeroCopy tells that Bulk moves data without the target's help. Otherwise Bulk is Short,
-	// used as a pipeline.
-	ZeroCopy bool
+	Short Lane
+	// Bulk moves data without the target's CPU if it can, and is otherwise Short, used as a pipeline.
+	Bulk Lane
+	// Offload is CrossMemory or RMA, whichever Bulk uses, or else 0.
+	Offload Abilities
 }
 
-// Choose picks the lanes for a route.
+// Choose picks the first lane that carries messages, and for bulk data the first up to it that needs no copy.
 func (r Route) Choose() Lanes {
-	var lanes Lanes
-	for k := CMA; k < KindCount && lanes.Short == None; k++ {
-		can := abilitiesOf[k]
-		if !r.reaches(k) {
+	lanes := Lanes{Short: NoLane}
+	for lane := Lane(0); lane < MaxProviders && lanes.Short == NoLane; lane++ {
+		can := r.Table[lane]
+		if !r.reaches(lane) {
 			continue
 		}
-		if can.zeroCopy && !lanes.ZeroCopy && (can.revokes || !r.MustRevoke) {
-			lanes.Bulk, lanes.ZeroCopy = k, true
+		if can.zeroCopy() && lanes.Offload == 0 && (can.Has(Revokes) || !r.MustRevoke) {
+			lanes.Bulk, lanes.Offload = lane, can&(CrossMemory|RMA)
 		}
-		if can.messages {
-			lanes.Short = k
+		if can.Has(Messages) {
+			lanes.Short = lane
 		}
 	}
-	// A pipeline lends no buffer, so it never needs to revoke one.
-	if !lanes.ZeroCopy {
+	// A pipeline exposes no buffer, so it never needs to revoke one.
+	if lanes.Offload == 0 {
 		lanes.Bulk = lanes.Short
 	}
 	return lanes
 }
 
-func (r Route) reaches(k Kind) bool {
-	return r.Available.Has(k) && (r.SameHost || !abilitiesOf[k].hostOnly)
+func (r Route) reaches(lane Lane) bool {
+	return r.Table[lane] != 0 && (r.SameHost || r.Table[lane].Has(Network))
 }
 
-// Reason says why Choose used k, or passed it over.
-func (r Route) Reason(k Kind) string {
-	lanes, can := r.Choose(), abilitiesOf[k]
+// Reason says why Choose used one of the providers, or passed it over.
+func (r Route) Reason(providers []Provider, lane Lane) string {
+	lanes, can := r.Choose(), r.Table[lane]
 	var uses []string
-	if lanes.Short == k {
+	if lanes.Short == lane {
 		uses = append(uses, "short messages")
 	}
 	switch {
-	case lanes.Bulk == k && lanes.ZeroCopy:
+	case lanes.Bulk == lane && lanes.Offload != 0:
 		uses = append(uses, "bulk data, zero-copy")
-	case lanes.Bulk == k:
+	case lanes.Bulk == lane:
 		uses = append(uses, "bulk data, as a pipeline")
 	}
 	switch {
 	case uses != nil:
 		return "carries " + strings.Join(uses, " and ")
-	case !r.Available.Has(k):
+	case can == 0:
 		return "not available, or turned off"
-	case !r.reaches(k):
+	case !r.reaches(lane):
 		return "does not leave the host"
-	case can.zeroCopy && !can.revokes && r.MustRevoke:
+	case can.zeroCopy() && !can.Has(Revokes) && r.MustRevoke:
 		return "cannot revoke access to a buffer, which peer_failure=report needs"
 	default:
-		return fmt.Sprintf("slower than %v", lanes.Short)
+		return "slower than " + providers[lanes.Short].Name()
 	}
 }

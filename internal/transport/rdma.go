@@ -10,7 +10,7 @@ type Registrar interface {
 // A Registration is memory that peers can reach without its owner's CPU.
 type Registration interface {
 	// Key is what a peer needs beside the address.
-	Key() uint32
+	Key() uint64
 
 	// Revoke ends every peer's access before it returns.
 	Revoke() error
@@ -19,7 +19,7 @@ type Registration interface {
 // RemoteAddr is a place inside one of a peer's registrations.
 type RemoteAddr struct {
 	Addr uint64 // in the owner's address space
-	Key  uint32
+	Key  uint64
 }
 
 // CopyLimit is the longest source that [OneSided.Write] always copies.
@@ -28,8 +28,8 @@ const CopyLimit = 8 << 10
 // OneSided is a Conn that also reaches registered memory without the target's CPU.
 //
 // Operations are numbered from 1 as they are taken, and complete in that order. A complete write
-// is in the target's memory. A write or an atomic takes effect before later atomics, and before bytes that
-// Send takes later arrive. Nothing else is ordered.
+// is in the target's memory. A write or an atomic takes effect before later atomics. Nothing else is ordered,
+// unless the transport has [WritesPrecedeMessages].
 // Buffers belong to the Conn until their operation completes. Only one that is copied may be on a stack.
 // When a method takes nothing, the handler is called once there is room.
 type OneSided interface {

@@ -1,5 +1,5 @@
 // Package transport is the contract between the engine and whatever carries its bytes,
-// and the rule that chooses among carriers.
+// and the rule that chooses among carriers. Package providers lists those that exist.
 //
 // A transport knows nothing of the wire protocol. It supplies reliable, ordered byte streams
 // that never block. Abilities beyond that are optional interfaces, resolved once per connection.
@@ -41,9 +41,9 @@ type Handler interface {
 	Ready()
 }
 
-// A Poller watches the connections of one transport for one rank.
+// A Driver watches the connections of one transport for one rank.
 // Poll and Arm are called by one goroutine at a time.
-type Poller interface {
+type Driver interface {
 	// Poll calls the handler of each connection that needs it, and reports whether there was one.
 	Poll() bool
 
@@ -51,14 +51,14 @@ type Poller interface {
 	// already waiting, in which case the caller polls instead of sleeping.
 	Arm() bool
 
-	// WakeFD is the descriptor that the agent sleeps on. Poll or Arm drains it.
+	// WakeFD is the descriptor that the progress thread sleeps on. Poll or Arm drains it.
 	WakeFD() int
 
 	// Close lets the connections' last bytes leave, for as long as ctx allows, and releases everything.
 	Close(ctx context.Context)
 }
 
-// A Disarmer is a Poller that can take an Arm back, so that events wake nobody until the next.
+// A Disarmer is a Driver that can take an Arm back, so that events wake nobody until the next.
 type Disarmer interface {
 	// Disarm is called by one goroutine at a time, as Poll and Arm are, whether armed or not.
 	// The next Poll looks at every connection, as it does after Arm.
@@ -67,34 +67,34 @@ type Disarmer interface {
 
 // A SocketDriver makes each connection out of an authenticated socket.
 type SocketDriver interface {
-	Poller
+	Driver
 
 	// Adopt takes over a connected socket, even when it fails. It may be called concurrently with
 	// anything, and may wait briefly for the other end's Adopt.
 	Adopt(socket int, dialed bool) (Conn, error)
 }
 
-// A Driver makes its own connections, once their two ends have exchanged addresses.
+// An ExchangeDriver makes its own connections, once their two ends have exchanged addresses.
 // Dial and Answer may be called concurrently with anything.
-type Driver interface {
-	Poller
+type ExchangeDriver interface {
+	Driver
 
 	// Dial connects to a rank, and may block until ctx ends. exchange carries an offer to that
-	// rank's Answer over an authenticated link, and returns its reply.
+	// rank's Answer over an authenticated out-of-band channel, and returns its reply.
 	Dial(ctx context.Context, rank int, exchange Exchange) (Conn, error)
 
 	// Answer is the other end of Dial. It must not wait for the peer.
 	Answer(rank int, offer []byte) (conn Conn, reply []byte, err error)
 }
 
-// Exchange carries a few bytes to the peer's [Driver.Answer] and returns the reply.
+// Exchange carries a few bytes to the peer's [ExchangeDriver.Answer] and returns the reply.
 type Exchange func(offer []byte) (reply []byte, err error)
 
-// A Lender is a Conn that can send bulk data without copying it.
-type Lender interface {
-	// Lend is Send, except that body's memory is still read until the peer has received it.
-	// After a short count, the next call is Lend with the rest.
-	Lend(head, body []byte) (int, error)
+// A ZeroCopySender is a Conn that can send bulk data without copying it.
+type ZeroCopySender interface {
+	// SendZeroCopy is Send, except that body's memory is still read until the peer has received it.
+	// After a short count, the next call is SendZeroCopy with the rest.
+	SendZeroCopy(head, body []byte) (int, error)
 }
 
 // A Primer is a Conn whose Send is quicker if it has a moment's notice.

@@ -15,14 +15,17 @@ import (
 	"github.com/farside/farside/internal/testing/allocs"
 	"github.com/farside/farside/internal/testing/procs"
 	"github.com/farside/farside/internal/transport"
+	"github.com/farside/farside/internal/transport/providers"
 	"github.com/farside/farside/launcher/launchtest"
 )
 
 func TestVerbsIsChosenBetweenHosts(t *testing.T) {
 	job(t, []int{0, 0, 1}, func(r *rank) {
 		if r.me == 0 {
-			require.Equal(r, transport.Shm, r.pool.Route(1).Choose().Short)
-			require.Equal(r, transport.Lanes{Short: transport.Verbs, Bulk: transport.Verbs, ZeroCopy: true}, r.pool.Route(2).Choose())
+			require.Equal(r, "shm", providers.All()[r.pool.Route(1).Choose().Short].Name())
+			far := r.pool.Route(2).Choose()
+			require.Equal(r, "verbs", providers.All()[far.Short].Name())
+			require.Equal(r, transport.Lanes{Short: far.Short, Bulk: far.Short, Offload: transport.RMA}, far)
 		}
 	}, launchtest.Set("peer_failure", "report"))
 }

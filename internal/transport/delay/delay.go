@@ -15,9 +15,9 @@ import (
 
 const longestHold = 300 * time.Microsecond
 
-// Poller wraps a transport's poller, and resumes the connections that it has held.
-type Poller struct {
-	transport.Poller
+// Driver wraps a transport's driver, and resumes the connections that it has held.
+type Driver struct {
+	transport.Driver
 	alert func()
 
 	mu     sync.Mutex
@@ -30,17 +30,17 @@ type hold struct {
 	until   int64
 }
 
-// New wraps a poller. Equal seeds make equal choices, as far as scheduling allows.
-// alert is called at each hold, which whoever has armed the poller would otherwise sleep through.
-func New(inner transport.Poller, seed, stream uint64, alert func()) *Poller {
-	return &Poller{Poller: inner, alert: alert, random: rand.New(rand.NewPCG(seed, stream))}
+// New wraps a driver. Equal seeds make equal choices, as far as scheduling allows.
+// alert is called at each hold, which whoever has armed the driver would otherwise sleep through.
+func New(inner transport.Driver, seed, stream uint64, alert func()) *Driver {
+	return &Driver{Driver: inner, alert: alert, random: rand.New(rand.NewPCG(seed, stream))}
 }
 
-// Wrap wraps one of the inner poller's connections.
-func (p *Poller) Wrap(inner transport.Conn) transport.Conn { return &conn{Conn: inner, poller: p} }
+// Wrap wraps one of the inner driver's connections.
+func (p *Driver) Wrap(inner transport.Conn) transport.Conn { return &conn{Conn: inner, driver: p} }
 
-// Poll implements [transport.Poller].
-func (p *Poller) Poll() bool {
+// Poll implements [transport.Driver].
+func (p *Driver) Poll() bool {
 	var due []transport.Handler
 	now := sys.Nanotime()
 	p.mu.Lock()
@@ -54,18 +54,18 @@ func (p *Poller) Poll() bool {
 	for _, handler := range due {
 		handler.Ready()
 	}
-	return p.Poller.Poll() || len(due) > 0
+	return p.Driver.Poll() || len(due) > 0
 }
 
-// Arm implements [transport.Poller]. No descriptor announces the end of a hold.
-func (p *Poller) Arm() bool {
+// Arm implements [transport.Driver]. No descriptor announces the end of a hold.
+func (p *Driver) Arm() bool {
 	p.mu.Lock()
 	holding := len(p.held) > 0
 	p.mu.Unlock()
-	return !holding && p.Poller.Arm()
+	return !holding && p.Driver.Arm()
 }
 
-func (p *Poller) below(n int) int {
+func (p *Driver) below(n int) int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.random.IntN(n)
@@ -73,7 +73,7 @@ func (p *Poller) below(n int) int {
 
 type conn struct {
 	transport.Conn
-	poller   *Poller
+	driver   *Driver
 	handler  transport.Handler
 	deafTill int64
 	mayHold  bool // false straight after a hold, so that some bytes always get through
@@ -86,10 +86,10 @@ func (c *conn) Watch(h transport.Handler) {
 
 func (c *conn) resumeAfter(ns int) int64 {
 	until := sys.Nanotime() + int64(ns)
-	c.poller.mu.Lock()
-	c.poller.held = append(c.poller.held, hold{c.handler, until})
-	c.poller.mu.Unlock()
-	c.poller.alert()
+	c.driver.mu.Lock()
+	c.driver.held = append(c.driver.held, hold{c.handler, until})
+	c.driver.mu.Unlock()
+	c.driver.alert()
 	return until
 }
 
@@ -101,14 +101,14 @@ func (c *conn) Peek() ([]byte, error) {
 	if len(arrived) == 0 {
 		return nil, err
 	}
-	if c.mayHold && c.poller.below(4) == 0 {
+	if c.mayHold && c.driver.below(4) == 0 {
 		c.mayHold = false
-		c.deafTill = c.resumeAfter(c.poller.below(int(longestHold)))
+		c.deafTill = c.resumeAfter(c.driver.below(int(longestHold)))
 		return nil, nil
 	}
 	c.mayHold = true
-	if c.poller.below(3) == 0 {
-		arrived = arrived[:1+c.poller.below(len(arrived))]
+	if c.driver.below(3) == 0 {
+		arrived = arrived[:1+c.driver.below(len(arrived))]
 	}
 	return arrived, nil
 }

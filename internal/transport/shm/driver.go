@@ -103,7 +103,7 @@ func (d *Driver) remove(c *conn) {
 	c.release()
 }
 
-// Poll implements [transport.Poller].
+// Poll implements [transport.Driver].
 func (d *Driver) Poll() (worked bool) {
 	for _, c := range *d.conns.Load() {
 		switch {
@@ -117,7 +117,7 @@ func (d *Driver) Poll() (worked bool) {
 	return worked
 }
 
-// Arm implements [transport.Poller].
+// Arm implements [transport.Driver].
 func (d *Driver) Arm() bool {
 	conns := *d.conns.Load()
 	d.silenceDoorbells(conns)
@@ -149,10 +149,10 @@ func (d *Driver) silenceDoorbells(conns []*conn) {
 	}
 }
 
-// WakeFD implements [transport.Poller].
+// WakeFD implements [transport.Driver].
 func (d *Driver) WakeFD() int { return d.epoll }
 
-// Close implements [transport.Poller]. What was sent stays readable in the peer's mapping.
+// Close implements [transport.Driver]. What was sent stays readable in the peer's mapping.
 func (d *Driver) Close(context.Context) {
 	for _, c := range *d.conns.Swap(new([]*conn)) {
 		c.release()

@@ -31,7 +31,7 @@ type conn struct {
 	buffer []byte // grows while reads fill it
 	unread []byte
 	reads  uint
-	pipe   *pipe // while it holds some of a body that is being lent
+	pipe   *pipe // while it holds some of a body that is being sent without a copy
 }
 
 func (c *conn) Watch(h transport.Handler) {

@@ -69,7 +69,7 @@ func (d *Driver) Adopt(socket int, _ bool) (transport.Conn, error) {
 	return c, nil
 }
 
-// Poll implements [transport.Poller].
+// Poll implements [transport.Driver].
 func (d *Driver) Poll() bool {
 	// The next message usually comes by the way of the last, and reading for it saves asking epoll.
 	if d.polls++; d.latest != nil && d.polls%directPolls != 0 {
@@ -105,7 +105,7 @@ func (d *Driver) Poll() bool {
 	return len(events) > 0
 }
 
-// Arm implements [transport.Poller]. Whoever is woken must ask epoll.
+// Arm implements [transport.Driver]. Whoever is woken must ask epoll.
 func (d *Driver) Arm() bool {
 	d.polls = directPolls - 1
 	if !d.armed {
@@ -122,10 +122,10 @@ func (d *Driver) Disarm() {
 	}
 }
 
-// WakeFD implements [transport.Poller].
+// WakeFD implements [transport.Driver].
 func (d *Driver) WakeFD() int { return d.alarm }
 
-// Close implements [transport.Poller]. The kernel delivers what the sockets still hold.
+// Close implements [transport.Driver]. The kernel delivers what the sockets still hold.
 func (d *Driver) Close(context.Context) {
 	d.mu.Lock()
 	defer d.mu.Unlock()

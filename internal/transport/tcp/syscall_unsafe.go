@@ -72,7 +72,7 @@ func sendTo(socket int, b []byte, flags uintptr) (int, error) {
 	return outcome(unix.RawSyscall6(unix.SYS_SENDTO, uintptr(socket), uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b)), flags, 0, 0))
 }
 
-func lendPages(pipe int, b []byte) (int, error) {
+func splicePages(pipe int, b []byte) (int, error) {
 	part := unix.Iovec{Base: &b[0], Len: uint64(min(len(b), pipeSize))}
 	return outcome(unix.RawSyscall6(unix.SYS_VMSPLICE, uintptr(pipe), uintptr(unsafe.Pointer(&part)), 1, unix.SPLICE_F_NONBLOCK, 0, 0))
 }

@@ -57,7 +57,7 @@ func pair(t *testing.T, congestion string) (d *Driver, near, far *conn) {
 	return d, adopt(caller), adopt(callee)
 }
 
-func TestLentBytesArriveInOrder(t *testing.T) {
+func TestZeroCopyBytesArriveInOrder(t *testing.T) {
 	for name, prepare := range map[string]func(*testing.T, *Driver){
 		"spliced": func(*testing.T, *Driver) {},
 		"no pipe": func(_ *testing.T, d *Driver) { d.noSplice.Store(true) },
@@ -80,7 +80,7 @@ func TestLentBytesArriveInOrder(t *testing.T) {
 			for deadline := time.Now().Add(time.Minute); len(got) < len(want); d.Poll() {
 				require.True(t, time.Now().Before(deadline), "%d bytes arrived", len(got))
 				if len(body) > 0 {
-					n, err := near.Lend(head, body)
+					n, err := near.SendZeroCopy(head, body)
 					require.NoError(t, err)
 					fromHead := min(n, len(head))
 					head, body, calls = head[fromHead:], body[n-fromHead:], calls+1
@@ -97,16 +97,16 @@ func TestLentBytesArriveInOrder(t *testing.T) {
 	}
 }
 
-func TestLendingToAClosedPeerFails(t *testing.T) {
+func TestAZeroCopySendToAClosedPeerFails(t *testing.T) {
 	_, near, far := pair(t, "")
 	body := make([]byte, 4*pipeSize)
-	n, err := near.Lend(nil, body)
+	n, err := near.SendZeroCopy(nil, body)
 	require.NoError(t, err)
 	far.Close()
 	for deadline := time.Now().Add(time.Minute); err == nil; {
 		require.True(t, time.Now().Before(deadline))
 		body = body[n:]
-		n, err = near.Lend(nil, body)
+		n, err = near.SendZeroCopy(nil, body)
 	}
 }
 

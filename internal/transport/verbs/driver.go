@@ -57,7 +57,7 @@ type driver struct {
 var _ transport.Registrar = (*driver)(nil)
 
 // Open opens the port that the settings choose for a rank. The driver is also a [transport.Registrar].
-func Open(rank int, s *config.Settings, hooks *memhooks.Hooks, log *slog.Logger) (transport.Driver, error) {
+func Open(rank int, s *config.Settings, hooks *memhooks.Hooks, log *slog.Logger) (transport.ExchangeDriver, error) {
 	wishes := wishesOf(s)
 	p, err := findPort(wishes[rank%len(wishes)])
 	if err != nil {

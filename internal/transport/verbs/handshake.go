@@ -66,7 +66,7 @@ func (d *driver) greeting(qp ibv.QP) hello {
 		MTU: d.port.MTU, ReadsIn: uint8(min(d.device.ReadsIn, maxReads)), LID: d.port.LID, GID: d.port.gid.Addr.As16(),
 		// A fresh packet number keeps out stragglers that were meant for an earlier queue pair.
 		QP: qp.Number, PSN: rand.Uint32N(1 << 24), MaxMessage: d.port.MaxMessage,
-		Probe: transport.RemoteAddr{Addr: sys.Address(d.probe.bytes), Key: d.probe.RemoteKey},
+		Probe: transport.RemoteAddr{Addr: sys.Address(d.probe.bytes), Key: uint64(d.probe.RemoteKey)},
 	}
 }
 
@@ -100,7 +100,7 @@ func ackTimeout(patience time.Duration) uint8 {
 	return code
 }
 
-// Dial implements [transport.Driver].
+// Dial implements [transport.ExchangeDriver].
 func (d *driver) Dial(ctx context.Context, rank int, exchange transport.Exchange) (transport.Conn, error) {
 	if ctx.Err() != nil {
 		return nil, d.blame(rank, context.Cause(ctx))
@@ -121,7 +121,7 @@ func (d *driver) Dial(ctx context.Context, rank int, exchange transport.Exchange
 	return c, nil
 }
 
-// Answer implements [transport.Driver].
+// Answer implements [transport.ExchangeDriver].
 func (d *driver) Answer(rank int, offer []byte) (transport.Conn, []byte, error) {
 	c, err := d.newConn(rank, answererCredits())
 	if err != nil {

@@ -20,6 +20,6 @@ func Devices() ([]Device, error) { return nil, errNoCgo }
 func Probe(*config.Settings) (atomics bool, err error) { return false, errNoCgo }
 
 // Open fails, since libibverbs cannot be loaded without cgo.
-func Open(int, *config.Settings, *memhooks.Hooks, *slog.Logger) (transport.Driver, error) {
+func Open(int, *config.Settings, *memhooks.Hooks, *slog.Logger) (transport.ExchangeDriver, error) {
 	return nil, errNoCgo
 }

@@ -46,7 +46,7 @@ func (c *conn) transfer(opcode ibv.Opcode, local []byte, at transport.RemoteAddr
 		return n, true, c.err
 	case c.room():
 		r := c.queue.add(opcode, len(part), entry{operation: true, lease: l})
-		r.Local, r.LocalKey, r.Remote, r.RemoteKey = sys.Address(part), l.key(), at.Addr, at.Key
+		r.Local, r.LocalKey, r.Remote, r.RemoteKey = sys.Address(part), l.key(), at.Addr, uint32(at.Key)
 		c.post() // nothing is gained by batching this, and a Revoke may wait for it
 		return len(part), false, c.err
 	default:
@@ -95,7 +95,7 @@ func (c *conn) bounceTransfer(opcode ibv.Opcode, part []byte, at transport.Remot
 	if opcode == ibv.Write {
 		copy(staged, part)
 	}
-	r.Remote, r.RemoteKey = at.Addr, at.Key
+	r.Remote, r.RemoteKey = at.Addr, uint32(at.Key)
 	return len(part)
 }
 
@@ -124,7 +124,7 @@ func (c *conn) atomic(opcode ibv.Opcode, prev *uint64, at transport.RemoteAddr, 
 	if r == nil {
 		return false, c.err
 	}
-	r.Remote, r.RemoteKey, r.Operand, r.Swap = at.Addr, at.Key, operand, swap
+	r.Remote, r.RemoteKey, r.Operand, r.Swap = at.Addr, uint32(at.Key), operand, swap
 	return true, nil
 }
 

@@ -35,7 +35,7 @@ func (r *registration) key() uint32 { return r.LocalKey }
 func (r *registration) release()    { r.leases.Dec() }
 
 // Key implements [transport.Registration].
-func (r *registration) Key() uint32 { return r.RemoteKey }
+func (r *registration) Key() uint64 { return uint64(r.RemoteKey) }
 
 // Revoke implements [transport.Registration]. It lets this rank's own transfers that use the memory finish.
 func (r *registration) Revoke() error {

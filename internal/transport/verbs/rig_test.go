@@ -52,7 +52,7 @@ func openDriver(t *testing.T, rank int) *driver {
 	return d.(*driver)
 }
 
-func closeDriver(d transport.Driver) {
+func closeDriver(d transport.ExchangeDriver) {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	d.Close(ctx)

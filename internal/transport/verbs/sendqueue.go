@@ -109,7 +109,7 @@ func (c *conn) post() {
 		// A read on the same queue pair is answered only after that.
 		r := q.add(ibv.Read, 1, entry{})
 		r.Local, r.LocalKey = sys.Address(c.driver.probe.bytes[probeSink:]), c.driver.probe.LocalKey
-		r.Remote, r.RemoteKey = c.probe.Addr, c.probe.Key
+		r.Remote, r.RemoteKey = c.probe.Addr, uint32(c.probe.Key)
 	}
 	unsignalled := q.unsignalled + len(q.batch)
 	if q.awaited || unsignalled >= len(q.entries)/4 {

@@ -5,12 +5,13 @@
 package verbs
 
 import (
-	"errors"
 	"fmt"
+
+	"github.com/farside/farside/internal/transport"
 )
 
 // ErrUnavailable is wrapped by every error that says why this process cannot use verbs.
-var ErrUnavailable = errors.New("verbs is unavailable")
+var ErrUnavailable = fmt.Errorf("verbs is %w", transport.ErrUnavailable)
 
 // A Device is one port of an RDMA device.
 type Device struct {

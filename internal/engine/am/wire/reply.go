@@ -5,13 +5,13 @@ import (
 	"fmt"
 )
 
-// Status is a reply's verdict.
+// Status is how a request went.
 type Status uint8
 
-// The verdicts.
+// The statuses.
 const (
 	Done Status = iota + 1
-	// Denied answers a request whose memory or service does not exist.
+	// Denied answers a request whose memory or handler does not exist.
 	Denied
 	// Refused is sent unasked when such a request fetches nothing. It answers no request,
 	// and its Length is the origin's part of the key.

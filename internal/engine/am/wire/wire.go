@@ -13,9 +13,6 @@ import (
 	"github.com/farside/farside/internal/apply"
 )
 
-// Version changes with anything that two ranks share: these frames, links and shared-memory layouts.
-const Version = 1
-
 // Sizes and limits of frames, in bytes.
 const (
 	HeaderSize = 24
@@ -44,8 +41,8 @@ const (
 	Atomic                    // operand, and comparand if needed; Code is an apply.AtomicOp, Type the width
 	Accumulate                // the data; Code is an apply.Op, Type an apply.Type
 	CompareSwap               // old, then new; atomic with Accumulate
-	Message                   // for the mailbox; Key is the tag
-	Call                      // for a service; Key names it
+	Message                   // for a handler or the mailbox; Key is the tag
+	Call                      // for a handler; Key names it
 	Flush                     // none
 )
 
@@ -55,14 +52,14 @@ type Flags uint8
 const (
 	// Answer asks for a reply.
 	Answer Flags = 1 << iota
-	// Fetch asks that the reply carry data: the previous contents, or a service's result.
+	// Fetch asks that the reply carry data: the previous contents, or a handler's result.
 	Fetch
 	// Strided puts a layout, relative to Offset, in front of the data.
 	Strided
-	// Lend lets a Get's reply be read from symmetric memory until it has arrived, and so after
+	// ZeroCopy lets a Get's reply be read from symmetric memory until it has arrived, and so after
 	// later requests. Only an origin that waits for the reply can allow that.
-	Lend
-	knownFlags = Answer | Fetch | Strided | Lend
+	ZeroCopy
+	knownFlags = Answer | Fetch | Strided | ZeroCopy
 )
 
 // A memory request's Key has the region's key in its low bits. The rest is the origin's own,

@@ -1,0 +1,280 @@
+package engine
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/farside/farside/internal/config"
+	"github.com/farside/farside/internal/engine/job"
+	"github.com/farside/farside/internal/engine/progress"
+	"github.com/farside/farside/internal/trace"
+)
+
+// A collector brings the ranks' records together on the out-of-band channel, which outlives the transports.
+//
+//  1. A rank's record ends when it leaves the finalize barrier, or when it learns that the job has failed. In the second
+//     case no call has returned the error yet, so the process has no reason to exit.
+//  2. The writer is the lowest rank that still answers. Each other rank stays until that one has fetched its record.
+//  3. The writer fetches the records in pieces, and merges one at a time. It then releases each rank with a last request.
+//
+// After a failure nobody waits for a silent rank longer than failurePatience, and the outputs say how many ranks they cover.
+// When a user asks for the job's status, rank 0 writes what has been recorded so far in the same way, and releases nobody.
+type collector struct {
+	job      *job.Job
+	observer *recording
+
+	ending   sync.Once
+	ended    chan struct{} // closed once the record is complete
+	releases sync.Once
+	released chan struct{} // closed once a writer has it
+
+	mu       sync.Mutex
+	snapshot []byte // what a writer is fetching
+
+	writing sync.Mutex
+	written bool // for the last time
+}
+
+const (
+	failurePatience = 2 * time.Second
+	// failureTime is how long the process needs to live after a failure: its patience, and as long again to write.
+	failureTime = 2*failurePatience + 500*time.Millisecond
+	recordPiece = job.MaxPayload - 8
+	// probeEvery is how often a rank checks that the writer is still there.
+	probeEvery = 50 * time.Millisecond
+)
+
+// A recordRequest's reply is the record's length, and then a piece of it.
+type recordRequest struct {
+	Step   recordStep
+	Offset int64
+}
+
+type recordStep uint8
+
+const (
+	probe      recordStep = iota // only to see that the rank answers
+	beginSoFar                   // take a snapshot now
+	beginFinal                   // take one once the record is complete
+	continuing                   // with the same snapshot
+	releaseRank
+)
+
+// newCollector returns nil unless the settings ask for one. It comes before the job starts.
+func newCollector(p *Pool) *collector {
+	s, events := p.Settings(), 0
+	stats, heatMap, timeline := config.Stats.Get(s), config.StatsSVG.Get(s) != "", config.Trace.Get(s) != ""
+	if timeline {
+		events = config.TraceEvents.Get(s)
+	} else if !stats && !heatMap {
+		return nil
+	}
+	c := &collector{job: &p.job, ended: make(chan struct{}), released: make(chan struct{})}
+	c.observer = &recording{recorder: trace.NewRecorder(p.Rank(), p.Size(), events), timeline: timeline, calls: map[progress.Callers]string{}}
+	p.job.HandleRequests(job.TopicTrace, c.serve)
+	if session := p.job.Session; session != nil {
+		session.ExtendGrace(failureTime)
+	}
+	return c
+}
+
+func (c *collector) serve(_ int, payload []byte) (job.Reply, error) {
+	request, err := job.Decode[recordRequest](payload)
+	if err != nil {
+		return job.Reply{}, err
+	}
+	if request.Step == beginFinal {
+		select { // the release or the failure that ends it is on its way, and by another connection if it has not come by this
+		case <-c.ended:
+		case <-time.After(failurePatience):
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch request.Step {
+	case beginSoFar, beginFinal:
+		c.snapshot = c.observer.recorder.Encode()
+	case releaseRank:
+		c.releases.Do(func() { close(c.released) })
+	}
+	reply := job.ReplyWith(int64(len(c.snapshot)))
+	if at := request.Offset; request.Step != probe && 0 <= at && at < int64(len(c.snapshot)) {
+		reply.Payload = append(reply.Payload, c.snapshot[at:min(at+recordPiece, int64(len(c.snapshot)))]...)
+	}
+	return reply, nil
+}
+
+func (c *collector) ask(rank int, step recordStep, offset int) (length int64, piece []byte, err error) {
+	reply, err := c.job.Call(rank, job.TopicTrace, job.Encode(recordRequest{step, int64(offset)}))
+	if err != nil {
+		return 0, nil, err
+	}
+	head := min(8, len(reply.Payload))
+	length, err = job.Decode[int64](reply.Payload[:head])
+	return length, reply.Payload[head:], err
+}
+
+// atClose follows the finalize barrier, whose end the timeline takes for one moment on all hosts.
+func (c *collector) atClose() error {
+	c.observer.recorder.Align()
+	if err := c.end(job.AllRanks, 0); err != nil {
+		return fmt.Errorf("writing the trace: %w", err)
+	}
+	return nil
+}
+
+func (c *collector) atFailure(cause error) {
+	lost := job.AllRanks
+	if e, ok := errors.AsType[*LostError](cause); ok {
+		lost = e.Rank
+	}
+	c.complain(c.end(lost, failurePatience))
+}
+
+func (c *collector) soFar() {
+	if c.job.Rank() == 0 {
+		c.complain(c.write(beginSoFar, job.AllRanks, failurePatience/2))
+	}
+}
+
+func (c *collector) complain(err error) {
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "farside: writing the trace: %v\n", err)
+	}
+}
+
+// end leaves out the rank that is known to be lost, if there is one. A patience of 0 is for ever.
+func (c *collector) end(lost int, patience time.Duration) error {
+	c.ending.Do(func() { close(c.ended) })
+	for rank := range c.job.Rank() {
+		if rank != lost && !c.job.IsLost(rank) && c.awaitRelease(rank, patience) {
+			return nil
+		}
+	}
+	if lost == c.job.Rank() {
+		return nil // the others have given this rank up, and one of them writes
+	}
+	return c.write(beginFinal, lost, patience)
+}
+
+// expiry returns a channel that is ready once the patience is used up.
+func expiry(patience time.Duration) <-chan time.Time {
+	if patience == 0 {
+		return nil
+	}
+	return time.After(patience)
+}
+
+// awaitRelease returns false if that rank turns out not to be the writer.
+func (c *collector) awaitRelease(writer int, patience time.Duration) bool {
+	gone := make(chan struct{})
+	c.job.Go(func() {
+		defer close(gone)
+		for {
+			if _, _, err := c.ask(writer, probe, 0); err != nil {
+				return
+			}
+			select {
+			case <-c.released:
+				return
+			case <-time.After(probeEvery):
+			}
+		}
+	})
+	select {
+	case <-c.released:
+	case <-expiry(patience):
+	case <-c.job.Context().Done():
+	case <-gone:
+		select {
+		case <-c.released:
+		default:
+			return c.job.Err() != nil
+		}
+	}
+	return true
+}
+
+func (c *collector) write(begin recordStep, lost int, patience time.Duration) error {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	if c.written {
+		return nil
+	}
+	c.written = begin == beginFinal
+	outputs, finish, err := openOutputs(c.job.Settings)
+	merger := trace.NewMerger(c.job.Size(), outputs)
+	err = errors.Join(err, merger.Add(c.observer.recorder.Encode()))
+
+	// A rank has only answered its first request until it gets the turn, so a silent one holds up no other.
+	turn, records, over, asked := make(chan struct{}, 1), make(chan []byte), make(chan struct{}), 0
+	defer close(over)
+	for rank := c.job.Rank() + 1; rank < c.job.Size(); rank++ {
+		if rank != lost && !c.job.IsLost(rank) && c.job.Go(func() { c.fetch(rank, begin, turn, records, over) }) {
+			asked++
+		}
+	}
+	for deadline := expiry(patience); asked > 0; asked-- {
+		select {
+		case record := <-records:
+			if record != nil {
+				err = errors.Join(err, merger.Add(record))
+			}
+		case <-deadline:
+			asked = 0
+		}
+	}
+	return errors.Join(err, merger.Finish(), finish())
+}
+
+// fetch delivers a rank's record, or nil if that cannot be had.
+func (c *collector) fetch(rank int, begin recordStep, turn chan struct{}, records chan<- []byte, over <-chan struct{}) {
+	length, record, err := c.ask(rank, begin, 0)
+	if err == nil {
+		turn <- struct{}{}
+		defer func() { <-turn }()
+	}
+	for piece := record; err == nil && len(piece) > 0 && int64(len(record)) < length; record = append(record, piece...) {
+		_, piece, err = c.ask(rank, continuing, len(record))
+	}
+	if err != nil {
+		record = nil
+	} else if begin == beginFinal {
+		_, _, _ = c.ask(rank, releaseRank, len(record)) // it may close before it has answered
+	}
+	select {
+	case records <- record:
+	case <-over:
+	}
+}
+
+func openOutputs(s *config.Settings) (outputs trace.Outputs, finish func() error, err error) {
+	var closers []func() error
+	create := func(key config.Key[string]) io.Writer {
+		if key.Get(s) == "" {
+			return nil
+		}
+		file, createErr := os.Create(key.Get(s))
+		if err = errors.Join(err, createErr); createErr != nil {
+			return nil
+		}
+		buffered := bufio.NewWriter(file)
+		closers = append(closers, buffered.Flush, file.Close)
+		return buffered
+	}
+	outputs.Timeline, outputs.HeatMap = create(config.Trace), create(config.StatsSVG)
+	if config.Stats.Get(s) {
+		outputs.Stats = os.Stderr
+	}
+	return outputs, func() (err error) {
+		for _, closer := range closers {
+			err = errors.Join(err, closer())
+		}
+		return err
+	}, err
+}

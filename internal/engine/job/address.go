@@ -1,0 +1,176 @@
+package job
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/binary"
+	"fmt"
+	"hash/fnv"
+	"net/netip"
+	"os"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/config"
+	"github.com/farside/farside/internal/engine/job/oob"
+	"github.com/farside/farside/internal/sys"
+	"github.com/farside/farside/internal/transport"
+)
+
+// Version changes with anything that two ranks share: frames, the out-of-band channel and shared-memory layouts.
+const Version = 2
+
+// address is all that a rank publishes in a job on one host. Its encoded size of 128 bytes, and the place
+// of Version, never change, so that ranks of any two versions can tell each other so.
+type address struct {
+	Version  uint16
+	Failed   bool
+	Agent    bool   // it serves while its program computes
+	JobWide  uint32 // a digest of the settings on which all ranks must agree
+	PID      uint32
+	CPUs     uint32 // in its affinity mask
+	Machine  uint64 // equal when abstract sockets and loopback are shared
+	Host     uint64 // the machine, or a pretended part of it
+	CPUSet   uint64 // equal when two ranks compete for the same CPUs
+	Process  uint64
+	Name     oob.Name
+	Secret   oob.Secret // rank 0's is the job's
+	HostName [44]byte   // for messages
+}
+
+// networkAddress is what a rank adds when the job needs a network.
+type networkAddress struct {
+	Failed      bool
+	IPCount     uint8
+	Port        uint16
+	Abilities   transport.Table                // as probed
+	DriverBytes [transport.MaxProviders]uint16 // the length of each provider's own address
+	IPs         [oob.MaxIPs][16]byte
+}
+
+var processID = sync.OnceValue(func() uint64 {
+	var id [8]byte
+	_, _ = rand.Read(id[:]) // never fails
+	return binary.LittleEndian.Uint64(id[:])
+})
+
+// Digest hashes bytes alike in every process.
+func Digest(parts ...[]byte) uint64 {
+	h := fnv.New64a()
+	for _, part := range parts {
+		_, _ = h.Write(part)
+	}
+	return h.Sum64()
+}
+
+func (j *Job) ownAddress() address {
+	machine, hostName := sys.MachineID(), config.Host.Get(j.Settings)
+	var affinity unix.CPUSet
+	_ = unix.SchedGetaffinity(0, &affinity)
+	a := address{
+		Version: Version,
+		Agent:   config.Agent.Get(j.Settings),
+		JobWide: j.jobWideSettings(),
+		PID:     uint32(os.Getpid()),
+		CPUs:    uint32(sys.AllowedCPUs()),
+		Machine: Digest(machine[:]),
+		Host:    Digest(machine[:], []byte(hostName)),
+		CPUSet:  Digest([]byte(sys.BootID()), apply.BytesOf(&affinity)),
+		Process: processID(),
+	}
+	_, _ = rand.Read(a.Name[:])
+	_, _ = rand.Read(a.Secret[:])
+	if hostName == "" {
+		hostName, _ = os.Hostname()
+	}
+	copy(a.HostName[:], hostName)
+	return a
+}
+
+// jobWideSettings digests what the settings mean, so that two spellings of one choice agree.
+func (j *Job) jobWideSettings() uint32 {
+	meaning := []byte{byte(config.PeerFailure.Get(j.Settings))}
+	for lane, p := range j.Providers {
+		meaning = binary.LittleEndian.AppendUint16(append(meaning, p.Name()...), uint16(j.offered[lane]))
+	}
+	return uint32(Digest(meaning))
+}
+
+// checkVersions and checkJobWide give the same answer on every rank.
+func checkVersions(all []address) error {
+	for rank := range all {
+		if v := all[rank].Version; v != all[0].Version {
+			return fmt.Errorf("rank 0 speaks wire version %d and rank %d version %d: build every rank against the same release of Farside",
+				all[0].Version, rank, v)
+		}
+	}
+	return nil
+}
+
+func checkJobWide(all []address) error {
+	for rank := range all {
+		if all[rank].JobWide != all[0].JobWide {
+			return fmt.Errorf("ranks 0 and %d differ in a setting that all must share: %s", rank, config.JobWide())
+		}
+	}
+	return nil
+}
+
+func (j *Job) channelAddress(rank int) oob.Address {
+	to := oob.Address{Name: j.addresses[rank].Name, SameHost: j.SameHost(rank)}
+	if j.network != nil {
+		n := &j.network[rank]
+		to.Port = n.Port
+		for _, ip := range n.IPs[:min(n.IPCount, oob.MaxIPs)] {
+			to.IPs = append(to.IPs, netip.AddrFrom16(ip).Unmap())
+		}
+	}
+	return to
+}
+
+// SameHost reports whether the rank can share memory with this one.
+func (j *Job) SameHost(rank int) bool { return j.Host(rank) == j.Host(j.rank) }
+
+// Host identifies a rank's host, the same way on every rank.
+func (j *Job) Host(rank int) uint64 { return j.addresses[rank].Host }
+
+// HostName names a rank's host, for people.
+func (j *Job) HostName(rank int) string {
+	return string(bytes.TrimRight(j.addresses[rank].HostName[:], "\x00"))
+}
+
+// PID returns a rank's process identifier, in that rank's own namespace.
+func (j *Job) PID(rank int) int { return int(j.addresses[rank].PID) }
+
+// Name returns a rank's random name. It stays at one address, which is not on a stack.
+func (j *Job) Name(rank int) *oob.Name { return &j.addresses[rank].Name }
+
+// HasAgent reports whether a rank serves requests while its program computes.
+func (j *Job) HasAgent(rank int) bool { return j.addresses[rank].Agent }
+
+// Locality counts the ranks that share something with this one, itself included.
+type Locality struct {
+	OnMachine, OnCPUs, InProcess int
+	CPUs                         int // in the affinity mask that OnCPUs ranks have
+}
+
+// Locality takes time in proportion to the job's size.
+func (j *Job) Locality() Locality {
+	mine := &j.addresses[j.rank]
+	l := Locality{CPUs: int(mine.CPUs)}
+	for rank := range j.addresses {
+		a := &j.addresses[rank]
+		if a.Machine == mine.Machine {
+			l.OnMachine++
+		}
+		if a.CPUSet == mine.CPUSet {
+			l.OnCPUs++
+		}
+		if a.Process == mine.Process {
+			l.InProcess++
+		}
+	}
+	return l
+}

@@ -1,0 +1,85 @@
+package offload
+
+import (
+	"fmt"
+	"sync"
+
+	"go.uber.org/atomic"
+
+	"github.com/farside/farside/internal/engine/am"
+	"github.com/farside/farside/internal/engine/job"
+	"github.com/farside/farside/internal/engine/memory"
+	"github.com/farside/farside/internal/engine/progress"
+	"github.com/farside/farside/internal/segment"
+	"github.com/farside/farside/internal/transport"
+)
+
+// rdma is a rank's use of the one lane that registers memory. It is the space's [memory.Registrar].
+type rdma struct {
+	job      *job.Job
+	space    *memory.Space
+	messages *am.Layer
+	lane     transport.Lane
+	registry registry
+	warned   atomic.Bool
+
+	// known holds the extents that this rank has heard of, by rank and by symmetric region.
+	known [][memory.SymmetricKeys]atomic.Pointer[extents]
+
+	atomics  bool // every rank has a NIC that can do them
+	allWords bool // and the settings give it all of symmetric memory
+	hinting  sync.Mutex
+	hinted   atomic.Pointer[[]hintedBlock] // in order; replaced under hinting
+}
+
+func startRDMA(j *job.Job, lane transport.Lane, loop *progress.Loop, space *memory.Space, messages *am.Layer) (*rdma, error) {
+	driver, err := messages.Driver(lane)
+	if err != nil {
+		return nil, err
+	}
+	registrar, ok := driver.(transport.Registrar)
+	if !ok {
+		return nil, fmt.Errorf("%s cannot register memory", j.Providers[lane].Name())
+	}
+	can := j.Everywhere(lane)
+	s := &rdma{
+		job: j, space: space, messages: messages, lane: lane, registry: registry{registrar: registrar, log: j.Logger()},
+		known:   make([][memory.SymmetricKeys]atomic.Pointer[extents], j.Size()),
+		atomics: can.Has(transport.Atomics), allWords: can.Has(transport.Atomics | transport.AllAtomics),
+	}
+	if s.allWords {
+		space.NoteNICAtomics()
+	}
+	writesOrdered := j.Caps(lane).Has(transport.WritesPrecedeMessages)
+	messages.EnableOffload(lane, func(rank int) am.Offload { return &queue{rank: rank, writesOrdered: writesOrdered} })
+	messages.SetHandler(am.ExtentsHandler, s.serveExtents)
+	space.SetRegistrar(s)
+	loop.ExpectDeviceWrites()
+	return s, nil
+}
+
+// Register implements [memory.Registrar]. What cannot be registered takes the served path,
+// so it is an error only for words that belong to the NIC.
+func (s *rdma) Register(r *memory.Region, lo, hi int64) error {
+	err := s.registry.cover(r, lo, hi)
+	switch {
+	case err == nil:
+	case s.allWords && r.Key() < memory.SymmetricKeys:
+		return unregisteredWords(err)
+	case !s.warned.Swap(true):
+		s.job.Logger().Warn("some memory takes the served path instead of RDMA", "cause", err)
+	}
+	return nil
+}
+
+// RemoteKey implements [memory.Registrar].
+func (s *rdma) RemoteKey(r *memory.Region) (uint64, bool) { return s.registry.wholeKey(r.Key()) }
+
+// Revoke implements [memory.Registrar].
+func (s *rdma) Revoke(r *memory.Region) { s.registry.revoke(r.Key()) }
+
+// Freeing implements [memory.Registrar].
+func (s *rdma) Freeing(lo, hi int64) []segment.Range {
+	s.forgetHint(lo)
+	return s.registry.covered(memory.HeapKey, lo, hi)
+}

@@ -1,0 +1,128 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/engine/am"
+	"github.com/farside/farside/internal/engine/memory"
+	"github.com/farside/farside/internal/status"
+)
+
+// Report says what the rank waits for, and what it holds.
+func (p *Pool) Report() status.Report {
+	report := status.Report{Rank: p.Rank(), Host: p.job.HostName(p.Rank()), PID: os.Getpid(), Collectives: map[uint64]uint64{}}
+	p.loop.Report(&report)
+	return report
+}
+
+// answerStatus is Report for a user who asks. It takes a moment longer, to see whether the rank polls.
+// The launcher also asks before it passes on a signal, which is the last chance to write a trace.
+func (p *Pool) answerStatus() status.Report {
+	report := p.Report()
+	if !p.Started() || p.Err() != nil {
+		return report
+	}
+	if len(report.Waits) == 0 {
+		polls := p.sample()
+		report = p.Report()
+		report.Polls = polls
+	}
+	if p.collector != nil {
+		p.collector.soFar()
+	}
+	return report
+}
+
+func (p *Pool) describeAddress(addr uint64) string {
+	if offset := addr - p.Heap().Base(); offset < uint64(p.Heap().Size()) {
+		return describePlace(memory.HeapKey, int64(offset))
+	}
+	return ""
+}
+
+func describePlace(region uint64, offset int64) string {
+	switch {
+	case region == memory.HeapKey:
+		return fmt.Sprintf("heap+%#x", offset)
+	case region < memory.SymmetricKeys:
+		return fmt.Sprintf("globals+%#x", offset)
+	}
+	return fmt.Sprintf("byte %#x of a window or region", offset)
+}
+
+// A rank that spins on a peer's memory never waits in the library, and its fast paths leave no record.
+// So it is sampled: the gates are shut for a moment, and an observer counts the reads that are repeated.
+const (
+	longestSample = 100 * time.Millisecond
+	enoughSamples = 256
+	// pollRepeats is how often one line must read one place to be called a poll.
+	pollRepeats = 3
+)
+
+type sampler struct {
+	full chan struct{}
+
+	mu     sync.Mutex
+	taken  int
+	counts map[status.Poll]int
+}
+
+func (p *Pool) sample() (polls []status.Poll) {
+	s := &sampler{full: make(chan struct{}), counts: map[status.Poll]int{}}
+	p.observers.add(s)
+	reopen := p.space.ShutGates()
+	select {
+	case <-s.full:
+	case <-time.After(longestSample):
+	case <-p.Context().Done():
+	}
+	reopen()
+	p.observers.remove(s)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for poll, count := range s.counts {
+		if poll.Count = count; count >= pollRepeats {
+			polls = append(polls, poll)
+		}
+	}
+	slices.SortFunc(polls, func(a, b status.Poll) int {
+		return cmp.Or(cmp.Compare(a.Where, b.Where), cmp.Compare(a.Rank, b.Rank), cmp.Compare(a.Detail, b.Detail))
+	})
+	return polls
+}
+
+// reads reports whether an operation could be a turn of a loop that waits.
+func reads(op *Op) bool {
+	a := op.Atomic
+	switch op.Kind {
+	case am.Atomic:
+		return op.Dst != nil && (a.Op != apply.AtomicAdd || a.Operand == 0)
+	case am.Accumulate:
+		return op.Update.Op == apply.NoOp
+	}
+	return op.Kind == am.Get || op.Kind == am.CompareSwap
+}
+
+func (s *sampler) Op(op Op, _ Path) {
+	poll := status.Poll{Rank: op.Rank, Detail: describePlace(op.Region, op.Offset)}
+	poll.Call, poll.Where = CallSite()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if reads(&op) {
+		s.counts[poll]++
+	}
+	if s.taken++; s.taken == enoughSamples {
+		close(s.full)
+	}
+}
+
+func (*sampler) Returned(Op, int64)  {}
+func (*sampler) Sync(Sync)           {}
+func (*sampler) Region(RegionChange) {}

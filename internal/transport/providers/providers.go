@@ -1,0 +1,14 @@
+// Package providers is the one table of the transports that exist.
+package providers
+
+import (
+	"github.com/farside/farside/internal/transport"
+	"github.com/farside/farside/internal/transport/shm"
+	"github.com/farside/farside/internal/transport/tcp"
+	"github.com/farside/farside/internal/transport/verbs"
+)
+
+// All returns the transports, from the most to the least preferred.
+func All() []transport.Provider {
+	return []transport.Provider{shm.CMA{}, shm.Provider{}, verbs.Provider{}, tcp.Provider{}}
+}
