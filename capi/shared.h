@@ -6,6 +6,8 @@
 
 #include "include/shmem.h"
 
+#include "generated/watch.h"
+
 #pragma GCC visibility push(hidden)
 
 // cgo has no const, so its prototypes for Go's exports use these.
@@ -22,12 +24,6 @@ struct span {
 };
 
 enum segment { HEAP, GLOBALS, SEGMENTS };
-
-// A watch is how a PE says that it sleeps until some of its memory changes. It is the start of engine.Mapped.
-struct watch {
-    uint32_t armed;
-    uint64_t lo, hi; // its own addresses
-};
 
 // A peer is one PE's memory as this process maps it. Go fills it in once, on the first slow call to that PE.
 struct peer {

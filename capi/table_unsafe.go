@@ -104,16 +104,12 @@ func farside_go_map(routine C.routine_name, rank C.int) {
 	j := running()
 	peer := &unsafe.Slice(table.peers, j.pool.Size())[rank]
 	defer atomic.StoreUint32((*uint32)(&peer.asked), 1)
-	if !j.pool.Direct(int(rank)) {
+	if !j.pool.Direct(int(rank)) || j.pool.Observed() {
 		return
 	}
 	heap := &j.segments[C.HEAP].Remotes()[rank]
-	_, err := heap.Map(0, 0)
+	mapped, err := j.pool.ControlOf(int(rank)) // and not the gate, which farside status shuts for a moment
 	must(err)
-	mapped := heap.Mapped()
-	if mapped == nil { // the job is being traced
-		return
-	}
 	store(&peer.watch, mapped.WatchedWord())
 	open := func(segment int, base unsafe.Pointer) {
 		own, err := j.segments[segment].Remotes()[rank].OwnerAddress()

@@ -33,7 +33,7 @@ func (w *Win[T]) Put(src []T, at At) error {
 				if w.allows(t, mayAccess) {
 					offset := int64(at.Disp) * int64(unsafe.Sizeof(src[0]))
 					*(*T)(t.mem.At(m, offset)) = src[0]
-					if m.Watched() {
+					if t.mem.Awaited(m, offset, int64(unsafe.Sizeof(src[0]))) {
 						t.mem.Wake(offset, int64(unsafe.Sizeof(src[0])))
 					}
 					return nil
@@ -126,7 +126,7 @@ func copyMapped(mem *engine.Remote, offset int64, dst, src []byte) bool {
 	case len(dst) > 0:
 		apply.Copy(dst, unsafe.Slice((*byte)(mem.At(m, offset)), len(dst)))
 	default:
-		if apply.Copy(unsafe.Slice((*byte)(mem.At(m, offset)), len(src)), src); m.Watched() {
+		if apply.Copy(unsafe.Slice((*byte)(mem.At(m, offset)), len(src)), src); mem.Awaited(m, offset, int64(len(src))) {
 			mem.Wake(offset, int64(len(src)))
 		}
 	}
@@ -143,7 +143,7 @@ func (w *Win[T]) FetchAndOp(v T, at At, op Op) (T, error) {
 			if m, addr := t.mem.Mapped(), t.mem.Addr+uint64(offset); m != nil && addr%8 == 0 {
 				word, operand := (*uint64)(t.mem.At(m, offset)), *(*uint64)(unsafe.Pointer(&v))
 				if prev, ok := m.Stripes().TryAdd(w.holder, word, addr, operand); ok {
-					if m.Watched() {
+					if t.mem.Awaited(m, offset, 8) {
 						t.mem.Wake(offset, 8)
 					}
 					return *(*T)(unsafe.Pointer(&prev)), nil
@@ -167,7 +167,7 @@ func (w *Window) update(mem *engine.Remote, offset int64, u engine.Update, fetch
 	}
 	guard := w.pool.GuardFor(m)
 	err := guard.Accumulate(u.Op, u.Type, unsafe.Slice((*byte)(mem.At(m, offset)), len(src)), mem.Addr+uint64(offset), src, fetched)
-	if m.Watched() {
+	if mem.Awaited(m, offset, int64(len(src))) {
 		mem.Wake(offset, int64(len(src)))
 	}
 	return err
@@ -180,7 +180,7 @@ func (w *Win[T]) CompareAndSwap(old, new T, at At) (prev T, err error) { //nolin
 		if m, n := mem.Mapped(), int(unsafe.Sizeof(old)); m != nil {
 			guard, word := w.pool.GuardFor(m), unsafe.Slice((*byte)(mem.At(m, offset)), n)
 			err = guard.CompareSwap(word, mem.Addr+uint64(offset), apply.BytesOf(&old), apply.BytesOf(&new), apply.BytesOf(&prev))
-			if m.Watched() {
+			if mem.Awaited(m, offset, int64(n)) {
 				mem.Wake(offset, int64(n))
 			}
 			return prev, w.failed("CompareAndSwap", at.Rank, err)

@@ -57,7 +57,7 @@ func update[T Atomic](pe PE, p *T, how mode, v, compare T) T {
 				default:
 					prev = apply.Atomic64(op, (*uint64)(word), bitsOf(v), bitsOf(compare))
 				}
-				if m.Watched() && op != apply.AtomicLoad {
+				if r.Awaited(m, offset, int64(width)) && op != apply.AtomicLoad {
 					r.Wake(offset, int64(width))
 				}
 				return fromBits[T](prev)

@@ -35,7 +35,7 @@ func (t *Team) destroy() error {
 		return errTeamClosed
 	}
 	j := t.job
-	j.pool.Notify()
+	j.pool.WakeAll()
 	j.mu.Lock()
 	delete(j.teams, t)
 	j.mu.Unlock()
@@ -89,7 +89,7 @@ func (j *job) shutDown() error {
 	for _, t := range teams {
 		t.ctx.shut()
 	}
-	j.pool.Notify()
+	j.pool.WakeAll()
 	if err == nil {
 		err = j.freeAll()
 	}

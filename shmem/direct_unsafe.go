@@ -65,7 +65,7 @@ func PutValue[T any](pe PE, dst *T, v T) {
 		if offset, ok := pe.ctx.inHeap(unsafe.Pointer(dst), unsafe.Sizeof(v)); ok {
 			if start, m := r.mapped(); start != nil && m != nil {
 				*(*T)(unsafe.Add(start, offset)) = v
-				if m.Watched() {
+				if r.Awaited(m, offset, int64(unsafe.Sizeof(v))) {
 					r.Wake(offset, int64(unsafe.Sizeof(v)))
 				}
 				return
@@ -107,7 +107,7 @@ func Put[T any](pe PE, dst, src []T) {
 		start, m := r.mapped()
 		if offset, ok := pe.ctx.inHeap(unsafe.Pointer(unsafe.SliceData(dst)), uintptr(n)); ok && start != nil && m != nil {
 			apply.Copy(bytesAt(unsafe.Add(start, offset), n), apply.Bytes(src))
-			if m.Watched() {
+			if r.Awaited(m, offset, int64(n)) {
 				r.Wake(offset, int64(n))
 			}
 			return

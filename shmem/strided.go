@@ -24,7 +24,7 @@ func PutStrided[T any](pe PE, dst, src []T, s Stride) {
 	}
 	if m := directTo(r); m != nil {
 		apply.CopyRuns(bytesAt(r.At(m, offset), len(to.mem)), 0, to.runs[:], from.mem, 0, from.runs[:])
-		if m.Watched() {
+		if r.Awaited(m, offset, int64(len(to.mem))) {
 			r.Wake(offset, int64(len(to.mem)))
 		}
 		return

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+
+	"github.com/farside/farside/internal/engine/direct"
 )
 
 func main() {
@@ -41,6 +43,7 @@ func generate(capi string) (map[string]string, error) {
 		"include/generated/farside_generic.h":   notice + selections(all),
 		"include/generated/farside_overloads.h": notice + overloads(all),
 		"include/generated/farside_profiled.h":  notice + profiled(all, string(written)),
+		"generated/watch.h":                     notice + direct.CDeclaration(),
 		"generated/definitions.h":               notice + definitions(all),
 	}, nil
 }
