@@ -15,11 +15,11 @@ func newHelperCommand() *cobra.Command {
 		Short:  "Run this host's ranks for a farside run on another host",
 		Hidden: true,
 		Args:   cobra.MaximumNArgs(1),
-		RunE: func(_ *cobra.Command, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return remote.Serve(os.Stdin, os.Stdout)
 			}
-			conn, err := remote.CallBack(args[0])
+			conn, err := remote.CallBack(cmd.Context(), args[0])
 			if err != nil {
 				return err
 			}

@@ -70,11 +70,11 @@ func (s *supervisor) lose(f *Failure) {
 	switch {
 	case s.ending.interrupted != 0:
 		s.record(s.interruption()) // the other ranks keep their time to clean up
-	case s.ending.begun || slices.ContainsFunc(s.ranks, func(r rank) bool { return !r.exited && !r.doomed && !r.policy.Survive }):
+	case s.ending.begun || slices.ContainsFunc(s.ranks, func(r rank) bool { return !r.exited && !r.failed && !r.policy.Survive }):
 		s.fail(f)
 	default:
 		s.record(f)
-		if slices.ContainsFunc(s.ranks, func(r rank) bool { return !r.exited && !r.doomed }) {
+		if slices.ContainsFunc(s.ranks, func(r rank) bool { return !r.exited && !r.failed }) {
 			s.ending.survived = true
 			s.note("farside: " + f.String() + "; the other ranks go on (peer_failure=report)")
 		}
@@ -154,7 +154,7 @@ func (s *supervisor) timeOut() {
 // so the time for which the launcher was itself suspended does not count.
 func (s *supervisor) watchStopped() {
 	const tick = 100 * time.Millisecond
-	watch := func(r rank) bool { return r.stopped && !r.doomed && r.policy.PeerTimeout > 0 }
+	watch := func(r rank) bool { return r.stopped && !r.failed && r.policy.PeerTimeout > 0 }
 	if s.watched || !slices.ContainsFunc(s.ranks, watch) {
 		return
 	}
@@ -166,7 +166,7 @@ func (s *supervisor) watchStopped() {
 				continue
 			}
 			if r.stoppedFor += tick; r.stoppedFor > r.policy.PeerTimeout {
-				r.doomed = true
+				r.failed = true
 				cause := fmt.Sprintf("stayed stopped for %v (peer_timeout), and was killed", r.policy.PeerTimeout)
 				s.lose(&Failure{Rank: i, Status: 1, Signal: syscall.SIGKILL, Cause: cause})
 				r.site.node.Signal(i, syscall.SIGKILL)

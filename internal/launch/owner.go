@@ -20,7 +20,7 @@ func (s *supervisor) Joined(r int, p *pmi.Policy) {
 func (s *supervisor) Aborted(r, code int, cause string, at time.Time) {
 	s.fail(&Failure{Rank: r, Status: code, Cause: cause, at: s.ourTime(r, at)})
 	if at.IsZero() { // a plain PMI-1 client: MPI_Abort returns to its caller unless the launcher kills it
-		s.ranks[r].doomed = true
+		s.ranks[r].failed = true
 		s.ranks[r].site.node.Signal(r, syscall.SIGKILL)
 	}
 }
@@ -34,7 +34,7 @@ func (s *supervisor) Accused(witness, r int, cause string, at time.Time) {
 
 // Stranded implements pmi.Owner.
 func (s *supervisor) Stranded(missing int, cause string) {
-	if !s.ranks[missing].doomed { // otherwise its failure has been recorded already
+	if !s.ranks[missing].failed { // otherwise its failure has been recorded already
 		s.fail(&Failure{Rank: missing, Status: 1, Cause: cause})
 	}
 }

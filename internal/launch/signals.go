@@ -46,7 +46,7 @@ func (s *supervisor) signal(sig syscall.Signal) {
 	case !node.Ends(sig):
 		s.signalAll(sig)
 	case s.ending.interrupted != 0:
-		s.insist()
+		s.escalate()
 	default:
 		s.interrupt(sig)
 	}
@@ -60,7 +60,7 @@ func (s *supervisor) interrupt(sig syscall.Signal) {
 	forward := func(status.Snapshot) {
 		s.signalAll(sig)
 		s.signalAll(syscall.SIGCONT) // a stopped rank could not act on it
-		s.after(interruptDelay, s.insist)
+		s.after(interruptDelay, s.escalate)
 	}
 	if s.plan.Traced {
 		s.server.Inquire(forward)
@@ -89,8 +89,8 @@ func (s *supervisor) suspend() {
 	}()
 }
 
-// insist kills ranks that have not acted on a request to stop.
-func (s *supervisor) insist() {
+// escalate kills ranks that have not acted on a request to stop.
+func (s *supervisor) escalate() {
 	s.fail(s.interruption())
 	s.force(syscall.SIGKILL)
 	s.giveUp()

@@ -10,7 +10,6 @@ import (
 
 	"github.com/farside/farside/internal/launch/node"
 	"github.com/farside/farside/internal/launch/output"
-	"github.com/farside/farside/internal/launch/runtimer"
 	"github.com/farside/farside/internal/pmi"
 	"github.com/farside/farside/internal/status"
 	"github.com/farside/farside/internal/status/statusserver"
@@ -20,7 +19,7 @@ import (
 type supervisor struct {
 	plan    Plan
 	work    chan func()
-	over    chan struct{}
+	running context.Context // ends when the job is over
 	server  *pmi.Server
 	output  *output.Router
 	sites   []*site
@@ -47,13 +46,15 @@ type rank struct {
 	stopped    bool
 	stoppedFor time.Duration // how long it has been stopped while the launcher ran
 	exited     bool
-	doomed     bool // its failure has been recorded, so its death is no news
+	failed     bool // its failure has been recorded, so its death is no news
 }
 
 // Run runs the job to its end, and returns why it failed, or nil.
 func Run(ctx context.Context, plan Plan) *Failure {
-	s := &supervisor{plan: plan, work: make(chan func(), 256), over: make(chan struct{}), ranks: make([]rank, plan.Size)}
-	defer close(s.over)
+	s := &supervisor{plan: plan, work: make(chan func(), 256), ranks: make([]rank, plan.Size)}
+	var over context.CancelFunc
+	s.running, over = context.WithCancel(context.Background())
+	defer over()
 	var err error
 	if s.output, err = output.NewRouter(plan.Size, plan.Output, s.outputFailed); err != nil {
 		return &Failure{Rank: node.NoRank, Status: 1, Cause: err.Error(), Err: err}
@@ -132,12 +133,14 @@ func (s *supervisor) conclude() *Failure {
 func (s *supervisor) post(f func()) {
 	select {
 	case s.work <- f:
-	case <-s.over:
+	case <-s.running.Done():
 	}
 }
 
 // after posts f once the launcher has run for d, so ranks that were suspended with it lose none of their time.
-func (s *supervisor) after(d time.Duration, f func()) { runtimer.AfterFunc(d, func() { s.post(f) }) }
+func (s *supervisor) after(d time.Duration, f func()) {
+	AfterRunning(s.running, d, func() { s.post(f) })
+}
 
 func (s *supervisor) send(to int, line []byte) {
 	if to != pmi.Everyone {
@@ -212,8 +215,8 @@ func (s *supervisor) exited(r int, ws syscall.WaitStatus) {
 		s.gone(r, "exited")
 		return
 	}
-	if !s.ranks[r].doomed {
-		s.ranks[r].doomed = true
+	if !s.ranks[r].failed {
+		s.ranks[r].failed = true
 		s.lose(f)
 	}
 	s.gone(r, f.Cause)
@@ -237,7 +240,7 @@ func (s *supervisor) broken(at *site, e node.Event) {
 	started := true
 	for _, r := range at.Spec.Ranks {
 		if !s.ranks[r.Rank].exited {
-			lost, s.ranks[r.Rank].doomed = append(lost, r.Rank), true
+			lost, s.ranks[r.Rank].failed = append(lost, r.Rank), true
 			started = started && s.server.Phase(r.Rank) != pmi.Unjoined
 		}
 	}

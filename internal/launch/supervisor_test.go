@@ -129,7 +129,7 @@ func TestSurvivorsHearOfAFailureAndHaveTimeForTheirTraces(t *testing.T) {
 func TestASecondRequestToStopKillsAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := &actor{signals: make(chan syscall.Signal, 8)}
-		s := &supervisor{sites: []*site{{node: a}}, server: pmi.NewServer(pmi.Job{})}
+		s := &supervisor{running: t.Context(), sites: []*site{{node: a}}, server: pmi.NewServer(pmi.Job{})}
 		s.signal(syscall.SIGINT)
 		s.signal(syscall.SIGINT)
 		close(a.signals)

@@ -91,7 +91,7 @@ func checkSuspension(t *testing.T, flags ...string) {
 	pids := append(p.ready(2), p.Process.Pid)
 	p.signal(syscall.SIGTSTP)
 	p.await("all to stop", func() bool { return !slices.ContainsFunc(pids, func(pid int) bool { return !procs.Stopped(pid) }) })
-	command(t, "sleep", "4.3").expect(0)
+	command(t, "sleep", "6.3").expect(0)
 	p.signal(syscall.SIGCONT)
 	p.await("all to go on", func() bool { return !slices.ContainsFunc(pids, procs.Stopped) })
 	p.signal(syscall.SIGUSR1)

@@ -80,12 +80,12 @@ func TestLosingAHelperEndsEveryRank(t *testing.T) {
 
 func TestHelpersOutliveASilentLauncherOnlyBriefly(t *testing.T) {
 	t.Parallel()
-	p := job(t, pretendHosts(t, "a,b"), "--set", "peer_timeout=1s", role("idle"))
+	p := job(t, pretendHosts(t, "a,b"), "--set", "peer_timeout=500ms", role("idle"))
 	pids := p.ready(2)
 	p.signal(syscall.SIGSTOP)
 	p.await("the ranks to end", func() bool { return !slices.ContainsFunc(pids, p.started) })
 	p.signal(syscall.SIGCONT)
-	p.expect(1, "its helper ended the ranks, because the launcher was silent for 4s")
+	p.expect(1, "its helper ended the ranks, because the launcher was silent for 5s")
 }
 
 func TestAHostIsNotLateForTheTimeThatTheLauncherWasStopped(t *testing.T) {
@@ -102,7 +102,7 @@ func TestAHostIsNotLateForTheTimeThatTheLauncherWasStopped(t *testing.T) {
 
 func TestASlowReaderDoesNotLookLikeASilentHost(t *testing.T) {
 	t.Parallel()
-	p := command(t, sh(`"$@" | { sleep 4; wc -l; }`), "sh", farside(t), "run", pretendHosts(t, "a,b"), "--set", "peer_timeout=500ms", "seq", "1000000")
+	p := command(t, sh(`"$@" | { sleep 5.5; wc -l; }`), "sh", farside(t), "run", pretendHosts(t, "a,b"), "--set", "peer_timeout=500ms", "seq", "1000000")
 	require.Equal(t, []string{"2000000"}, p.expect(0).lines())
 	require.Empty(t, p.stderr.String())
 }

@@ -12,13 +12,13 @@ import (
 // SIGKILL as their I/O signal with the group as its owner. Whichever end closes first is an event on the other.
 // Unlike a guardian process, this costs no start-up time and cannot itself be killed.
 type group struct {
-	id       int
-	lifeline []int
+	id        int
+	deathPipe []int
 }
 
 // arm ties the group to the life of this process. The caller has made the pipe.
 func (g *group) arm(id int, pipe [2]int) error {
-	g.id, g.lifeline = id, pipe[:]
+	g.id, g.deathPipe = id, pipe[:]
 	for _, fd := range pipe {
 		_, errOwner := unix.FcntlInt(uintptr(fd), unix.F_SETOWN, -id)
 		_, errSignal := unix.FcntlInt(uintptr(fd), unix.F_SETSIG, int(unix.SIGKILL))
@@ -32,8 +32,8 @@ func (g *group) arm(id int, pipe [2]int) error {
 
 // kill ends the group. The kernel remembers the group itself and not its number, so this is safe at any time.
 func (g *group) kill() {
-	closeAll(g.lifeline)
-	g.lifeline = nil
+	closeAll(g.deathPipe)
+	g.deathPipe = nil
 }
 
 func closeAll(fds []int) {

@@ -34,12 +34,12 @@ type Node struct {
 
 // process is one rank.
 type process struct {
-	rank    int
-	pid     int
-	control *os.File
-	outbox  *pmi.SendQueue
-	outputs [2]*os.File
-	exit    chan syscall.WaitStatus
+	rank      int
+	pid       int
+	control   *os.File
+	sendQueue *pmi.SendQueue
+	outputs   [2]*os.File
+	exit      chan syscall.WaitStatus
 }
 
 // Start returns at once, and starts the ranks in the background. Whatever happens, the last event is Done.
@@ -110,10 +110,10 @@ func (n *Node) Send(rank int, line []byte) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if p := n.procs[rank]; p != nil {
-		p.outbox.Put(line)
+		p.sendQueue.Put(line)
 	} else if rank == pmi.Everyone {
 		for _, p := range n.procs {
-			p.outbox.Put(line)
+			p.sendQueue.Put(line)
 		}
 	}
 }

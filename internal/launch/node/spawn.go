@@ -157,9 +157,9 @@ func (s *spawner) start(i int, r Rank) (pid int, err error) {
 	if err := w.connect(r.Rank == s.spec.StdinRank, s.ports.Stdin); err != nil {
 		return 0, err
 	}
-	var lifeline [2]int
+	var deathPipe [2]int
 	if i == 0 {
-		if err := w.pipe(&lifeline); err != nil {
+		if err := w.pipe(&deathPipe); err != nil {
 			return 0, err
 		}
 	}
@@ -168,7 +168,7 @@ func (s *spawner) start(i int, r Rank) (pid int, err error) {
 	}
 	p := &process{rank: r.Rank, pid: pid, exit: make(chan syscall.WaitStatus, 1)}
 	p.control, p.outputs = w.adopt(w.control), [2]*os.File{w.adopt(w.outputs[Stdout]), w.adopt(w.outputs[Stderr])}
-	p.outbox = pmi.NewSendQueue(p.control)
+	p.sendQueue = pmi.NewSendQueue(p.control)
 	if w.feed != 0 {
 		go feed(w.adopt(w.feed), s.ports.Stdin)
 	}
@@ -184,8 +184,8 @@ func (s *spawner) start(i int, r Rank) (pid int, err error) {
 		_ = unix.Kill(pid, s.signaled)
 	}
 	if i == 0 {
-		w.keep(lifeline[:]...)
-		return pid, s.group.arm(pid, lifeline)
+		w.keep(deathPipe[:]...)
+		return pid, s.group.arm(pid, deathPipe)
 	}
 	return pid, nil
 }

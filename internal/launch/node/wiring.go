@@ -116,12 +116,12 @@ func copyOutput(pipe *os.File, deliver func([]byte)) {
 // feed copies standard input to a rank until either side ends.
 func feed(pipe *os.File, stdin io.Reader) {
 	defer pipe.Close()
-	_, _ = io.Copy(struct{ io.Writer }{pipe}, Patient(stdin))
+	_, _ = io.Copy(struct{ io.Writer }{pipe}, InForeground(stdin))
 }
 
-// Patient wraps a terminal so that it is read only while this process is in the foreground.
+// InForeground wraps a terminal so that it is read only while this process is in the foreground.
 // Otherwise a job started with & would be stopped for input that no rank may want.
-func Patient(r io.Reader) io.Reader {
+func InForeground(r io.Reader) io.Reader {
 	if file, ok := r.(*os.File); ok && isTerminal(file) {
 		return terminal{file}
 	}

@@ -2,101 +2,85 @@ package remote
 
 import (
 	"context"
-	"crypto/ed25519"
 	"crypto/rand"
-	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"os"
 	"strconv"
 	"sync"
 	"time"
+
+	"github.com/farside/farside/internal/auth"
 )
 
 // PBS starts a task with no connection to whoever asked for it. So there the helper calls the launcher:
 //
-//  1. The launcher listens on a new port, and makes a new key with a certificate for it. It writes these to a file
-//     in the user's home directory that only the user can read. Any user can read a command line, so the helper's
-//     has only the name of that file.
+//  1. The launcher listens on a new port, and draws a new key. It writes both to a file in the user's home directory
+//     that only the user can read. Any user can read a command line, so the helper's has only the name of that file.
 //  2. The helper reads the file, removes it, and connects.
-//  3. In a TLS handshake each side proves that it has the key. The link is thus as private as one through ssh,
-//     as it must be: it carries the job's secret.
+//  3. Each side proves that it has the key, as two ranks would, and they encrypt the connection. The link is thus
+//     as private as one through ssh, as it must be: it carries the job's secret.
 //  4. The launcher stops listening, and the link starts with the helper's greeting as any other does.
 
 // credentials is the content of that file.
 type credentials struct {
-	Address     string
-	Key         ed25519.PrivateKey
-	Certificate []byte
-}
-
-const certifiedName = "farside"
-
-func newCredentials(address string) (c credentials, err error) {
-	c.Address = address
-	if _, c.Key, err = ed25519.GenerateKey(nil); err != nil {
-		return c, err
-	}
-	// The hosts' clocks must not matter.
-	template := &x509.Certificate{DNSNames: []string{certifiedName}, NotBefore: time.Unix(0, 0), NotAfter: time.Now().AddDate(100, 0, 0)}
-	c.Certificate, err = x509.CreateCertificate(rand.Reader, template, template, c.Key.Public(), c.Key)
-	return c, err
-}
-
-// config is for either side, and trusts nothing but the same credentials.
-func (c credentials) config() (*tls.Config, error) {
-	certificate, err := x509.ParseCertificate(c.Certificate)
-	if err != nil || len(c.Key) != ed25519.PrivateKeySize {
-		return nil, errors.New("its key or certificate is damaged")
-	}
-	trusted := x509.NewCertPool()
-	trusted.AddCert(certificate)
-	return &tls.Config{
-		MinVersion:   tls.VersionTLS13,
-		Certificates: []tls.Certificate{{Certificate: [][]byte{c.Certificate}, PrivateKey: c.Key}},
-		ServerName:   certifiedName, RootCAs: trusted,
-		ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: trusted,
-	}, nil
+	Host        string
+	Port        int
+	Key         []byte
+	PeerTimeout time.Duration
 }
 
 // CallBack connects a helper to the launcher that wrote the file.
-func CallBack(file string) (net.Conn, error) {
+func CallBack(ctx context.Context, file string) (net.Conn, error) {
 	text, err := os.ReadFile(file)
 	if err != nil {
 		return nil, fmt.Errorf("%w (under PBS, the job's hosts must share the home directory)", err)
 	}
 	var c credentials
-	var config *tls.Config
-	if err = json.Unmarshal(text, &c); err == nil {
-		config, err = c.config()
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s is not from a launcher: %w", file, err)
+	if json.Unmarshal(text, &c) != nil || len(c.Key) == 0 {
+		return nil, fmt.Errorf("%s was not written by a launcher", file)
 	}
 	_ = os.Remove(file) // the launcher also tries, unless it is killed
-	conn, err := tls.Dial("tcp", c.Address, config)
+	conn, err := c.dial(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("connecting to the launcher: %w", err)
+		return nil, fmt.Errorf("connecting to the launcher at %s: %w", net.JoinHostPort(c.Host, strconv.Itoa(c.Port)), err)
 	}
 	return conn, nil
+}
+
+func (c credentials) dial(ctx context.Context) (net.Conn, error) {
+	ips, err := net.DefaultResolver.LookupIPAddr(ctx, c.Host)
+	if err != nil {
+		return nil, err
+	}
+	var addresses []net.Addr
+	for _, ip := range ips {
+		addresses = append(addresses, &net.TCPAddr{IP: ip.IP, Zone: ip.Zone, Port: c.Port})
+	}
+	conn, err := auth.Dialer{Hello: auth.Hello{From: 1}, Key: c.Key, PeerTimeout: c.PeerTimeout}.Dial(ctx, addresses)
+	if err != nil {
+		return nil, err
+	}
+	return conn.Encrypt()
 }
 
 // callback is the launcher's end. Read and Write wait until the helper has called.
 type callback struct {
 	file     string
 	listener net.Listener
-	// waiting ends with the first call of settle, which is the only one to set conn. It is nil if no helper called.
-	waiting context.Context
-	settle  func(conn *tls.Conn) (first bool)
-	conn    *tls.Conn
+	server   *auth.Server
+
+	once sync.Once
+	done chan struct{} // closed once conn and err are final
+	conn net.Conn
+	err  error // why conn is nil
 }
 
 // listen awaits one helper, which knows this host as self.
-func listen(self string) (*callback, error) {
+func listen(self string, peerTimeout time.Duration) (*callback, error) {
 	home, err := os.UserHomeDir()
 	if err != nil {
 		return nil, err
@@ -109,76 +93,56 @@ func listen(self string) (*callback, error) {
 	if err != nil {
 		return nil, err
 	}
-	cb := &callback{file: home + "/.farside-" + rand.Text(), listener: listener}
-	waiting, stop := context.WithCancel(context.Background())
-	var once sync.Once
-	cb.waiting, cb.settle = waiting, func(conn *tls.Conn) (first bool) {
-		once.Do(func() {
-			cb.conn, first = conn, true
-			_ = listener.Close()
-			_ = os.Remove(cb.file)
-			stop()
-		})
-		return first
-	}
-	config, err := cb.publish(net.JoinHostPort(self, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)))
-	if err != nil {
-		cb.settle(nil)
+	c := credentials{Host: self, Port: listener.Addr().(*net.TCPAddr).Port, Key: []byte(rand.Text()), PeerTimeout: peerTimeout}
+	cb := &callback{file: home + "/.farside-" + rand.Text(), listener: listener, done: make(chan struct{})}
+	cb.server = auth.NewServer(auth.ServerConfig{
+		Size: 2, Key: func(int) ([]byte, error) { return c.Key, nil }, PeerTimeout: peerTimeout, Log: slog.New(slog.DiscardHandler),
+		Admit: cb.admit, Failed: func(err error) { cb.finish(nil, err) },
+	})
+	text, _ := json.Marshal(c) // they always encode
+	if err := os.WriteFile(cb.file, text, 0o600); err != nil {
+		cb.finish(nil, err)
 		return nil, err
 	}
-	go cb.accept(config)
+	cb.server.Serve(listener)
 	return cb, nil
 }
 
-func (cb *callback) publish(address string) (*tls.Config, error) {
-	c, err := newCredentials(address)
-	if err != nil {
-		return nil, err
+func (cb *callback) admit(proved *auth.Conn) {
+	if conn, err := proved.Encrypt(); !cb.finish(conn, err) || err != nil {
+		_ = proved.Close()
 	}
-	text, _ := json.Marshal(c) // they always encode
-	if err := os.WriteFile(cb.file, text, 0o600); err != nil {
-		return nil, err
-	}
-	return c.config()
 }
 
-// accept shakes hands with all callers at once, so that a stranger who says nothing does not hold up the helper.
-func (cb *callback) accept(config *tls.Config) {
-	for cb.waiting.Err() == nil {
-		raw, err := cb.listener.Accept()
-		if err != nil { // the wait is over, or descriptors are short for the moment
-			select {
-			case <-cb.waiting.Done():
-			case <-time.After(100 * time.Millisecond):
-			}
-			continue
-		}
-		go func() {
-			if conn := tls.Server(raw, config); conn.HandshakeContext(cb.waiting) != nil || !cb.settle(conn) {
-				_ = raw.Close()
-			}
-		}()
-	}
+// finish ends the wait with a connection or an error, and reports whether it was the first to.
+func (cb *callback) finish(conn net.Conn, err error) (first bool) {
+	cb.once.Do(func() {
+		cb.conn, cb.err, first = conn, err, true
+		_ = cb.listener.Close()
+		cb.server.Stop()
+		_ = os.Remove(cb.file)
+		close(cb.done)
+	})
+	return first
 }
 
 func (cb *callback) Read(p []byte) (int, error) {
-	if <-cb.waiting.Done(); cb.conn == nil {
-		return 0, io.EOF
+	if <-cb.done; cb.err != nil {
+		return 0, cb.err
 	}
 	return cb.conn.Read(p)
 }
 
 func (cb *callback) Write(p []byte) (int, error) {
-	if <-cb.waiting.Done(); cb.conn == nil {
-		return 0, io.ErrClosedPipe
+	if <-cb.done; cb.err != nil {
+		return 0, cb.err
 	}
 	return cb.conn.Write(p)
 }
 
-// Close does not say goodbye in TLS, which could block.
 func (cb *callback) Close() error {
-	if cb.settle(nil); cb.conn == nil {
+	if cb.finish(nil, io.EOF); cb.err != nil {
 		return nil
 	}
-	return cb.conn.NetConn().Close()
+	return cb.conn.Close()
 }

@@ -38,7 +38,7 @@ func Serve(in io.Reader, out io.Writer) error {
 		}
 	}
 	sweep := node.AdoptOrphans()
-	stdin := &inbox{link: l, pieces: make(chan []byte, window)}
+	stdin := &stdinReader{link: l, pieces: make(chan []byte, window)}
 	done := make(chan struct{})
 	spec := unescape(first.Spec)
 	spec.ReapAll = true
@@ -71,23 +71,23 @@ func Serve(in io.Reader, out io.Writer) error {
 		report(node.Event{Kind: node.Broken, Rank: node.NoRank, Status: 1, Data: []byte(cause)})
 		hangUp()
 	})
-	go func() { obey(l, ranks, stdin); hangUp() }()
+	go func() { execute(l, ranks, stdin); hangUp() }()
 
 	// The launcher hangs up once it has seen Done. To exit sooner might lose the last lines.
 	<-done
 	<-l.closed
 	// A launcher that was given up may still come back for those, if the link has room for them.
 	flushed := make(chan struct{})
-	go func() { l.outbox.Flush(); close(flushed) }()
+	go func() { l.sendQueue.Flush(); close(flushed) }()
 	select {
 	case <-flushed:
-	case <-time.After(killPatience):
+	case <-time.After(killTimeout):
 	}
 	return nil
 }
 
-// obey executes the launcher's commands until the link ends.
-func obey(l *link, ranks *node.Node, stdin *inbox) {
+// execute executes the launcher's commands until the link ends.
+func execute(l *link, ranks *node.Node, stdin *stdinReader) {
 	for {
 		f, err := l.next()
 		if err != nil {
@@ -100,7 +100,7 @@ func obey(l *link, ranks *node.Node, stdin *inbox) {
 			l.paused.Store(f.Signal == syscall.SIGTSTP)
 			ranks.Signal(f.Rank, f.Signal)
 			if f.Rank == pmi.Everyone && f.Signal == syscall.SIGKILL {
-				go l.watch(killPatience, func() {}) // output may have to wait for a slow reader, and the launcher now listens harder
+				go l.watch(killTimeout, func() {}) // output may have to wait for a slow reader, and the launcher now listens harder
 			}
 		case input:
 			stdin.pieces <- f.Data
@@ -108,14 +108,14 @@ func obey(l *link, ranks *node.Node, stdin *inbox) {
 	}
 }
 
-// inbox is the job's standard input, as it arrives from the launcher.
-type inbox struct {
+// stdinReader is the job's standard input, as it arrives from the launcher.
+type stdinReader struct {
 	link   *link
 	pieces chan []byte
 	rest   []byte
 }
 
-func (in *inbox) Read(p []byte) (int, error) {
+func (in *stdinReader) Read(p []byte) (int, error) {
 	if len(in.rest) == 0 {
 		select {
 		case in.rest = <-in.pieces:

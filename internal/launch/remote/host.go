@@ -2,10 +2,10 @@ package remote
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"os/exec"
 	"runtime"
 	"slices"
@@ -14,13 +14,13 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/farside/farside/internal/auth"
 	"github.com/farside/farside/internal/launch"
 	"github.com/farside/farside/internal/launch/node"
-	"github.com/farside/farside/internal/launch/runtimer"
 )
 
-// killPatience is how long a helper that was told to kill its ranks may stay silent.
-const killPatience = time.Second
+// killTimeout is how long a helper that was told to kill its ranks may stay silent.
+const killTimeout = time.Second
 
 // Route is how to reach one host.
 type Route struct {
@@ -31,14 +31,13 @@ type Route struct {
 	StartTimeout, PeerTimeout time.Duration
 }
 
-// silenceLimit is how long a link may be silent before the outage is known to have lasted for peer_timeout.
-// Links run over TCP, which doubles the time between retransmissions, and so stays silent for up to twice as long.
-// The ranks' own heartbeats notice a lost host sooner.
+// silenceLimit is how long a link, which runs over TCP, may be silent before the outage is known to have lasted
+// for peer_timeout. The ranks' own heartbeats notice a lost host sooner.
 func (r Route) silenceLimit() time.Duration {
 	if r.PeerTimeout == 0 {
 		return 0
 	}
-	return 2*min(r.PeerTimeout, math.MaxInt64/4) + 2*time.Second
+	return auth.LongestStall(r.PeerTimeout)
 }
 
 // host is the launcher's end of a link.
@@ -48,10 +47,10 @@ type host struct {
 	ports launch.Ports
 	link  *link
 
-	cmd        *exec.Cmd
-	stdin      io.Closer
-	stdout     io.Closer
-	complaints tail
+	cmd    *exec.Cmd
+	stdin  io.Closer
+	stdout io.Closer
+	stderr tail
 
 	cutting sync.Once
 	cause   error // why the link was cut; nil if the ranks were Done
@@ -64,7 +63,7 @@ func (r Route) Start(spec node.Spec, ports launch.Ports) launch.Node {
 	h.cmd = exec.Command(r.Command.Args[0], r.Command.Args[1:]...)
 	// In a session of its own, the command is out of reach of Ctrl-C, which it must carry to the ranks.
 	h.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
-	h.cmd.Stderr, h.cmd.WaitDelay = &h.complaints, killPatience/4
+	h.cmd.Stderr, h.cmd.WaitDelay = &h.stderr, killTimeout/4
 	if err := h.connect(); err != nil {
 		go h.finish(unreachable(err))
 		return lost{}
@@ -99,7 +98,7 @@ func (h *host) connect() error {
 
 // awaitCall makes the link from a connection that the helper has yet to make.
 func (h *host) awaitCall() error {
-	call, err := listen(h.Self)
+	call, err := listen(h.Self, h.PeerTimeout)
 	if err != nil {
 		return err
 	}
@@ -110,7 +109,7 @@ func (h *host) awaitCall() error {
 	}
 	go func() {
 		_, _ = io.Copy(io.Discard, stdout)
-		call.settle(nil) // the command has ended, so no helper will call
+		call.finish(nil, io.EOF) // the command has ended, so no helper will call
 	}()
 	h.cmd.Args = append(h.cmd.Args, call.file)
 	h.stdin, h.stdout, h.link = call, call, newLink(call, call)
@@ -144,7 +143,7 @@ func (h *host) Signal(rank int, sig syscall.Signal) {
 	select {
 	case <-h.greeted:
 		if sig == syscall.SIGKILL {
-			go h.link.watch(killPatience, func() { h.cut(errors.New("it did not confirm the end of its ranks")) })
+			go h.link.watch(killTimeout, func() { h.cut(errors.New("it did not confirm the end of its ranks")) })
 		}
 	default:
 		h.cut(errors.New("the job ended before its helper had started"))
@@ -152,7 +151,7 @@ func (h *host) Signal(rank int, sig syscall.Signal) {
 }
 
 // Flush implements launch.Flusher.
-func (h *host) Flush() { h.link.outbox.Flush() }
+func (h *host) Flush() { h.link.sendQueue.Flush() }
 
 // cut ends the link. A helper that can still be reached then kills its ranks, and exits.
 func (h *host) cut(cause error) {
@@ -178,22 +177,22 @@ func (h *host) run() error {
 			h.link.put(frame{Kind: taken})
 		}
 	})
-	h.cut(h.converse(pieces))
+	h.cut(h.relay(pieces))
 	close(pieces)
 
-	patience := killPatience
+	timeout := killTimeout
 	if h.cause != nil && !errors.Is(h.cause, io.EOF) {
-		patience = 0
+		timeout = 0
 	}
-	spare := runtimer.AfterFunc(patience, func() { _ = h.cmd.Process.Kill() })
+	stopTimer := launch.AfterRunning(context.Background(), timeout, func() { _ = h.cmd.Process.Kill() })
 	exit := h.cmd.Wait()
-	spare()
+	stopTimer()
 	delivering.Wait()
 	return h.explain(exit)
 }
 
-// converse passes on what the helper says, until the ranks are Done or the link fails.
-func (h *host) converse(pieces chan<- frame) error {
+// relay passes on what the helper says, until the ranks are Done or the link fails.
+func (h *host) relay(pieces chan<- frame) error {
 	if err := h.awaitGreeting(); err != nil {
 		return err
 	}
@@ -225,7 +224,7 @@ func (h *host) owns(rank int) bool {
 }
 
 func (h *host) awaitGreeting() error {
-	stop := runtimer.AfterFunc(h.StartTimeout, func() {
+	stop := launch.AfterRunning(context.Background(), h.StartTimeout, func() {
 		h.cut(fmt.Errorf("its helper did not start within %v (start_timeout)", h.StartTimeout))
 	})
 	defer stop()
@@ -246,7 +245,7 @@ func (h *host) awaitGreeting() error {
 // feed sends standard input to the rank that reads it.
 func (h *host) feed() {
 	if h.ports.Stdin != nil {
-		stdin, buf := node.Patient(h.ports.Stdin), make([]byte, 32<<10)
+		stdin, buf := node.InForeground(h.ports.Stdin), make([]byte, 32<<10)
 		for {
 			n, err := stdin.Read(buf)
 			if n > 0 && !h.link.putPiece(frame{Kind: input, Data: buf[:n]}) || err != nil {
@@ -263,7 +262,7 @@ func (h *host) explain(exit error) error {
 	if err == nil {
 		return nil
 	}
-	if errors.Is(err, io.EOF) {
+	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
 		what := "lost its helper"
 		select {
 		case <-h.greeted:
@@ -274,7 +273,7 @@ func (h *host) explain(exit error) error {
 			err = fmt.Errorf("%s (%s: %w)", what, h.Command.Args[0], exit)
 		}
 	}
-	if said := strings.TrimSpace(string(h.complaints)); said != "" {
+	if said := strings.TrimSpace(string(h.stderr)); said != "" {
 		return fmt.Errorf("%w: %s", err, said)
 	}
 	return err

@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/farside/farside/internal/launch/node"
-	"github.com/farside/farside/internal/launch/runtimer"
 	"github.com/farside/farside/internal/pmi"
 )
 
@@ -91,32 +90,32 @@ func unescape(spec node.Spec) node.Spec {
 
 // link carries frames as lines of JSON, because srun forwards nothing until it has a whole line.
 type link struct {
-	outbox *pmi.SendQueue
-	lines  *pmi.LineReader
+	sendQueue *pmi.SendQueue
+	lines     *pmi.LineReader
 
 	credit chan struct{} // holds a token for each piece that has not been taken
-	input  *meter
+	input  *activityReader
 	paused atomic.Bool // the other side has said that it will be silent
 	closed chan struct{}
 }
 
-// meter tells silence from slowness. Part of a long frame is a sign of life, and a peer is not silent
+// activityReader tells silence from slowness. Part of a long frame is a sign of life, and a peer is not silent
 // while this side is too busy to read.
-type meter struct {
+type activityReader struct {
 	io.Reader
 	turns atomic.Uint64 // odd while a Read is waiting
 }
 
-func (m *meter) Read(p []byte) (int, error) {
+func (m *activityReader) Read(p []byte) (int, error) {
 	m.turns.Add(1)
 	defer m.turns.Add(1)
 	return m.Reader.Read(p)
 }
 
 func newLink(r io.Reader, w io.Writer) *link {
-	input := &meter{Reader: r}
+	input := &activityReader{Reader: r}
 	return &link{
-		input: input, outbox: pmi.NewSendQueue(w), lines: pmi.NewLineReader(input, maxLine),
+		input: input, sendQueue: pmi.NewSendQueue(w), lines: pmi.NewLineReader(input, maxLine),
 		credit: make(chan struct{}, window), closed: make(chan struct{}),
 	}
 }
@@ -124,7 +123,7 @@ func newLink(r io.Reader, w io.Writer) *link {
 // put sends a frame without blocking.
 func (l *link) put(f frame) {
 	line, _ := json.Marshal(f) // a frame always encodes
-	l.outbox.Put(append(line, '\n'))
+	l.sendQueue.Put(append(line, '\n'))
 }
 
 // putPiece sends a frame once the window has room, and reports whether the link is still open.
@@ -170,7 +169,7 @@ func (l *link) watch(limit time.Duration, onSilence func()) {
 	if limit <= 0 {
 		return
 	}
-	period := runtimer.Step(limit)
+	period := min(max(limit/8, time.Millisecond), time.Second)
 	ticker := time.NewTicker(period)
 	defer ticker.Stop()
 	last := l.input.turns.Load()
