@@ -90,7 +90,7 @@ func (o *runOptions) run(cmd *cobra.Command, args []string) error {
 }
 
 // describeJob turns the flags into the job.
-func (o *runOptions) describeJob() error {
+func (o *runOptions) describeJob() (err error) {
 	job := &o.job
 	if err := o.addPrograms(); err != nil {
 		return err
@@ -98,8 +98,10 @@ func (o *runOptions) describeJob() error {
 	if err := cmp.Or(o.mapping.apply(job), o.addSettings()); err != nil {
 		return err
 	}
-	if limit := os.Getenv("MPIEXEC_TIMEOUT"); limit != "" && job.Timeout == 0 {
-		job.Timeout, _ = parseTimeout(limit) // Hydra takes a negative one for none
+	if limit := os.Getenv("MPIEXEC_TIMEOUT"); limit != "" && limit[0] != '-' && job.Timeout == 0 { // Hydra's -1 means none
+		if job.Timeout, err = parseTimeout(limit); err != nil {
+			return fmt.Errorf("MPIEXEC_TIMEOUT=%.40s: %w", limit, err)
+		}
 	}
 	if job.Helper == "" {
 		job.Helper, _ = os.Executable() // failing that, each host's PATH is searched

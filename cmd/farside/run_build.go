@@ -17,15 +17,14 @@ const (
 )
 
 func (p *parser) declareBuildFlags() {
-	pass := func(name string, values ...string) error {
+	pass := func(name string, values ...string) {
 		p.buildFlags = append(p.buildFlags, strings.Join(append([]string{"-" + name}, values...), "="))
-		return nil
 	}
 	for name := range strings.FieldsSeq(buildToggles) {
-		p.foreign[name] = runFlag{toggle: true, apply: func(values []string) error { return pass(name, values...) }}
+		p.foreign[name] = runFlag{toggle: true, apply: func(values []string) error { pass(name, values...); return nil }}
 	}
 	for name := range strings.FieldsSeq(buildValues) {
-		p.foreign[name] = oneValue(func(value string) error { return pass(name, value) })
+		p.foreign[name] = oneValue(func(value string) error { pass(name, value); return nil })
 	}
 	for name := range strings.FieldsSeq(buildPaths) {
 		p.foreign[name] = oneValue(func(path string) (err error) {
@@ -34,7 +33,8 @@ func (p *parser) declareBuildFlags() {
 					return err
 				}
 			}
-			return pass(name, path)
+			pass(name, path)
+			return nil
 		})
 	}
 }

@@ -22,7 +22,7 @@ type mappingOptions struct {
 	bindTo   *launcher.Binding // nil follows from the rest
 	affinity launcher.Affinity
 
-	threadsAsCPUs, noOversubscribe, noLocal bool
+	threadsAsCPUs, noOversubscribe, noLocal, ordered bool
 }
 
 func parseCount(text string) (int, error) {
@@ -114,8 +114,12 @@ func (m *mappingOptions) parseBindTo(text string) (err error) {
 	}
 	m.bindTo = &unit
 	for modifier := range strings.FieldsFuncSeq(modifiers, func(r rune) bool { return r == ':' || r == ',' }) {
-		if modifier == "overload-allowed" || modifier == "overload" || modifier == "if-supported" || modifier == "ordered" {
+		if modifier == "overload-allowed" || modifier == "overload" || modifier == "if-supported" {
 			continue // always so
+		}
+		if modifier == "ordered" {
+			m.ordered = true
+			continue
 		}
 		if m.affinity.Width, err = parseCount(modifier); err != nil {
 			return fmt.Errorf("unknown modifier %q: want a number of units, overload-allowed or if-supported", modifier)
@@ -160,6 +164,9 @@ func (m *mappingOptions) parseCPUs(list string) error {
 
 // apply changes a job that has its programs and hosts.
 func (m *mappingOptions) apply(job *launcher.Job) (err error) {
+	if m.ordered && !slices.IsSorted(m.affinity.CPUs) {
+		return usageError{errors.New("ranks take CPUs in rising order, so a list that is to be ordered must rise")}
+	}
 	job.MapBy, job.Affinity, job.BindTo = m.mapBy, m.affinity, m.binding()
 	if job.Hosts, err = m.slots(job.Hosts); err != nil {
 		return err

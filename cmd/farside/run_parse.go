@@ -80,7 +80,7 @@ func (p *parser) parseFlags(words []string) ([]string, error) {
 		case len(attached) > flag.values && !flag.toggle:
 			return nil, fmt.Errorf("%s takes no value", p.typed)
 		}
-		values := append(attached, words[:needed]...)
+		values := slices.Concat(attached, words[:needed])
 		words, p.appFile = words[needed:], ""
 		err := flag.apply(values)
 		if err == nil && p.appFile != "" {

@@ -85,25 +85,27 @@ func TestPastedFlagsBindAndReport(t *testing.T) {
 	require.Contains(t, job(t, "--version").expect(0).stdout.String(), "farside version")
 	require.Contains(t, job(t, "-help").expect(0).stdout.String(), "--ranks-per-host")
 	job(t, "-n", "1", "sleep", "1000").with("MPIEXEC_TIMEOUT=0.01").expect(124)
+	job(t, "-n", "1", "true").with("MPIEXEC_TIMEOUT=soon").expect(1, "MPIEXEC_TIMEOUT=soon: want seconds")
 }
 
 func TestFlagsAreRefusedByTheNameThatWasTyped(t *testing.T) {
 	t.Parallel()
 	for line, want := range map[string]string{
-		"-xterm 1 true":                     "unknown flag -xterm\n",
-		"-nproc 2 true":                     "unknown flag -nproc\n",
-		"--rankfile=ranks true":             "unknown flag --rankfile\n",
-		"-n 1 true : -hots a true":          "program 2 of the job: unknown flag -hots ",
-		"-np many true":                     "-np many: want a number",
-		"-npersocket 0 true":                "-npersocket 0: want a number",
-		"-mca btl":                          "-mca needs a name and a value",
-		"-bynode=2 true":                    "-bynode takes no value",
-		"--map-by core:fast true":           `--map-by core:fast: unknown modifier "fast"`,
-		"-bind-to user:0,1 true":            "-bind-to user:0,1: want one of",
-		"-cpu-list 3-1 true":                "-cpu-list 3-1: want CPUs",
-		"-race -n 1 true":                   "-race is for building Go source, and true is none",
-		"-n 1 --stdin all true":             "--stdin all: want a rank",
-		"-n 1 --output timestamp true":      "--output timestamp: want some of",
+		"-xterm 1 true":                "unknown flag -xterm\n",
+		"-nproc 2 true":                "unknown flag -nproc\n",
+		"--rankfile=ranks true":        "unknown flag --rankfile\n",
+		"-n 1 true : -hots a true":     "program 2 of the job: unknown flag -hots ",
+		"-np many true":                "-np many: want a number",
+		"-npersocket 0 true":           "-npersocket 0: want a number",
+		"-mca btl":                     "-mca needs a name and a value",
+		"-bynode=2 true":               "-bynode takes no value",
+		"--map-by core:fast true":      `--map-by core:fast: unknown modifier "fast"`,
+		"-bind-to user:0,1 true":       "-bind-to user:0,1: want one of",
+		"-cpu-list 3-1 true":           "-cpu-list 3-1: want CPUs",
+		"-race -n 1 true":              "-race is for building Go source, and true is none",
+		"-n 1 --stdin all true":        "--stdin all: want a rank",
+		"-n 1 --output timestamp true": "--output timestamp: want some of",
+		"--cpu-list 1,0 --bind-to cpu-list:ordered true": "must rise",
 		"--app /dev/null":                   "--app /dev/null: the file names no program",
 		"-configfile /dev/null -n 1 orphan": `"orphan" is one too many`,
 	} {
