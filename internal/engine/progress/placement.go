@@ -68,7 +68,7 @@ func (o occupancy) vacate() {
 func (l *Loop) occupyCPU(now int64) occupancy {
 	p := &l.placement
 	table := p.table.Load()
-	if table == nil || !l.job.Healthy() || l.waiting.waiters.Load() > 1 {
+	if table == nil || !l.job.Healthy() || l.awake() > 1 {
 		return occupancy{}
 	}
 	here, cpu := occupancy{value: uint32(l.job.Rank()+1) << 1}, sys.CurrentCPU()%direct.MaxCPUs

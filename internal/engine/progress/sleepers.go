@@ -30,6 +30,7 @@ type sleepers struct {
 
 	// Written under mu. Those who only load them have first changed what a sleeper waits for.
 	count   atomic.Int32
+	unwoken atomic.Int32
 	general atomic.Int32 // len(lists[general])
 
 	mu       sync.Mutex
@@ -99,6 +100,7 @@ func (all *sleepers) prepare(w *Wait) *sleeper {
 		all.general.Inc()
 	}
 	s.index, all.lists[s.kind] = len(all.lists[s.kind]), append(all.lists[s.kind], s)
+	all.unwoken.Inc()
 	all.control.Sleeping.Store(all.count.Inc())
 	if w.WatchHi > w.WatchLo && s.kind != foreign {
 		all.watch(s, w.WatchLo, w.WatchHi)
@@ -150,6 +152,7 @@ func (all *sleepers) finish(s *sleeper) {
 	if len(s.buckets) > 0 {
 		all.unwatch(s)
 	}
+	all.markWoken(s)
 	switch {
 	case s.event != nil:
 		s.event.Finish()
@@ -289,7 +292,14 @@ func (all *sleepers) wake(s *sleeper) {
 	case s.blocked:
 		s.signal()
 	}
-	s.woken = true
+	all.markWoken(s)
+}
+
+func (all *sleepers) markWoken(s *sleeper) {
+	if !s.woken {
+		s.woken = true
+		all.unwoken.Dec()
+	}
 }
 
 func (s *sleeper) signal() {

@@ -121,6 +121,9 @@ func (l *Loop) Oversubscribed() bool { return l.waiting.oversubscribed }
 // CPUs returns how many the rank may use.
 func (l *Loop) CPUs() int { return l.waiting.cpus }
 
+// awake counts the goroutines that are past spinning, and want a CPU.
+func (l *Loop) awake() int32 { return l.waiting.waiters.Load() - l.sleepers.unwoken.Load() }
+
 func (l *Loop) hasSpareCPU() bool {
 	return l.waiting.spareCPUs || !l.waiting.oversubscribed && l.sleepers.count.Load() != 0
 }
@@ -211,8 +214,9 @@ func (l *Loop) waitLonger(w *Wait, done func() bool) error {
 			if l.spin(l.waiting.spins, done) {
 				return nil
 			}
-			now = sys.Nanotime()
-			quietSince, turns = now, 0
+			if now = sys.Nanotime(); l.awake() <= 2 { // more would only take turns at the polling lock
+				quietSince, turns = now, 0
+			}
 		case l.shouldKeepCPU(here, now, quiet):
 			if l.spin(turnSpins, done) {
 				return nil
@@ -256,7 +260,7 @@ func (l *Loop) interruption(w *Wait) error {
 // A yield does help a rank on the same CPU, and a progress thread.
 func (l *Loop) shouldKeepCPU(here occupancy, now int64, quiet time.Duration) bool {
 	w := &l.waiting
-	if w.oversubscribed || quiet >= ownCPUSpinning || w.waiters.Load() > 1 {
+	if w.oversubscribed || quiet >= ownCPUSpinning || l.awake() > 1 {
 		return false
 	}
 	return now < w.noYieldTill.Load() || here.alone() && !l.served.Load()
@@ -268,7 +272,7 @@ func (l *Loop) mayYield(w *Wait, now int64, quiet time.Duration, turns int) bool
 		return false
 	case state.oversubscribed && w.Class == trace.WaitLock:
 		return false // only one of the queue can go on, and the scheduler would not know which
-	case state.oversubscribed || state.waiters.Load() > 1:
+	case state.oversubscribed || l.awake() > 1:
 		return turns < oversubscribedYields
 	default:
 		return quiet < ownCPUYielding
@@ -298,7 +302,7 @@ func (l *Loop) Yield() {
 // yield lets other threads run, and other goroutines if any are likely to want to.
 // Gosched is not free: it wakes an idle thread.
 func (l *Loop) yield(goroutinesToo bool) {
-	if goroutinesToo || l.waiting.inProcess > 1 || l.waiting.waiters.Load() > 1 {
+	if goroutinesToo || l.waiting.inProcess > 1 || l.awake() > 1 {
 		runtime.Gosched()
 	}
 	sys.Yield()
