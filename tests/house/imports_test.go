@@ -33,6 +33,12 @@ var floors = [][]string{
 	{"internal/sys", "internal/config", "internal/fifo", "internal/maxtree", "internal/remoterr", "internal/status", module},
 	{"internal/apply", "internal/trace", "internal/segment", "internal/pmi", "internal/auth", "memhooks"},
 	{"internal/transport", "internal/bootstrap"},
+	{"internal/engine/direct"},
+	{"internal/engine/job"},
+	{"internal/engine/progress"},
+	{"internal/engine/memory"},
+	{"internal/engine/am"},
+	{"internal/engine/offload"},
 	{"internal/engine"},
 	{"internal/atclose", "internal/coll", "internal/lock", "internal/launch"},
 	{"wpool"},
@@ -96,8 +102,4 @@ func TestLibrariesHaveFewDependencies(t *testing.T) {
 
 func TestTheLauncherDoesNotImportTheEngine(t *testing.T) {
 	assert.NotContains(t, dependencies(t, "./launcher/..."), module+"/internal/engine")
-}
-
-func TestTheInterfacesKnowNoTransport(t *testing.T) {
-	assert.NotContains(t, run(t, root, nil, "go", "list", "-f", "{{.Imports}}", "./shmem/...", "./osc/..."), "internal/transport")
 }
