@@ -144,7 +144,7 @@ func TestCommand(t *testing.T) {
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	require.NoError(t, os.Chmod(dir, 0o755))
-	out, err := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-ldflags=-s", "-o", dir, "../..", "./testdata/target").CombinedOutput()
+	out, err := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-ldflags=-s", "-o", dir, "../..", "./testdata/target", "./testdata/rank").CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	farside, program := filepath.Join(dir, "farside"), filepath.Join(dir, "target")
 
@@ -154,6 +154,16 @@ func TestCommand(t *testing.T) {
 		process.round(t)
 		require.NoError(t, process.in.Close())
 		require.Contains(t, tracer.rest(), "until it ended\n"+oneRound().String())
+	})
+	t.Run("a real rank", func(t *testing.T) {
+		process := start(t, filepath.Join(dir, "rank"))
+		tracer := start(t, farside, "trace", "--interval", "1h", strconv.Itoa(process.pid))
+		process.round(t)
+		require.NoError(t, process.in.Close())
+		drawn := tracer.rest()
+		require.Contains(t, drawn, "registrations: 2, mean 1.5 MiB, total 3 MiB")
+		require.Contains(t, drawn, "releases: 2, mean 1.5 MiB, total 3 MiB")
+		require.NotContains(t, drawn, "other waits: none")
 	})
 	t.Run("live, until Ctrl-C", func(t *testing.T) {
 		process := start(t, program)
