@@ -4,51 +4,108 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
+	"sync"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/farside/farside/internal/bootstrap/rendezvous"
+	"github.com/farside/farside/internal/config"
 	"github.com/farside/farside/internal/pmi"
+	"github.com/farside/farside/internal/pmi/pmix"
 )
-
-// maxSize bounds the size that a variable may claim.
-const maxSize = 1 << 20
 
 // environment looks up a variable.
 type environment func(name string) string
 
-// discover works out what started this process. The innermost launcher is tried first,
-// since mpirun and mpiexec pass on the variables of a Slurm step around them.
-func discover(env environment) (*Session, error) {
-	switch {
-	case env("OMPI_COMM_WORLD_RANK") != "":
-		name := "mpirun " + env("PMIX_NAMESPACE") + " " + env("OMPI_MCA_ess_base_jobid")
-		return env.rendezvous("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", name, env("OMPI_COMM_WORLD_LOCAL_SIZE") == env("OMPI_COMM_WORLD_SIZE"))
-	case env(pmi.EnvFD) != "":
-		return env.connect()
-	case env("PMI_PORT") != "":
-		return nil, unsupported("PMI_PORT", "leave out mpiexec's -pmi-port")
-	case env("FARSIDE_RANK") != "" || env("FARSIDE_SIZE") != "":
-		return env.rendezvous("FARSIDE_RANK", "FARSIDE_SIZE", env("FARSIDE_JOB_ID"), false)
-	case env.inSlurmStep():
-		name := "srun " + env("SLURM_JOB_ID") + "." + env("SLURM_STEP_ID")
-		return env.rendezvous("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", name, env("SLURM_STEP_NUM_NODES") == "1")
-	case env(pmi.EnvRank) != "" && env(pmi.EnvSize) != "":
-		return env.rendezvous(pmi.EnvRank, pmi.EnvSize, env("PMI_JOBID"), false)
-	}
-	for _, variable := range []string{"PMIX_RANK", pmi.EnvRank, "PALS_RANKID", "ALPS_APP_PE"} {
-		if env(variable) != "" {
-			return nil, unsupported(variable, "set FARSIDE_RANK, FARSIDE_SIZE and FARSIDE_RENDEZVOUS for each rank")
-		}
-	}
-	return newSession(0, 1, singleton{}), nil
+// candidate is a launcher whose variables are set.
+type candidate struct {
+	variables []string
+	open      func() (*Session, error)
 }
 
-func unsupported(variable, remedy string) error {
-	return fmt.Errorf("%s is set, so this process is one rank of a job, but its launcher offers no way to reach the others: "+
-		"%s, or use farside run", variable, remedy)
+// discovery is what is known about how this process was started.
+type discovery struct {
+	env       environment
+	ancestors func() []process // read from /proc, so only when launchers are nested
+	settings  *config.Settings
 }
+
+// discover works out what started this process.
+//
+// Launchers nest, and each passes on the variables of those around it, so several may seem to have. The right one is the
+// innermost: under any other, the ranks would share a number, or each be a job of one. No fixed order finds it, since
+// mpirun inside srun leaves the same names as srun inside mpirun. But a launcher's variables are new in the process that
+// it started, so the innermost is the one whose variables are shared with the fewest ancestors. Where the variables of
+// several arrived together, as they do on another host, the order of candidates decides.
+func discover(env environment, ancestors func() []process, settings *config.Settings) (*Session, error) {
+	d := discovery{env, sync.OnceValue(ancestors), settings}
+	candidates := d.candidates()
+	if len(candidates) == 0 {
+		return newSession(0, 1, singleton{}), nil
+	}
+	return slices.MinFunc(candidates, func(a, b candidate) int { return cmp.Compare(d.depth(a.variables), d.depth(b.variables)) }).open()
+}
+
+// depth counts the nearest ancestors in which the variables have the same values as here.
+func (d discovery) depth(variables []string) int {
+	for i, p := range d.ancestors() {
+		if slices.ContainsFunc(variables, func(name string) bool { return p.env(name) != d.env(name) }) {
+			return i
+		}
+	}
+	return len(d.ancestors())
+}
+
+// candidates lists the launchers whose variables are set, with the likeliest first.
+func (d discovery) candidates() []candidate {
+	env := d.env
+	var list []candidate
+	add := func(set bool, open func() (*Session, error), variables ...string) {
+		if set {
+			list = append(list, candidate{variables, open})
+		}
+	}
+	numbered := func(set bool, n numbering) {
+		add(set, func() (*Session, error) { return env.rendezvous(n) }, n.rankVar, n.sizeVar)
+	}
+	unsupported := func(variable, remedy string) {
+		add(env(variable) != "", func() (*Session, error) {
+			return nil, fmt.Errorf("%s is set, so this process is one rank of a job, but its launcher offers no way to reach the others: "+
+				"%s, or use farside run", variable, remedy)
+		}, variable)
+	}
+	// farside run sets the variables that a user would, beside PMI's.
+	byHand := env(envRank) != "" || env(envSize) != "" && env(envJobIndex) == ""
+	byHand = byHand && (env(pmi.EnvSocket) == "" || env(envRank) != env(pmi.EnvRank) || env(envSize) != env(pmi.EnvSize))
+	byUser := byHand && env(pmi.EnvSocket) == ""
+
+	_, _, connected := env.pmiSocket()
+	add(connected, d.connect, pmiVariables...)
+	if connected { // no descriptor survives mpirun, prterun or srun, so they are further out
+		unsupported("PMI_PORT", "leave out mpiexec's -pmi-port")
+		numbered(byHand, env.byHand())
+		return list
+	}
+	if d.startedBySrun() {
+		numbered(byUser, env.byHand())
+		add(true, d.joinStep, slurmVariables...)
+	}
+	add(env(pmix.EnvRank) != "", d.joinPMIx, pmixVariables...)
+	numbered(env("OMPI_COMM_WORLD_RANK") != "", env.byMpirun())
+	add(env(pmi.EnvFD) != "", d.connect, pmiVariables...) // which says what is wrong with the descriptor
+	unsupported("PMI_PORT", "leave out mpiexec's -pmi-port")
+	numbered(byHand, env.byHand())
+	add(env.inSlurmStep(), d.joinStep, slurmVariables...)
+	numbered(env(pmi.EnvRank) != "" && env(pmi.EnvSize) != "", numbering{rankVar: pmi.EnvRank, sizeVar: pmi.EnvSize, name: env("PMI_JOBID")})
+	numbered(env("MV2_COMM_WORLD_RANK") != "", numbering{rankVar: "MV2_COMM_WORLD_RANK", sizeVar: "MV2_COMM_WORLD_SIZE", name: env(envJobID)})
+	numbered(env("FLUX_TASK_RANK") != "", numbering{rankVar: "FLUX_TASK_RANK", sizeVar: "FLUX_JOB_SIZE", name: env("FLUX_JOB_ID")})
+	for _, variable := range []string{pmi.EnvRank, "PALS_RANKID", "ALPS_APP_PE"} {
+		unsupported(variable, numberByHand)
+	}
+	add(env(envJobIndex) != "", d.joinIndexedJob, envJobIndex)
+	return list
+}
+
+var slurmVariables = []string{"SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_PROCID", "SLURM_TASK_PID"}
 
 // inSlurmStep tells a task of srun from a batch script or salloc's shell, which have many of the same variables.
 func (env environment) inSlurmStep() bool {
@@ -57,60 +114,26 @@ func (env environment) inSlurmStep() bool {
 	return err == nil && step < firstSpecialStep && env("SLURM_PROCID") != ""
 }
 
-func (env environment) rendezvous(rankVar, sizeVar, name string, oneHost bool) (*Session, error) {
-	rank, size, err := env.identity(rankVar, sizeVar)
-	if err != nil {
-		return nil, err
+// startedBySrun reports that Slurm's variables were set by Slurm on this host, and not forwarded by another launcher:
+// they are new in the very process that they name. Whatever else is new there, srun has only passed on.
+func (d discovery) startedBySrun() bool {
+	if !d.env.inSlurmStep() {
+		return false
 	}
-	if size == 1 {
-		return newSession(0, 1, singleton{}), nil
+	task := os.Getpid()
+	if depth := d.depth(slurmVariables); depth > 0 {
+		task = d.ancestors()[depth-1].pid
 	}
-	return newSession(rank, size, &rendezvousLauncher{plan: env.plan(rank, size, name, oneHost)}), nil
+	return d.env("SLURM_TASK_PID") == strconv.Itoa(task)
 }
 
-func (env environment) plan(rank, size int, name string, oneHost bool) rendezvous.Meeting {
-	// Open MPI 4 gives every job a random key.
-	secret := cmp.Or(env(rendezvous.EnvSecret), env("OMPI_MCA_orte_precondition_transports"))
-	return rendezvous.Meeting{Rank: rank, Size: size, Name: name, OneHost: oneHost || size == 1, Secret: secret}
-}
-
-// connect takes over the socket to a PMI server.
-func (env environment) connect() (*Session, error) {
-	rank, size, err := env.identity(pmi.EnvRank, pmi.EnvSize)
-	if err != nil {
-		return nil, err
+// joinStep is for a task of srun that has no PMI-1 socket.
+func (d discovery) joinStep() (*Session, error) {
+	switch env := d.env; {
+	case env.stepServesPMIx():
+		return d.joinPMIx()
+	case env(pmi.EnvFD) != "" && env("PMI_JOBID") == env("SLURM_JOB_ID")+"."+env("SLURM_STEP_ID"):
+		return d.connect() // which says what is wrong with the descriptor
 	}
-	fd, err := strconv.Atoi(env(pmi.EnvFD))
-	var stat unix.Stat_t
-	if err != nil || unix.Fstat(fd, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFSOCK || !inherited(fd) {
-		return nil, fmt.Errorf("%s=%s is not a socket to the launcher: a wrapper around the program must keep that descriptor open, "+
-			"and a rank that starts another Farside program must do so through farside run", pmi.EnvFD, env(pmi.EnvFD))
-	}
-	unix.CloseOnExec(fd)
-	if err := unix.SetNonblock(fd, true); err != nil {
-		return nil, fmt.Errorf("preparing the launcher's socket: %w", err)
-	}
-	conn := os.NewFile(uintptr(fd), "launcher")
-	if env(pmi.EnvSocket) == strconv.FormatUint(stat.Ino, 10) {
-		return newSession(rank, size, native{pmi.NewExtendedClient(conn, size)}), nil
-	}
-	oneHost := env("MPI_LOCALNRANKS") == env(pmi.EnvSize) || env("MPI_LOCALNRANKS") == "" && env("SLURM_STEP_NUM_NODES") == "1"
-	slurm := env("MPI_LOCALNRANKS") == "" && env.inSlurmStep() // Hydra sets the first, also inside a step
-	return newSession(rank, size, &pmi1Launcher{conn: conn, slurm: slurm, again: rendezvousLauncher{plan: env.plan(rank, size, "", oneHost)}}), nil
-}
-
-// inherited tells a descriptor that came through exec from one that this process has since opened under that number.
-func inherited(fd int) bool {
-	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
-	return err == nil && flags&unix.FD_CLOEXEC == 0
-}
-
-// identity reads a rank and a size from the two variables.
-func (env environment) identity(rankVar, sizeVar string) (rank, size int, err error) {
-	rank, rankErr := strconv.Atoi(env(rankVar))
-	size, sizeErr := strconv.Atoi(env(sizeVar))
-	if rankErr != nil || sizeErr != nil || rank < 0 || rank >= size || size > maxSize {
-		return 0, 0, fmt.Errorf("%s=%q and %s=%q do not name a rank of a job of up to %d", rankVar, env(rankVar), sizeVar, env(sizeVar), maxSize)
-	}
-	return rank, size, nil
+	return d.env.rendezvous(d.env.bySrun())
 }

@@ -1,19 +1,58 @@
 package bootstrap
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"time"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/farside/farside/internal/bootstrap/hostmpi"
 	"github.com/farside/farside/internal/config"
 	"github.com/farside/farside/internal/pmi"
 )
 
-// native is a job under Farside's own launcher.
-type native struct{ client *pmi.ExtendedClient }
-
-func (n native) join(s *Session, settings *config.Settings) error {
-	return n.client.Join(pmi.PolicyOf(settings), listener{s})
+// farsideLauncher is a job under farside run.
+//
+// The launcher speaks unasked, so a goroutine always reads the socket, and MPICH in the same process could not. Since it
+// may be loaded at any time, join always interposes and relays. If there is no MPI by then, leave puts the real socket back.
+type farsideLauncher struct {
+	native
+	socket *socket
+	guest  *os.File // nil unless interposed
 }
+
+func (l *farsideLauncher) join(s *Session, settings *config.Settings) (err error) {
+	if l.guest == nil {
+		if l.guest, err = l.socket.interpose(); err != nil {
+			return err
+		}
+		if err := unix.SetNonblock(l.socket.private, true); err != nil {
+			return fmt.Errorf("preparing the launcher's socket: %w", err)
+		}
+		if l.client == nil {
+			l.client = pmi.NewExtendedClient(os.NewFile(uintptr(l.socket.private), "launcher"), s.size)
+		}
+		l.client.Relay(l.guest)
+	}
+	policy := pmi.PolicyOf(settings)
+	policy.NoExitHandlers = !hostmpi.ExitHandlersRun()
+	return l.client.Join(policy, listener{s})
+}
+
+func (l *farsideLauncher) leave() error {
+	if hostmpi.Current() != hostmpi.Absent {
+		return l.client.LeaveRelaying()
+	}
+	err := errors.Join(l.client.Leave(), unix.SetNonblock(l.socket.private, false), l.socket.replace(l.socket.private))
+	_ = l.guest.Close() // the relay may have been first
+	l.guest = nil
+	return err
+}
+
+// native is a connection that speaks Farside's extension of PMI-1: to farside run, or to rank 0 at a rendezvous.
+type native struct{ client *pmi.ExtendedClient }
 
 func (n native) allgather(dst, src []byte, timeout time.Duration) error {
 	return n.client.Allgather(dst, src, timeout)

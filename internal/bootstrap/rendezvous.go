@@ -1,6 +1,7 @@
 package bootstrap
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -15,10 +16,11 @@ import (
 
 // rendezvousLauncher is a job whose ranks have to find each other. Each Join is a new rendezvous.
 type rendezvousLauncher struct {
+	causePrinter
 	plan    rendezvous.Meeting
 	joins   int
 	current atomic.Pointer[hubConnection] // abort and lost may be called at any time
-	named   atomic.Bool                   // this rank or another has said why the job ends
+	instead error                         // why the launcher's own service is not used, or nil
 }
 
 type hubConnection struct {
@@ -32,10 +34,12 @@ type hubConnection struct {
 func (m *rendezvousLauncher) join(s *Session, settings *config.Settings) error {
 	plan, policy := m.plan, pmi.PolicyOf(settings)
 	plan.Name = fmt.Sprint(plan.Name, " #", m.joins)
-	plan.Where, plan.Timeout = config.Rendezvous.Get(settings), config.StartTimeout.Get(settings)
 	plan.PeerTimeout = policy.PeerTimeout
+	plan.Where, plan.Timeout = cmp.Or(config.Rendezvous.Get(settings), plan.Where), config.StartTimeout.Get(settings)
 	conn, hub, err := plan.Attend()
-	if err != nil {
+	if err != nil && m.instead != nil {
+		return fmt.Errorf("%w; and %w", m.instead, err)
+	} else if err != nil {
 		return err
 	}
 	m.joins++
@@ -86,7 +90,7 @@ func (m *rendezvousLauncher) leave() error {
 }
 
 func (m *rendezvousLauncher) abort(status int, cause string) {
-	m.printCause(status, cause)
+	m.printCause(m.plan.Rank, status, cause)
 	a := m.current.Load()
 	a.abort(status, cause)
 	a.awaitHub()
@@ -111,13 +115,6 @@ func (a *hubConnection) awaitHub() {
 }
 
 func (m *rendezvousLauncher) die(status int, cause error) {
-	m.printCause(status, cause.Error())
+	m.printCause(m.plan.Rank, status, cause.Error())
 	os.Exit(status)
-}
-
-// printCause names a failure, once, where no launcher will.
-func (m *rendezvousLauncher) printCause(status int, cause string) {
-	if !m.named.Swap(true) && status != 0 {
-		fmt.Fprintf(os.Stderr, "farside: rank %d: %s\n", m.plan.Rank, cause)
-	}
 }

@@ -50,8 +50,8 @@ type Session struct {
 	cause   atomic.Pointer[error] // set before failed is closed
 }
 
-// process holds the one session, because the launcher's connection belongs to the process.
-var process struct {
+// current holds the one session, because the launcher's connection belongs to the process.
+var current struct {
 	sync.Mutex
 	session *Session
 }
@@ -59,19 +59,19 @@ var process struct {
 // Join finds this process's launcher from the environment. With none, the job has one rank.
 // Every Join is matched by one Leave, and a process may join again afterwards.
 func Join(settings *config.Settings) (*Session, error) {
-	process.Lock()
-	defer process.Unlock()
-	if process.session == nil {
-		found, err := discover(os.Getenv)
+	current.Lock()
+	defer current.Unlock()
+	if current.session == nil {
+		found, err := discover(os.Getenv, ancestors, settings)
 		if err != nil {
 			return nil, err
 		}
-		process.session = found
+		current.session = found
 	}
-	if err := process.session.join(settings); err != nil {
+	if err := current.session.join(settings); err != nil {
 		return nil, err
 	}
-	return process.session, nil
+	return current.session, nil
 }
 
 func newSession(rank, size int, via launcher) *Session {
@@ -205,7 +205,15 @@ func (s *Session) Err() error {
 }
 
 // Serve answers the launcher's status queries with report, until Leave. It is called on another goroutine.
-func (s *Session) Serve(report func() status.Report) { s.report.Store(&report) }
+// Serve also marks the end of start-up, and is collective.
+func (s *Session) Serve(report func() status.Report) {
+	s.report.Store(&report)
+	if l, ok := s.via.(*pmixLauncher); ok {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		l.started()
+	}
+}
 
 // listener lets a pmi.ExtendedClient reach its session.
 type listener struct{ *Session }

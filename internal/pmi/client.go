@@ -4,27 +4,41 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync"
 )
 
 // chunk is the longest value that we put. Slurm advertises 1024, but corrupts its stream well before that.
 const chunk = 512
 
-// Client is one rank's side of plain PMI-1. Abort may overlap other calls; nothing else may.
+// Client is one rank's side of plain PMI-1. Abort and Relay may overlap other calls; nothing else may.
+// It reads only while it waits for an answer, so between calls another client in the process may use the connection.
 type Client struct {
 	conn       io.Writer
+	calling    sync.Mutex // held from a request to its answer
 	lines      *LineReader
+	finalized  bool // under calling
 	rank, size int
 	space      string // the job's key-value space
 	chunk      int
 	round      int
 }
 
-// Dial greets the server on conn.
+// Dial initializes the connection.
 func Dial(conn io.ReadWriter, rank, size int) (*Client, error) {
-	c := &Client{conn: conn, lines: NewLineReader(conn, MaxRequest), rank: rank, size: size}
-	if _, err := c.call(command("init").with("pmi_version", "1").with("pmi_subversion", "1"), "response_to_init"); err != nil {
+	c := &Client{conn: conn, lines: NewLineReader(conn, MaxRequest)}
+	if _, err := c.call(versioned("init"), "response_to_init"); err != nil {
 		return nil, err
 	}
+	return Attach(conn, rank, size)
+}
+
+func versioned(cmd string) message {
+	return command(cmd).with("pmi_version", "1").with("pmi_subversion", "1")
+}
+
+// Attach is Dial for a connection that another client in the process has initialized. Slurm answers only the first init.
+func Attach(conn io.ReadWriter, rank, size int) (*Client, error) {
+	c := &Client{conn: conn, lines: NewLineReader(conn, MaxRequest), rank: rank, size: size}
 	maxes, err := c.call(command("get_maxes"), "maxes")
 	if err != nil {
 		return nil, err
@@ -45,14 +59,31 @@ func Dial(conn io.ReadWriter, rank, size int) (*Client, error) {
 // JobName is the same on every rank, and tells this job from others.
 func (c *Client) JobName() string { return c.space }
 
-// call sends one request and reads its answer. Servers do not allow pipelining, and Hydra omits rc on success.
-func (c *Client) call(request message, answer string) (message, error) {
-	if _, err := c.conn.Write(request.line()); err != nil {
-		return message{}, fmt.Errorf("sending PMI %s: %w", request.cmd, err)
+// roundTrip sends one request and reads its answer. Servers do not allow pipelining, and hang up after a finalize.
+func (c *Client) roundTrip(cmd string, request []byte) ([]byte, error) {
+	c.calling.Lock()
+	defer c.calling.Unlock()
+	if cmd == "finalize" {
+		if c.finalized {
+			return granted("finalize_ack").line(), nil
+		}
+		c.finalized = true
+	}
+	if _, err := c.conn.Write(request); err != nil {
+		return nil, fmt.Errorf("sending PMI %s: %w", cmd, err)
 	}
 	line, err := c.lines.Next()
 	if err != nil {
-		return message{}, fmt.Errorf("awaiting the answer to PMI %s: %w", request.cmd, err)
+		return nil, fmt.Errorf("awaiting the answer to PMI %s: %w", cmd, err)
+	}
+	return line, nil
+}
+
+// call requires a request to be granted. Hydra omits rc on success.
+func (c *Client) call(request message, answer string) (message, error) {
+	line, err := c.roundTrip(request.cmd, request.line())
+	if err != nil {
+		return message{}, err
 	}
 	m, err := parse(line)
 	if err != nil {

@@ -29,7 +29,7 @@ func (s *Server) waitingAndMissing() (waiting, missing []int) {
 
 // Gone records that a rank will say no more. how completes a sentence about it, such as "exited".
 func (s *Server) Gone(rank int, how string) {
-	s.clients[rank] = client{phase: Gone}
+	s.clients[rank] = client{extended: Gone, plain: Gone}
 	delete(s.exchange.entered, rank)
 	if s.gone < 0 {
 		s.gone, s.goneHow = rank, how
@@ -47,7 +47,8 @@ func (s *Server) enter(rank int, kind string, block []byte) error {
 		return fmt.Errorf("%w: two exchanges at once", ErrProtocol)
 	}
 	if x.kind != kind {
-		return fmt.Errorf("%w: %s while other ranks are in %s: a job cannot mix Farside and MPI programs", ErrProtocol, kind, x.kind)
+		return fmt.Errorf("%w: %s while other ranks are in %s: "+
+			"every rank must start Farside and MPI in the same order, and a job cannot mix Farside and MPI programs", ErrProtocol, kind, x.kind)
 	}
 	x.entered[rank] = block
 	s.advance()

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -41,10 +43,13 @@ type ExtendedClient struct {
 	lines   *LineReader
 	sending sync.Mutex
 
+	listener atomic.Pointer[Listener]  // nil unless joined
+	guest    atomic.Pointer[io.Writer] // takes the answers of plain PMI-1; see Relay
+
 	gathered chan message
 	broken   chan struct{} // closed once no answer can come
 	cause    error         // set before broken is closed
-	stopped  chan struct{} // closed when the reading goroutine returns
+	stopped  chan struct{} // closed when the reading goroutine returns; nil if none was started since Leave
 }
 
 // NewExtendedClient wraps the connection of a rank in a job of that size.
@@ -57,10 +62,12 @@ func NewExtendedClient(conn Conn, size int) *ExtendedClient {
 	}
 }
 
-func (c *ExtendedClient) send(m message) error {
+func (c *ExtendedClient) send(m message) error { return c.write(m.line()) }
+
+func (c *ExtendedClient) write(line []byte) error {
 	c.sending.Lock()
 	defer c.sending.Unlock()
-	if _, err := c.conn.Write(m.line()); err != nil {
+	if _, err := c.conn.Write(line); err != nil {
 		return fmt.Errorf("%w: %w", ErrHangUp, err)
 	}
 	return nil
@@ -77,12 +84,24 @@ func (c *ExtendedClient) Join(p Policy, to Listener) error {
 	if p.Survive {
 		m = m.with("survive", "1")
 	}
+	if p.NoExitHandlers {
+		m = m.with("no_exit_handlers", "1")
+	}
+	c.listener.Store(&to)
 	if err := errors.Join(c.conn.SetReadDeadline(time.Time{}), c.send(m)); err != nil {
 		return err
 	}
-	c.stopped = make(chan struct{})
-	go c.listen(to)
+	if c.stopped == nil {
+		c.stopped = make(chan struct{})
+		go c.listen(c.stopped)
+	}
 	return nil
+}
+
+// LeaveRelaying is Leave for a rank whose guest may have more to ask.
+func (c *ExtendedClient) LeaveRelaying() error {
+	c.listener.Store(nil)
+	return c.send(command(cmdLeave))
 }
 
 // Leave says that this rank may exit, and stops listening.
@@ -92,21 +111,24 @@ func (c *ExtendedClient) Leave() error {
 		return err
 	}
 	<-c.stopped
+	c.stopped = nil
 	return err
 }
 
-func (c *ExtendedClient) listen(to Listener) {
-	defer close(c.stopped)
-	status, err := c.dispatch(to)
+func (c *ExtendedClient) listen(stopped chan struct{}) {
+	defer close(stopped)
+	status, err := c.dispatch()
 	if !errors.Is(err, os.ErrDeadlineExceeded) {
 		c.cause = err
-		to.JobFailed(status, err)
+		if to := c.listener.Load(); to != nil {
+			(*to).JobFailed(status, err)
+		}
 		close(c.broken)
 	}
 }
 
 // dispatch handles the server's messages until the job or the connection ends.
-func (c *ExtendedClient) dispatch(to Listener) (status int, cause error) {
+func (c *ExtendedClient) dispatch() (status int, cause error) {
 	for {
 		line, err := c.lines.Next()
 		if err != nil {
@@ -125,12 +147,18 @@ func (c *ExtendedClient) dispatch(to Listener) (status int, cause error) {
 			}
 		case cmdQuery:
 			// Report may block on a rank that is stuck, and the news of a failure must still arrive.
-			go func() { _ = c.send(command(cmdReport).with("id", m.get("id")).withBytes("value", fit(to.Report()))) }()
+			if to := c.listener.Load(); to != nil {
+				go func() { _ = c.send(command(cmdReport).with("id", m.get("id")).withBytes("value", fit((*to).Report()))) }()
+			}
 		case cmdFailed:
 			ended := &EndedError{Status: int(d.int("status")), Cause: d.cause()}
 			return ended.Status, ended
 		default:
-			return 1, fmt.Errorf("%w: unexpected command %.40q", ErrProtocol, m.cmd)
+			guest := c.guest.Load()
+			if guest == nil || strings.HasPrefix(m.cmd, extensionPrefix) {
+				return 1, fmt.Errorf("%w: unexpected command %.40q", ErrProtocol, m.cmd)
+			}
+			_, _ = (*guest).Write(line) // a guest that has hung up wants no answer
 		}
 	}
 }
@@ -149,8 +177,7 @@ func (c *ExtendedClient) Allgather(dst, src []byte, timeout time.Duration) error
 		return err
 	}
 	if timeout > 0 {
-		late := time.AfterFunc(timeout, func() { _ = c.send(command(cmdLate).withInt("waited", int64(timeout))) })
-		defer late.Stop()
+		defer AfterRunning(timeout, func() { _ = c.send(command(cmdLate).withInt("waited", int64(timeout))) })()
 	}
 	select {
 	case m := <-c.gathered:

@@ -9,10 +9,13 @@ import (
 // version changes whenever the extension does.
 const version = 1
 
+// extensionPrefix starts every command of the extension, and none of plain PMI-1.
+const extensionPrefix = "farside_"
+
 // The extension. Only an allgather is answered, so joining and leaving cost no round trip.
 const (
 	// From a rank.
-	cmdJoin      = "farside_join"      // version, survive, timeout
+	cmdJoin      = "farside_join"      // version, survive, timeout, no_exit_handlers
 	cmdLeave     = "farside_leave"     //
 	cmdAllgather = "farside_allgather" // value
 	cmdLate      = "farside_late"      // waited: the allgather has outlasted start_timeout
@@ -32,6 +35,8 @@ type Policy struct {
 	Survive bool
 	// PeerTimeout is how long this rank may stay stopped. Zero means for ever.
 	PeerTimeout time.Duration
+	// NoExitHandlers says that an MPI in this process may never send its finalize, which MPICH leaves to C's exit.
+	NoExitHandlers bool
 }
 
 // PolicyOf reads the policy from the settings.

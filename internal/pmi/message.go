@@ -2,6 +2,9 @@
 //
 // [Client] uses plain PMI-1 and works with any of those servers. [Server] serves plain PMI-1, and also an
 // extension whose commands start with "farside_". [ExtendedClient] is the client of that extension.
+//
+// A rank has one connection, and MPICH in the same process expects it to be its own. Either client can therefore
+// relay for a guest: it takes the guest's requests from a socket that stands in for the real one.
 package pmi
 
 import (

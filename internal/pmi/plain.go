@@ -38,7 +38,7 @@ func (s *Server) handlePlain(rank int, d *decoder) error {
 	case "barrier_in":
 		return s.enter(rank, d.cmd, nil)
 	case "finalize":
-		s.clients[rank].phase = Left
+		s.clients[rank].plain = Left
 		answer = granted("finalize_ack")
 	case "abort":
 		status := d.int("exitcode")
@@ -61,11 +61,11 @@ func granted(cmd string) message { return command(cmd).with("rc", "0") }
 func refused(cmd, why string) message { return command(cmd).with("rc", "-1").with("msg", why) }
 
 func (s *Server) initialize(rank int, wanted string) message {
-	answer := command("response_to_init").with("pmi_version", "1").with("pmi_subversion", "1")
+	answer := versioned("response_to_init")
 	if wanted != "1" {
 		return answer.with("rc", "-1")
 	}
-	s.clients[rank].phase, s.clients[rank].extended = Joined, false
+	s.clients[rank].plain = Joined
 	s.job.Owner.Joined(rank, nil)
 	return answer.with("rc", "0")
 }

@@ -92,8 +92,8 @@ func (c client) absence() status.Absence {
 	switch {
 	case c.stopped:
 		return status.Stopped
-	case c.phase == Joined && !c.extended:
+	case c.plain == Joined && c.extended != Joined:
 		return status.Foreign
 	}
-	return [...]status.Absence{Unjoined: status.Unjoined, Joined: status.Silent, Left: status.Closed, Gone: status.Exited}[c.phase]
+	return [...]status.Absence{Unjoined: status.Unjoined, Joined: status.Silent, Left: status.Closed, Gone: status.Exited}[c.phase()]
 }

@@ -44,10 +44,20 @@ const (
 	Gone
 )
 
+// client is one rank. Farside and MPI in one program join and leave separately, over the same connection.
 type client struct {
-	stopped  bool
-	phase    Phase
-	extended bool // speaks the extension, and so expects messages that it did not ask for
+	stopped        bool
+	extended       Phase // Farside's. While it is Joined the rank expects messages that it did not ask for.
+	plain          Phase // MPI's
+	noExitHandlers bool
+}
+
+// phase is Joined while either library is open.
+func (c client) phase() Phase {
+	if c.extended == Joined || c.plain == Joined && !c.noExitHandlers {
+		return Joined
+	}
+	return max(c.extended, c.plain)
 }
 
 // Server is the protocol's state for one job. It does no I/O of its own, and is not safe for concurrent use.
@@ -68,7 +78,7 @@ func NewServer(job Job) *Server {
 }
 
 // Phase reports how far a rank has come.
-func (s *Server) Phase(rank int) Phase { return s.clients[rank].phase }
+func (s *Server) Phase(rank int) Phase { return s.clients[rank].phase() }
 
 // Handle executes one line from a rank. After an error the job cannot go on.
 func (s *Server) Handle(rank int, line []byte) error {
@@ -81,7 +91,7 @@ func (s *Server) Handle(rank int, line []byte) error {
 	case cmdJoin:
 		return s.join(rank, d)
 	case cmdLeave:
-		c.phase = Left
+		c.extended = Left
 		s.answered(rank)
 	case cmdAllgather:
 		if block := d.bytes("value"); d.err == nil {
@@ -117,7 +127,8 @@ func (s *Server) join(rank int, d *decoder) error {
 			"build both from one release", v, version)
 	}
 	policy := &Policy{Survive: d.get("survive") == "1", PeerTimeout: time.Duration(d.int("timeout"))}
-	s.clients[rank].phase, s.clients[rank].extended = Joined, true
+	policy.NoExitHandlers = d.get("no_exit_handlers") == "1"
+	s.clients[rank].extended, s.clients[rank].noExitHandlers = Joined, policy.NoExitHandlers
 	s.job.Owner.Joined(rank, policy)
 	if s.failure != nil {
 		s.job.Send(rank, s.failure)
@@ -141,9 +152,7 @@ func ExitStatus(status int) int {
 	return status & 0xff
 }
 
-func (s *Server) listening(rank int) bool {
-	return s.clients[rank].phase == Joined && s.clients[rank].extended
-}
+func (s *Server) listening(rank int) bool { return s.clients[rank].extended == Joined }
 
 // Fail tells every rank that listens, now or later, that the job has failed. Only the first call counts.
 func (s *Server) Fail(status int, cause string) {

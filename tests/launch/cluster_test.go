@@ -98,6 +98,7 @@ ProctrackType=proctrack/linuxproc
 SelectType=select/cons_tres
 SlurmdParameters=config_overrides
 SchedulerParameters=sched_min_interval=0,batch_sched_delay=0
+TmpFS=/run
 MailProg=/bin/true
 ReturnToService=2
 KillWait=1

@@ -50,6 +50,9 @@ func TestHydra(t *testing.T) {
 	c := newCluster(t, "mpi-launchers", "mpiexec.hydra", "ssh", "/usr/sbin/sshd").withSSH()
 	here := c.starter("mpiexec.hydra")
 	checkLauncher(t, "one host", 3, here)
+	if testing.Short() {
+		return
+	}
 	checkLauncher(t, "two hosts", 1, c.starter("mpiexec.hydra", "-launcher-exec", c.dir+"/ssh", "-hosts", "a:2,b:3"))
 	t.Run("status on the second host", func(t *testing.T) {
 		c.starter("mpiexec.hydra", "-launcher-exec", c.dir+"/ssh", "-hosts", "a:2,b:3")(t, 5, role("idle")).ready(5)
@@ -68,12 +71,16 @@ func (c *cluster) mpirun(flags ...string) starter {
 func TestMpirun(t *testing.T) {
 	c := newCluster(t, "mpi-launchers", "mpirun.openmpi", "ssh", "/usr/sbin/sshd").withSSH()
 	shared := t.TempDir()
+	checkLauncher(t, "two hosts", 2, c.mpirun("-H", "a:2,b:3"))
+	if testing.Short() {
+		return
+	}
 	checkLauncher(t, "one host", 3, c.mpirun())
+	checkOneProgramAfterAnother(t, c.mpirun("-H", "a:2,b:3"))
 	checkLauncher(t, "a directory", 2, c.mpirun("-H", "a:2,b:3", "-x", "FARSIDE_RENDEZVOUS="+shared))
 	checkLauncher(t, "an address", 2, c.mpirun("-H", "a:2,b:3", "-x", "FARSIDE_RENDEZVOUS=a:7000"))
 	requireEmptyDir(t, shared)
 	c.checkStatus(t, c.mpirun())
-	require.Empty(t, c.mpirun("-H", "a,b")(t, 2, role("gather", "1")).expect(1, needsRendezvous).lines())
 }
 
 func TestMPICHProgramUnderFarside(t *testing.T) {
@@ -90,11 +97,15 @@ func TestMPICHProgramUnderFarside(t *testing.T) {
 func TestSlurm(t *testing.T) {
 	c := newCluster(t, "slurm", "slurmctld", "slurmd", "srun", "munged").withSlurm()
 	srun := func(flags ...string) starter { return c.starter(words("srun", "--overcommit", flags)...) }
-	checkLauncher(t, "pmi2 on one host", 3, srun("--mpi=pmi2", "-N1"))
 	checkLauncher(t, "pmi2 on two hosts", 1, srun("--mpi=pmi2", "-N2"))
-	c.checkStatus(t, srun("--mpi=pmi2", "-N1"))
-	checkLauncher(t, "plain on one host", 3, srun("-N1"))
+	checkLauncher(t, "pmix on two hosts", 2, srun("--mpi=pmix", "-N2"))
 	checkLauncher(t, "plain on two hosts", 2, srun("-N2", "--export=ALL,FARSIDE_RENDEZVOUS="+t.TempDir()))
+	if !testing.Short() {
+		checkLauncher(t, "pmi2 on one host", 3, srun("--mpi=pmi2", "-N1"))
+		checkLauncher(t, "plain on one host", 3, srun("-N1"))
+		checkOneProgramAfterAnother(t, srun("--mpi=pmix", "-N2"))
+		c.checkStatus(t, srun("--mpi=pmi2", "-N1"))
+	}
 	t.Run("plain, with nowhere to meet", func(t *testing.T) {
 		require.Empty(t, srun("-N2")(t, 2, role("gather", "1")).expect(1, needsRendezvous).lines())
 	})
@@ -105,6 +116,7 @@ func TestSlurm(t *testing.T) {
 		abort := role("fault", "2", "abort", "5")
 		srun("-N1")(t, 3, abort).expect(5)
 		srun("--mpi=pmi2", "-N1")(t, 3, abort).expect(137)
+		srun("--mpi=pmix", "-N2")(t, 3, abort).expect(5)
 	})
 	t.Run("farside run in an allocation", func(t *testing.T) {
 		salloc := func(parts ...any) *process {

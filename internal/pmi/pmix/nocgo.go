@@ -1,0 +1,15 @@
+//go:build !cgo
+
+package pmix
+
+import "errors"
+
+var errNoCgo = errors.New("this program was built without cgo, which libpmix needs: build it with CGO_ENABLED=1")
+
+func load([]string) error                   { return errNoCgo }
+func initialize() (string, int, int, error) { return "", 0, 0, errNoCgo }
+func hasOwn(string) bool                    { return false }
+func publish(string, string, int) error     { return errNoCgo }
+func get(int, string) (string, error)       { return "", errNoCgo }
+func finalize() error                       { return errNoCgo }
+func abort(int) error                       { return errNoCgo }
