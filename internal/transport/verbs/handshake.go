@@ -89,13 +89,17 @@ func route(own, peer hello) (ibv.Path, error) {
 	return path, nil
 }
 
-// ackTimeout returns the code for the longest try that lets all tries fit in patience, where 0 is endless.
-// A try is also what one lost packet costs, so it stays between 67 ms and 1.07 s.
-func ackTimeout(patience time.Duration) uint8 {
-	const unit = 4096 * time.Nanosecond
-	code := uint8(18)
-	for code > 14 && patience > 0 && ibv.Tries*unit<<code > patience {
-		code--
+// ackTimeout returns the code for the shortest try with which the last one begins after peerTimeout, so that the device
+// outlasts every outage that the heartbeats do. A try is also what a lost packet costs if none follows it.
+// So it is no longer than it must be, and a peerTimeout of 0, which no code could cover, counts as a minute.
+func ackTimeout(peerTimeout time.Duration) uint8 {
+	const unit, shortest, longest = 4096 * time.Nanosecond, 14, 31
+	if peerTimeout == 0 {
+		peerTimeout = time.Minute
+	}
+	code := uint8(shortest)
+	for code < longest && (ibv.Tries-1)*unit<<code < peerTimeout {
+		code++
 	}
 	return code
 }

@@ -100,8 +100,8 @@ func FuzzHello(f *testing.F) {
 	})
 }
 
-func TestRetriesFitThePeerTimeout(t *testing.T) {
-	for patience, code := range map[time.Duration]uint8{0: 18, 30 * time.Second: 18, 3 * time.Second: 16, time.Millisecond: 14} {
+func TestRetriesOutlastThePeerTimeout(t *testing.T) {
+	for patience, code := range map[time.Duration]uint8{0: 22, 1000 * time.Hour: 31, 30 * time.Second: 21, 3 * time.Second: 17, time.Millisecond: 14} {
 		assert.Equal(t, code, ackTimeout(patience), "%v", patience)
 	}
 }
