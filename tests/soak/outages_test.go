@@ -51,10 +51,18 @@ func TestNetworkOutagesOnlyDelay(t *testing.T) {
 			n := newNetwork(t)
 			j := n.start(6, outageTimeout)
 			j.begin("open", "init").await()
-			j.only(2).during(outage(n), outageLength, "put 5") // neither leads its host, and they are no neighbours in the ring
+			j.only(5).during(outage(n), outageLength, "put 2") // neither leads its host, and they are no neighbours in the ring
 			j.begin("close").succeeds()
 		})
 	}
+	tests.run("the link is down while the ranks publish their addresses", func(t *testing.T) {
+		n := newNetwork(t)
+		j := n.start(2, outageTimeout, noRendezvous)
+		end := n[1].linkDown()
+		j.openWithGroup()
+		end()
+		j.begin("init", "put 0", "put 1", "close").succeeds()
+	})
 	tests.run("on hosts whose kernels give up early", func(t *testing.T) {
 		n := newNetwork(t)
 		for _, h := range n {
@@ -94,6 +102,25 @@ func TestNetworkOutagesThatLastEndTheJob(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+// A full backlog drops calls as an outage does, but the rank behind it is only late.
+func TestNetworkCallersWaitForARankThatStartsLate(t *testing.T) {
+	needNetwork(t)
+	t.Parallel()
+	for _, path := range disturbedPaths[1:] {
+		t.Run(path, func(t *testing.T) {
+			t.Parallel()
+			n := newNetwork(t)
+			n[0].sysctl("net.core.somaxconn", "0") // a backlog of one
+			j := n.start(6, "PEER_TIMEOUT=2s", path)
+			j.begin("open").await()
+			j.only(1, 2, 3, 4, 5).begin("init")
+			time.Sleep(9 * time.Second)
+			j.only(0).begin("init")
+			j.begin("close").succeeds()
+		})
 	}
 }
 

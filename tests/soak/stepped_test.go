@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -26,6 +27,7 @@ const (
 	rendezvousPort = 7000
 	firstRankPort  = 7100
 	jobToken       = "a-token-that-the-user-chose"
+	noRendezvous   = "RENDEZVOUS="
 	// putText is what the step "put" sends.
 	putText = "the user's own data"
 )
@@ -39,14 +41,17 @@ func runSteps([]string) {
 		text  []byte
 		word  *int64
 	)
-	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); fmt.Println(lines.Text()) {
+	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+		line := lines.Text()
 		var step string
 		var n int
-		_, _ = fmt.Sscan(lines.Text(), &step, &n)
+		_, _ = fmt.Sscan(line, &step, &n)
 		switch step {
 		case "ready":
 		case "open":
 			pool = must(wpool.Open())
+		case "open-with-group":
+			pool = must(wpool.Open(wpool.WithGroup(lineGroup{lines})))
 		case "init":
 			world, comm = must(shmem.Init(wpool.WithPool(pool))), must(osc.Init(wpool.WithPool(pool)))
 			text, word = must(shmem.Alloc[byte](world, len(putText))), must(shmem.New[int64](world))
@@ -80,6 +85,7 @@ func runSteps([]string) {
 		default:
 			panic(step)
 		}
+		fmt.Println(line)
 	}
 }
 
@@ -98,7 +104,7 @@ type steppedRank struct {
 	wait    func() error
 }
 
-// start starts the ranks, which wait for their first step. Settings are variables without FARSIDE_.
+// start starts the ranks, which wait for their first step. Settings are variables without FARSIDE_, unset if empty.
 func (n network) start(size int, settings ...string) *steppedJob {
 	j := &steppedJob{t: n[0].t}
 	ctx, cancel := context.WithTimeout(j.t.Context(), 2*patience)
@@ -110,7 +116,11 @@ func (n network) start(size int, settings ...string) *steppedJob {
 			fmt.Sprint("RANK=", rank), fmt.Sprint("SIZE=", size), "JOB_SECRET=" + jobToken,
 			fmt.Sprintf("RENDEZVOUS=%s:%d", n[0].address, rendezvousPort), fmt.Sprintf("TCP_PORTS=%d-%d", firstRankPort, firstRankPort+size),
 		}, settings...) {
-			r.cmd.Env = append(r.cmd.Env, "FARSIDE_"+setting)
+			name, value, _ := strings.Cut("FARSIDE_"+setting, "=")
+			r.cmd.Env = slices.DeleteFunc(r.cmd.Env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
+			if value != "" {
+				r.cmd.Env = append(r.cmd.Env, name+"="+value)
+			}
 		}
 		r.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 		r.steps, r.done, r.cmd.Stderr = must(r.cmd.StdinPipe()), bufio.NewScanner(must(r.cmd.StdoutPipe())), &r.stderr

@@ -116,19 +116,24 @@ func (m Meeting) Attend() (net.Conn, *Hub, error) {
 	if m.Rank == 0 {
 		return m.startHub(where)
 	}
+	conn, err := m.findHub(where)
+	return conn, nil, err
+}
+
+func (m Meeting) findHub(where location) (net.Conn, error) {
 	ctx, cancel := sys.WithRunningTimeout(context.Background(), m.Timeout)
 	defer cancel()
 	var last error
 	for pause := time.Millisecond; last == nil || sys.Sleep(ctx, pause); pause = min(pause*2, 200*time.Millisecond) {
 		conn, err := m.connect(ctx, where)
 		if err == nil {
-			return conn, nil, nil
+			return conn, nil
 		}
 		if last == nil || ctx.Err() == nil {
 			last = err
 		}
 	}
-	return nil, nil, fmt.Errorf("did not meet rank 0 %v within %v (start_timeout): %w", where, m.Timeout, last)
+	return nil, fmt.Errorf("did not meet rank 0 %v within %v (start_timeout): %w", where, m.Timeout, last)
 }
 
 // lookUpAgainAfter bounds one try, since an address that holds the call may come from an earlier job's file.

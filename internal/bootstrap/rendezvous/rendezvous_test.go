@@ -73,6 +73,26 @@ func TestOnlyTheAddressThatProvesItselfIsUsed(t *testing.T) {
 	require.Equal(t, "abab", <-gathered+<-gathered)
 }
 
+// late is a location that cannot be looked up at first, as the name of a pod that is still starting.
+type late struct {
+	loopback
+	failures int
+}
+
+func (l *late) locate(ctx context.Context) ([]net.Addr, []byte, error) {
+	if l.failures--; l.failures >= 0 {
+		return nil, nil, &net.DNSError{IsNotFound: true}
+	}
+	return l.loopback.locate(ctx)
+}
+
+func TestALookUpThatFailsIsRepeated(t *testing.T) {
+	_, hub := open(t, "ours")
+	conn, err := Meeting{Rank: 1, Size: 2, Timeout: time.Minute}.findHub(&late{loopback{addresses: []net.Addr{hub}, secret: "ours"}, 5})
+	require.NoError(t, err)
+	require.NoError(t, conn.Close())
+}
+
 func TestWhatToDoIsSaid(t *testing.T) {
 	for want, m := range map[string]Meeting{
 		"set FARSIDE_RENDEZVOUS":                {},

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/auth"
 	"github.com/farside/farside/internal/config"
 	"github.com/farside/farside/internal/engine/job/oob"
 	"github.com/farside/farside/internal/sys"
@@ -36,7 +37,7 @@ type address struct {
 	CPUSet   uint64 // equal when two ranks compete for the same CPUs
 	Process  uint64
 	Name     oob.Name
-	Secret   oob.Secret // rank 0's is the job's
+	Secret   oob.Secret // rank 0's is the job's: see Job.key
 	HostName [44]byte   // for messages
 }
 
@@ -48,6 +49,7 @@ type networkAddress struct {
 	Abilities   transport.Table                // as probed
 	DriverBytes [transport.MaxProviders]uint16 // the length of each provider's own address
 	IPs         [oob.MaxIPs][16]byte
+	PublicKey   auth.PublicKey // zero in a job on one machine
 }
 
 var processID = sync.OnceValue(func() uint64 {
@@ -128,6 +130,21 @@ func (j *Job) channelAddress(rank int) oob.Address {
 		}
 	}
 	return to
+}
+
+// key returns what this rank and another prove to each other. Rank 0's secret travels with the addresses, which between
+// machines the launcher may carry in the clear. So there the key also has a part that never travels. A job on one machine
+// listens only there, and saves the time that agreeing takes.
+func (j *Job) key(rank int) ([]byte, error) {
+	secret := j.addresses[0].Secret[:]
+	if j.keys == (auth.KeyPair{}) {
+		return secret, nil
+	}
+	agreed, err := j.keys.Agree(j.network[rank].PublicKey)
+	if err != nil {
+		return nil, fmt.Errorf("the public key of rank %d: %w", rank, err)
+	}
+	return append(agreed, secret...), nil
 }
 
 // SameHost reports whether the rank can share memory with this one.

@@ -3,11 +3,12 @@
 // # The life of a job
 //
 //  1. [Job.Open] listens on a Unix socket, and exchanges one 128-byte address for each rank through the
-//     launcher. If the ranks need a network, they probe their transports and exchange a second.
+//     launcher. If the ranks need a network, they probe their transports and exchange a second,
+//     which between machines has a public key.
 //     Whatever fails on one rank fails on all, with that rank's reason.
 //  2. [Job.Start] begins to answer on the out-of-band channel, which connects two ranks when they first have
 //     dealings. It carries set-up and news of failure, and none of the user's data. A call to a rank that
-//     has not started waits in its socket's backlog, so any subset of ranks can start.
+//     has not started is held until it has, so any subset of ranks can start.
 //  3. [Job.FinalizeBarrier] meets the other ranks on that channel, so it needs nothing that is about to close.
 //  4. [Job.End] says goodbye, after which peers take a broken connection for no failure. [Job.Close] releases the rest.
 //

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/farside/farside/internal/auth"
 	"github.com/farside/farside/internal/bootstrap"
 	"github.com/farside/farside/internal/config"
 	"github.com/farside/farside/internal/engine/job/oob"
@@ -168,6 +169,10 @@ func (j *Job) listenOnNetwork(mine *networkAddress) (err error) {
 		if ips, err = oob.OutsideIPs(config.TCPInterface.Get(j.Settings)); err != nil {
 			return err
 		}
+		if j.keys, err = auth.NewKeyPair(); err != nil {
+			return err
+		}
+		mine.PublicKey = j.keys.Public()
 	}
 	listener, port, err := oob.ListenTCP(ips, config.TCPPorts.Get(j.Settings))
 	if err != nil {

@@ -68,7 +68,7 @@ func (j *Job) Abort(status int, cause error) {
 	j.abort(&AbortError{Rank: j.rank, Status: status, Cause: cause})
 	<-j.failed
 	if !j.Started() {
-		j.closeListeners() // all that a rank can do to tell its peers before it has started
+		j.channel.StopListening() // all that a rank can do to tell its peers before it has started
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/atomic"
 
+	"github.com/farside/farside/internal/auth"
 	"github.com/farside/farside/internal/bootstrap"
 	"github.com/farside/farside/internal/config"
 	"github.com/farside/farside/internal/engine/job/oob"
@@ -62,7 +63,9 @@ type Job struct {
 	ofDrivers  [][transport.MaxProviders][]byte // the providers' own addresses, by rank; nil if none has any
 	survives   bool
 	mapping    bool
-	listeners  []net.Listener
+	listeners  []net.Listener // the channel's, once that exists
+	keys       auth.KeyPair   // in a job on several machines
+	channel    *oob.Channel
 	ctx        context.Context
 	cancel     context.CancelCauseFunc
 
@@ -74,7 +77,6 @@ type Job struct {
 
 	// Set by Start, before started.
 	hooks   Hooks
-	channel *oob.Mesh
 	started atomic.Bool
 
 	failing    sync.Once
@@ -107,10 +109,17 @@ func (j *Job) Open(c Config, failure error) error {
 	j.ctx, j.cancel = context.WithCancelCause(context.Background())
 	j.failed, j.barrier.changed = make(chan struct{}), make(chan struct{}, 1)
 	if err := j.exchange(failure); err != nil {
-		j.closeListeners()
+		for _, listener := range j.listeners {
+			_ = listener.Close()
+		}
 		j.cancel(err)
 		return err
 	}
+	j.channel = oob.New(oob.Config{
+		Rank: j.rank, Size: j.size, Key: j.key, Address: j.channelAddress,
+		Timeout: config.PeerTimeout.Get(j.Settings), Listeners: j.listeners, Handler: (*channelHandler)(j),
+		Log: j.Log.With("component", "oob"),
+	})
 	return nil
 }
 
@@ -126,11 +135,6 @@ func (j *Job) Prepare() {
 // Start begins to answer the peers.
 func (j *Job) Start(hooks Hooks) {
 	j.hooks = hooks
-	j.channel = oob.New(oob.Config{
-		Rank: j.rank, Size: j.size, Secret: j.addresses[0].Secret, Address: j.channelAddress,
-		Timeout: config.PeerTimeout.Get(j.Settings), Listeners: j.listeners, Handler: (*channelHandler)(j),
-		Log: j.Log.With("component", "oob"),
-	})
 	j.started.Store(true)
 	if j.size > 1 {
 		j.channel.Serve()
@@ -155,17 +159,8 @@ func (j *Job) End() {
 // Close follows End. It stops listening, and waits for the goroutines that Go started.
 func (j *Job) Close() {
 	j.tasks.refuse()
-	if j.Started() {
-		j.channel.Close()
-	}
+	j.channel.Close()
 	j.tasks.running.Wait()
-	j.closeListeners()
-}
-
-func (j *Job) closeListeners() {
-	for _, listener := range j.listeners {
-		_ = listener.Close()
-	}
 }
 
 // Rank returns this rank's number.

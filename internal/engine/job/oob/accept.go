@@ -12,9 +12,25 @@ import (
 
 func (ch *Channel) newServer() *auth.Server {
 	return auth.NewServer(auth.ServerConfig{
-		Rank: ch.Rank, Size: ch.Size, Key: ch.key, PeerTimeout: ch.Timeout, Admit: ch.admit, Log: ch.Log,
+		Rank: ch.Rank, Size: ch.Size, Key: ch.key, PeerTimeout: ch.Timeout, Ready: ch.serving, Admit: ch.admit, Log: ch.Log,
 		Failed: func(err error) { ch.Handler.Failed(fmt.Errorf("accepting a connection: %w", err)) },
 	})
+}
+
+func (ch *Channel) acceptOn(network string) {
+	for _, listener := range ch.Listeners {
+		if listener.Addr().Network() == network {
+			ch.server.Serve(listener)
+		}
+	}
+}
+
+// StopListening hangs up on the callers that have not been answered, and refuses all later ones. It does not wait.
+func (ch *Channel) StopListening() {
+	for _, listener := range ch.Listeners {
+		_ = listener.Close()
+	}
+	ch.server.Stop()
 }
 
 // admit takes a connection whose caller has proved itself.

@@ -62,6 +62,7 @@ func ListenTCP(ips []netip.Addr, ports config.PortRange) (net.Listener, uint16, 
 }
 
 // OutsideIPs lists this host's addresses that another host might reach, IPv4 first.
+// Those of interfaces that are down come last: a link may be down only for now, and addresses are published once.
 // A filter is an interface's name or a CIDR prefix.
 func OutsideIPs(filter string) ([]netip.Addr, error) {
 	interfaces, err := net.Interfaces()
@@ -69,27 +70,33 @@ func OutsideIPs(filter string) ([]netip.Addr, error) {
 		return nil, sys.Explain(err)
 	}
 	wanted, _ := netip.ParsePrefix(filter)
-	var ips []netip.Addr
+	var up, down []netip.Addr
 	var names []string
 	for _, iface := range interfaces {
 		addresses, err := iface.Addrs()
-		if err != nil || iface.Flags&net.FlagUp == 0 {
+		if err != nil {
 			continue
 		}
-		names = append(names, iface.Name)
+		list := &down
+		if iface.Flags&net.FlagUp != 0 {
+			list, names = &up, append(names, iface.Name)
+		}
 		for _, address := range addresses {
 			prefix, err := netip.ParsePrefix(address.String())
 			ip := prefix.Addr()
 			if err == nil && !ip.IsLinkLocalUnicast() &&
 				(filter == "" && !ip.IsLoopback() || filter == iface.Name || wanted.Contains(ip)) {
-				ips = append(ips, ip)
+				*list = append(*list, ip)
 			}
 		}
 	}
+	ipv4First := func(a, b netip.Addr) int { return a.BitLen() - b.BitLen() }
+	slices.SortStableFunc(up, ipv4First)
+	slices.SortStableFunc(down, ipv4First)
+	ips := slices.Concat(up, down)
 	if len(ips) == 0 {
 		return nil, fmt.Errorf("no address for other hosts to call (%s=%q; interfaces that are up: %v)",
 			config.TCPInterface.Name(), filter, names)
 	}
-	slices.SortStableFunc(ips, func(a, b netip.Addr) int { return a.BitLen() - b.BitLen() })
 	return ips[:min(len(ips), MaxIPs)], nil
 }

@@ -34,19 +34,21 @@ type Secret [24]byte
 // Config describes one rank's place in the job.
 type Config struct {
 	Rank, Size int
-	Secret     Secret
-	Address    func(rank int) Address
-	Timeout    time.Duration  // the setting peer_timeout; 0 means never
-	Listeners  []net.Listener // which the channel then owns
-	Handler    Handler
-	Log        *slog.Logger
+	// Key returns what only this rank and that one know. It is called once for each.
+	Key       func(rank int) ([]byte, error)
+	Address   func(rank int) Address
+	Timeout   time.Duration  // the setting peer_timeout; 0 means never
+	Listeners []net.Listener // which the channel then owns
+	Handler   Handler
+	Log       *slog.Logger
 }
 
 // Channel is one rank's control connections. Its methods are safe for concurrent use.
 type Channel struct {
 	Config
-	server *auth.Server
-	tasks  sync.WaitGroup
+	server  *auth.Server
+	serving chan struct{} // closed by Serve
+	tasks   sync.WaitGroup
 
 	ctx    context.Context // ends at GiveUp
 	cancel context.CancelFunc
@@ -63,13 +65,11 @@ type Channel struct {
 	last    message // what each connection is told as it ends, those that are made later too
 }
 
-// Mesh is the engine's name for a Channel.
-type Mesh = Channel
-
 // peer is what is kept about a rank from the first dealings with it.
 type peer struct {
 	ctx    context.Context // ends when the rank is given up or has closed, and with it every dial
 	cancel context.CancelCauseFunc
+	key    func() ([]byte, error)
 	dials  chan struct{} // holds a token for each data socket that is being made
 
 	// Under Channel.mu.
@@ -80,26 +80,28 @@ type peer struct {
 // ErrClosed is returned once the channel has closed.
 var ErrClosed = errors.New("this rank has closed")
 
-// New returns a channel that does nothing until Serve.
+// New returns a channel that answers nobody until Serve. It takes TCP calls at once and holds them, since a full
+// TCP backlog looks like an outage to a caller. A Unix socket's says what it is, so those calls stay in it.
 func New(config Config) *Channel {
 	ch := &Channel{Config: config, conns: map[*conn]struct{}{}, peers: map[int]*peer{}, proved: map[string]net.IP{}}
 	ch.ctx, ch.cancel = context.WithCancel(context.Background())
 	ch.open, ch.stopDials = context.WithCancel(ch.ctx)
+	ch.serving = make(chan struct{})
 	ch.server = ch.newServer()
+	ch.acceptOn("tcp")
 	return ch
 }
 
-// Serve starts to answer on the listeners.
+// Serve starts to answer.
 func (ch *Channel) Serve() {
-	for _, listener := range ch.Listeners {
-		ch.server.Serve(listener)
-	}
+	close(ch.serving)
+	ch.acceptOn("unix")
 	if ch.Timeout > 0 {
 		ch.tasks.Go(ch.sendHeartbeats)
 	}
 }
 
-func (ch *Channel) key(int) ([]byte, error) { return ch.Secret[:], nil }
+func (ch *Channel) key(rank int) ([]byte, error) { return ch.peer(rank).key() }
 
 // Connect makes sure of a connection to the rank.
 func (ch *Channel) Connect(rank int) error {
@@ -144,7 +146,7 @@ func (ch *Channel) peer(rank int) *peer {
 	defer ch.mu.Unlock()
 	p := ch.peers[rank]
 	if p == nil {
-		p = &peer{dials: make(chan struct{}, maxDials)}
+		p = &peer{dials: make(chan struct{}, maxDials), key: sync.OnceValues(func() ([]byte, error) { return ch.Key(rank) })}
 		p.ctx, p.cancel = context.WithCancelCause(ch.ctx)
 		ch.peers[rank] = p
 	}

@@ -57,7 +57,8 @@ func (j *testJob) start(t *testing.T, rank int, timeout time.Duration) (*Channel
 
 func (j *testJob) startWith(t *testing.T, rank int, timeout time.Duration, handler Handler) *Channel {
 	ch := New(Config{
-		Rank: rank, Size: 2, Secret: j.secret, Timeout: timeout, Listeners: j.listeners[rank : rank+1],
+		Rank: rank, Size: 2, Key: func(int) ([]byte, error) { return j.secret[:], nil },
+		Timeout: timeout, Listeners: j.listeners[rank : rank+1],
 		Address: func(rank int) Address { return j.addresses[rank] }, Handler: handler, Log: slog.New(slog.DiscardHandler),
 	})
 	ch.Serve()

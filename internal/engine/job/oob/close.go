@@ -104,10 +104,7 @@ func (c *conn) undelivered() bool {
 // Close gives up what is left, stops listening and waits for the channel's goroutines.
 func (ch *Channel) Close() {
 	ch.GiveUp()
-	for _, listener := range ch.Listeners {
-		_ = listener.Close()
-	}
-	ch.server.Stop()
+	ch.StopListening()
 	ch.server.Wait()
 	ch.tasks.Wait()
 }
