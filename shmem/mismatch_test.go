@@ -86,7 +86,7 @@ func differentElements(t testing.TB, world *shmem.Team) {
 			assert.Regexp(t, `rank 0 is in .*, on int64, and rank 2 in .*, on float64`, refused(t, name, shmem.ErrMismatch, calls[name]))
 		}
 	}
-	type point struct{ x, y float32 }
+	type point struct{ X, Y float32 }
 	refused(t, "Broadcast", shmem.ErrMismatch, choose(odd, collectivesOn[point](world, 1), collectivesOn[[2]int32](world, 1))["Broadcast"])
 	assert.Regexp(t, `on int8, .*on uint8 \(at mismatch_test.go:\d+ and mismatch_test.go:\d+\)`, refused(t, "ReduceValue", shmem.ErrMismatch, choose(odd,
 		func() { shmem.ReduceValue[uint8](world, 1, shmem.Max) },
@@ -103,7 +103,7 @@ func differentElements(t testing.TB, world *shmem.Team) {
 
 func namesDoNotCount(t testing.TB, world *shmem.Team) {
 	type count int64
-	type wrapped struct{ n int }
+	type wrapped struct{ N int }
 	calls := []map[string]func(){
 		collectivesOn[[8]byte](world, 1), collectivesOn[count](world, 1), collectivesOn[int](world, 1), collectivesOn[wrapped](world, 1),
 	}[world.MyPE()]

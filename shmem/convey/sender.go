@@ -80,7 +80,8 @@ func (s *Sender[T]) sendInNewFrame(pe int, v T) {
 	s.enter()
 	s.seal(pe)
 	l.openRecord(label, s.x.itemSize)
-	s.open[pe].items = append(apply.Slice[T](l.frame[payloadStart:cap(l.frame)])[:0], v)
+	items := apply.Slice[T](l.frame[payloadStart:cap(l.frame)])
+	items[0], s.open[pe].items = v, items[:1]
 	atomic.StoreUint64(&s.open[pe].count, 1)
 	s.submit(l)
 }
