@@ -1,6 +1,9 @@
 package shmem
 
-import "github.com/farside/farside/internal/sys"
+import (
+	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/sys"
+)
 
 // A SignalOp is an atomic update of a signal word. Make one with [SignalSet] or [SignalAdd].
 type SignalOp struct {
@@ -48,6 +51,7 @@ func (pe PE) checkSignal(sig *uint64, op SignalOp) {
 // SignalFetch returns the caller's own copy of the symmetric *sig. It may be polled.
 func SignalFetch(t *Team, sig *uint64) uint64 {
 	checkWords(t, "sig", pointee(&t.ctx, sig))
+	t.job.pool.Polled(apply.BytesOf(sig))
 	t.poll()
 	v := loadWord(sig)
 	sys.RaceAcquire()

@@ -37,6 +37,7 @@ func waitUntil[T AtomicInt](ctx context.Context, t *Team, p *T, c Cmp, v T) (see
 func Test[T AtomicInt](t *Team, p *T, c Cmp, v T) bool {
 	t.checkCmp(c)
 	checkWords(t, "p", pointee(&t.ctx, p))
+	t.job.pool.Polled(apply.BytesOf(p))
 	return t.test(func() bool { return holds(loadWord(p), c, v) })
 }
 

@@ -129,6 +129,7 @@ func (s wordSet[T]) try(p blocking, done func() bool) bool {
 	switch {
 	case s.empty():
 	case p == once:
+		s.team.job.pool.Polled(apply.Bytes(s.words))
 		return s.team.test(done)
 	default:
 		t := s.team

@@ -12,6 +12,7 @@ import (
 	"github.com/farside/farside/internal/engine/am"
 	"github.com/farside/farside/internal/engine/memory"
 	"github.com/farside/farside/internal/status"
+	"github.com/farside/farside/internal/sys"
 )
 
 // Report says what the rank waits for, and what it holds.
@@ -111,15 +112,35 @@ func reads(op *Op) bool {
 }
 
 func (s *sampler) Op(op Op, _ Path) {
-	poll := status.Poll{Rank: op.Rank, Detail: describePlace(op.Region, op.Offset)}
+	s.count(op.Rank, describePlace(op.Region, op.Offset), reads(&op))
+}
+
+func (s *sampler) count(rank int, place string, read bool) {
+	poll := status.Poll{Rank: rank, Detail: place}
 	poll.Call, poll.Where = CallSite()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if reads(&op) {
+	if read {
 		s.counts[poll]++
 	}
 	if s.taken++; s.taken == enoughSamples {
 		close(s.full)
+	}
+}
+
+// Polled tells a sampler, if there is one, that the caller has looked at this rank's own symmetric memory
+// and may look again. That is no operation, and other observers are not told.
+func (p *Pool) Polled(mem []byte) {
+	if p.observers.list.Load() != nil {
+		p.samplePoll(sys.Address(mem))
+	}
+}
+
+func (p *Pool) samplePoll(addr uint64) {
+	for _, o := range p.observers.each() {
+		if s, ok := o.(*sampler); ok {
+			s.count(p.Rank(), cmp.Or(p.describeAddress(addr), "a global variable"), true)
+		}
 	}
 }
 

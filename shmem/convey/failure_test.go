@@ -228,7 +228,7 @@ func TestMisuse(t *testing.T) {
 func TestLostPE(t *testing.T) {
 	for name, produce := range map[string]func(trial, *sender) error{
 		"while sending": trial.flood,
-		"while blocked": func(r trial, s *sender) error {
+		"while blocked": func(r trial, s *sender) error { //nolint:unparam // it has the type of a producer
 			for r.guilty() {
 				s.Send(r.culprit, 1)
 			}

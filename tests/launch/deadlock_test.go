@@ -100,6 +100,25 @@ func init() {
 		mark(me, "A")
 		must(c.Exchange(context.Background(), produce, nil))
 	})
+	roles["polling"] = shmemRole(func(world *shmem.Team, me int) {
+		words := get(shmem.Alloc[int64](world, 4))
+		switch me {
+		case 0:
+			mark(me, "A")
+			for shmem.AtomicFetch(world.PE(3), &words[1]) == 0 { //nolint:revive // it polls
+			}
+		case 1:
+			mark(me, "B")
+			for shmem.GetValue(world.PE(3), &words[2]) == 0 { //nolint:revive // it polls
+			}
+		case 2:
+			mark(me, "C")
+			for !shmem.Test(world, &words[3], shmem.NE, 0) { //nolint:revive // it polls
+			}
+		}
+		mark(me, "D")
+		world.Barrier()
+	})
 	roles["epoch"] = oscRole(func(_ *osc.Comm, w *osc.Win[int64], me int) {
 		if me == 0 {
 			must(w.Post([]int{2}))
@@ -117,14 +136,19 @@ func init() {
 	})
 }
 
-// deadlocks has, for each role, pieces of its explanation. @A and @B stand for the lines that it marks.
+// deadlocks has, for each role, pieces of its explanation. @A and so on stand for the lines that it marks,
+// and @0 and so on for the ids of its processes.
 var deadlocks = map[string][]string{
 	"barrier": {"ranks 0-2 in Barrier at @A, missing rank 3", "rank 3 is running outside the library"},
 	"lock": {
 		"ranks 0-2 in Barrier at @A, missing rank 3", "rank 3 in Lock at @B, waits for a lock held by rank 1",
 		"likely deadlock: rank 3 waits for rank 1, which waits for rank 3",
 	},
-	"wait":          {"ranks 0-3 in WaitUntil at @A, wait for", "heap+0x"},
+	"wait": {"ranks 0-3 in WaitUntil at @A, wait for", "heap+0x"},
+	"polling": {
+		"rank 0 in AtomicFetch at @A, polls heap+0x8 of rank 3 (process @0)", "rank 1 in GetValue at @B, polls heap+0x10 of rank 3 (process @1)",
+		"rank 2 in Test at @C, polls heap+0x18 of rank 2 (process @2)", "rank 3 in Barrier at @D, missing ranks 0-2",
+	},
 	"late exchange": {"ranks 0-1,3 in Exchange at @A, missing rank 2", "rank 2 is running outside the library"},
 	"slow producer": {
 		"ranks 0-1 in Exchange at @A, wait for the other PEs to finish an exchange", "rank 2 is running outside the library",
@@ -135,13 +159,13 @@ var deadlocks = map[string][]string{
 }
 
 // onlySlow are the roles in which no ranks wait for each other.
-var onlySlow = []string{"barrier", "wait", "late exchange", "slow producer"}
+var onlySlow = []string{"barrier", "wait", "polling", "late exchange", "slow producer"}
 
 // explains reports whether text has all that the job's role should make it say.
 func (p *process) explains(name, text string) bool {
 	var marks []string
 	for _, line := range p.lines() {
-		if f := strings.Fields(line); len(f) == 3 && f[0] == "line" {
+		if f := strings.Fields(line); len(f) == 3 && (f[0] == "line" || f[0] == "ready") {
 			marks = append(marks, "@"+f[1], f[2])
 		}
 	}
