@@ -24,10 +24,13 @@ func (g *Guard) AccumulateRuns(op Op, t Type, mem []byte, base int64, ownerAddr 
 			addr := ownerAddr + uint64(r.Offset)
 			part := r
 			var err error
-			if part.Count = batchable(t, r, addr); part.Count > 1 {
-				err = g.accumulateBatch(op, t, mem, addr, part, &o, at)
-			} else {
+			switch part.Count = batchable(t, r, addr); {
+			case part.Count == 1:
 				err = g.accumulate(op, t, mem[r.Offset:][:r.Len], addr, &o, at)
+			case r.Len <= batchBlock:
+				err = g.accumulateBatch(op, t, mem, addr, part, &o, at)
+			default:
+				err = g.accumulateRows(op, t, mem, addr, part, &o, at)
 			}
 			if err != nil {
 				return err
@@ -60,10 +63,10 @@ func checkRuns(op Op, t Type, memLen int, base int64, runs []Run, o *operands) e
 }
 
 // batchable returns how many leading blocks of r, which starts at ownerAddr,
-// to update together: short, disjoint ones in one span, or else just the first.
+// to update under one lock: disjoint ones in one span, or else just the first.
 func batchable(t Type, r Run, ownerAddr uint64) int64 {
 	room := int64(spanRoom(ownerAddr))
-	if r.Count == 1 || r.Len > min(batchBlock, room) || t.Padded() {
+	if r.Count == 1 || r.Len > room || t.Padded() {
 		return 1
 	}
 	var more int64
@@ -73,7 +76,25 @@ func batchable(t Type, r Run, ownerAddr uint64) int64 {
 	case r.Stride <= -r.Len:
 		more = (spanSize - room) / -r.Stride
 	}
-	return min(1+more, r.Count, batchSize/r.Len)
+	if r.Len <= batchBlock {
+		more = min(more, batchSize/r.Len-1)
+	}
+	return min(1+more, r.Count)
+}
+
+// accumulateRows updates blocks that lie in one span, and are long enough to be combined where they are.
+func (g *Guard) accumulateRows(op Op, t Type, mem []byte, ownerAddr uint64, r Run, o *operands, at int) error {
+	s := g.stripeOf(ownerAddr)
+	if err := g.lock(s); err != nil {
+		return err
+	}
+	if len(o.fetched) != 0 || op == NoOp || !combineRows(op, t, mem, r, o.in[at:]) {
+		for i := range r.Count {
+			o.update(op, t, mem[r.Offset+i*r.Stride:][:r.Len], at+int(i*r.Len))
+		}
+	}
+	s.unlock()
+	return nil
 }
 
 func (g *Guard) accumulateBatch(op Op, t Type, mem []byte, ownerAddr uint64, r Run, o *operands, at int) error {

@@ -81,6 +81,25 @@ func TestAccumulateRuns(t *testing.T) {
 	}
 }
 
+// Rows with and without a part of a vector at their end, in both directions, with a span's end among them.
+func TestAccumulateRows(t *testing.T) {
+	const rows, base = 6, 2048
+	g := newGuard()
+	for op, typ := range allowedPairs() {
+		for _, r := range []Run{{0, 256, 320, rows}, {16, 112, 112, rows}, {0, 80, -200, rows}} {
+			mem, in := awkward(1, typ, 2*base), awkward(2, typ, int(r.Len*rows))
+			want := bytes.Clone(mem)
+			for i := range int64(rows) {
+				row := want[base+r.Offset+i*r.Stride:][:r.Len]
+				modelCombine(op, typ, row, row, in[i*r.Len:][:r.Len])
+			}
+			require.NoError(t, g.AccumulateRuns(op, typ, mem, base, uint64(spanSize-base-5*r.Stride/2), []Run{r}, in, nil))
+			sameBytes(t, want, mem, op, typ, r)
+		}
+	}
+	require.True(t, *g.Table == Stripes{}, "a stripe is still held")
+}
+
 func TestBadAccumulatesChangeNothing(t *testing.T) {
 	g, mem, in := newGuard(), make([]byte, 32), noise(1, 64)
 	require.ErrorIs(t, g.Accumulate(Min, Bool, mem, 0, in, nil), ErrOp)
@@ -200,9 +219,9 @@ func TestStall(t *testing.T) {
 }
 
 func TestABatchStaysInOneSpan(t *testing.T) {
-	for addr := uint64(spanSize - 100); addr < spanSize+100; addr++ {
-		for _, stride := range []int64{-24, -8, 8, 24} {
-			r := Run{int64(addr), 8, stride, 1000}
+	for addr := uint64(spanSize - 700); addr < spanSize+700; addr++ {
+		for _, r := range []Run{{0, 8, -24, 0}, {0, 8, -8, 0}, {0, 8, 8, 0}, {0, 8, 24, 0}, {0, 72, 200, 0}, {0, 72, -200, 0}} {
+			r.Offset, r.Count = int64(addr), 1000
 			if r.Count = batchable(Int64, r, addr); r.Count > 1 {
 				lo, hi, _ := r.bounds()
 				require.Equal(t, lo/spanSize, (hi-1)/spanSize, "%+v", r)

@@ -49,6 +49,7 @@ func BenchmarkAccumulate(b *testing.B) {
 		"compareSwap": func() error { return g.CompareSwap(mem[:8], 0, in, in, fetched) },
 		"64KiB":       func() error { return g.Accumulate(Sum, Float64, mem[:64<<10], 0, in, nil) },
 		"64KiB+8":     func() error { return g.Accumulate(Sum, Float64, mem[8:][:64<<10], 8, in, nil) },
+		"patch32x32":  func() error { return g.AccumulateRuns(Sum, Float64, mem, 0, 0, []Run{{0, 256, 512, 32}}, in, nil) },
 		"strided1024": func() error { return g.AccumulateRuns(Sum, Float64, mem, 0, 0, []Run{{0, 8, 16, 1024}}, in, nil) },
 	} {
 		b.Run(name, func(b *testing.B) {

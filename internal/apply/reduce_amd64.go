@@ -102,6 +102,24 @@ func combineVector(op Op, t Type, dst, a, b []byte) int {
 	return end
 }
 
+// combineRows combines the packed in into the blocks that r names in mem, which lie in one span.
+// It picks the kernel once for all of them, and reports false if there is none.
+func combineRows(op Op, t Type, mem []byte, r Run, in []byte) bool {
+	k, whole := kernels[t][op], r.Len&-vectorBlock
+	if k == noKernel || !cpu.X86.HasAVX2 || whole == 0 {
+		return false
+	}
+	for range r.Count {
+		row, operand := mem[r.Offset:][:r.Len], in[:r.Len]
+		combineAVX2(k, &row[0], &row[0], &operand[0], int(whole))
+		if whole < r.Len {
+			combineScalar(op, t, row[whole:], row[whole:], operand[whole:])
+		}
+		r.Offset, in = r.Offset+r.Stride, in[r.Len:]
+	}
+	return true
+}
+
 // combinePiece is a real call so that its prologue lets the scheduler in.
 //
 //go:noinline
