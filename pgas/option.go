@@ -20,6 +20,7 @@ const forTasks subject = "RunTasks"
 // options holds what every Option can set. A zero field means the default.
 type options struct {
 	workers int
+	array   arrayOptions
 }
 
 func parseOptions(s subject, opts []Option) (o options, err error) {
