@@ -20,7 +20,7 @@ func (g *Guard) Accumulate(op Op, t Type, target []byte, ownerAddr uint64, in, f
 	sum := word + operand
 	if t == Float64 {
 		a, b := math.Float64frombits(word), math.Float64frombits(operand)
-		sum = math.Float64bits(settle(a+b, a, b))
+		sum = math.Float64bits(canonicalNaN(a+b, a, b))
 	}
 	storeWord(target, 8, sum)
 	s.unlock()

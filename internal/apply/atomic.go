@@ -110,7 +110,7 @@ func next32(op AtomicOp, word, operand uint32) uint32 {
 		return word ^ operand
 	case AtomicAddFloat:
 		a, b := math.Float32frombits(word), math.Float32frombits(operand)
-		return math.Float32bits(settle(a+b, a, b))
+		return math.Float32bits(canonicalNaN(a+b, a, b))
 	}
 	panic(fmt.Errorf("%w: %v on 32 bits", ErrOp, op))
 }
@@ -121,7 +121,7 @@ func next64(op AtomicOp, word, operand uint64) uint64 {
 		return word ^ operand
 	case AtomicAddFloat:
 		a, b := math.Float64frombits(word), math.Float64frombits(operand)
-		return math.Float64bits(settle(a+b, a, b))
+		return math.Float64bits(canonicalNaN(a+b, a, b))
 	case AtomicAddHalves:
 		return (word>>32+operand>>32)<<32 | uint64(uint32(word)+uint32(operand))
 	}

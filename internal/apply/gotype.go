@@ -40,17 +40,17 @@ func TypeOfKind(k reflect.Kind) Type { return kindTypes[k%reflect.Kind(len(kindT
 // names the first and wraps [ErrPointers]. It allocates only when it first sees T.
 func PointerFree[T any]() error { return pointerFree(reflect.TypeFor[T]()) }
 
-var verdicts sync.Map // reflect.Type to error
+var findings sync.Map // reflect.Type to error
 
 func pointerFree(t reflect.Type) error {
 	if TypeOfKind(t.Kind()) != 0 {
 		return nil
 	}
-	verdict, known := verdicts.Load(t)
+	finding, known := findings.Load(t)
 	if !known {
-		verdict, _ = verdicts.LoadOrStore(t, findPointer(t, t.String()))
+		finding, _ = findings.LoadOrStore(t, findPointer(t, t.String()))
 	}
-	err, _ := verdict.(error)
+	err, _ := finding.(error)
 	return err
 }
 

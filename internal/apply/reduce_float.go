@@ -15,28 +15,28 @@ func combineFloats[T float](op Op, dstBytes, aBytes, bBytes []byte) {
 	switch op {
 	case Sum:
 		for i := range dst {
-			dst[i] = settle(a[i]+b[i], a[i], b[i])
+			dst[i] = canonicalNaN(a[i]+b[i], a[i], b[i])
 		}
 	case Prod:
 		for i := range dst {
-			dst[i] = settle(a[i]*b[i], a[i], b[i])
+			dst[i] = canonicalNaN(a[i]*b[i], a[i], b[i])
 		}
 	case Min:
 		for i := range dst {
-			dst[i] = settle(min(a[i], b[i]), a[i], b[i])
+			dst[i] = canonicalNaN(min(a[i], b[i]), a[i], b[i])
 		}
 	case Max:
 		for i := range dst {
-			dst[i] = settle(max(a[i], b[i]), a[i], b[i])
+			dst[i] = canonicalNaN(max(a[i], b[i]), a[i], b[i])
 		}
 	}
 }
 
-// settle returns the result of an operation on a and b, with a NaN replaced by
+// canonicalNaN returns the result of an operation on a and b, with a NaN replaced by
 // the one that AVX gives. Left alone, its bits would depend on the processor
 // and on the order in which the compiler placed the operands.
 // Widening a float32 and narrowing it again keeps a NaN's sign and payload.
-func settle[T float](result, a, b T) T {
+func canonicalNaN[T float](result, a, b T) T {
 	if result == result { //nolint:gocritic,staticcheck // False for a NaN, and cheaper than widening it.
 		return result
 	}
@@ -65,6 +65,6 @@ func combineComplex[T float](op Op, dstBytes, aBytes, bBytes []byte) {
 		// forbids fusing it with the sum, which only some processors would do.
 		ar, ai, br, bi := float64(a[i][0]), float64(a[i][1]), float64(b[i][0]), float64(b[i][1])
 		re, im := float64(ar*br)-float64(ai*bi), float64(ar*bi)+float64(ai*br)
-		dst[i] = [2]T{settle(T(re), 0, 0), settle(T(im), 0, 0)}
+		dst[i] = [2]T{canonicalNaN(T(re), 0, 0), canonicalNaN(T(im), 0, 0)}
 	}
 }

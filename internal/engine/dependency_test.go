@@ -22,7 +22,7 @@ func TestTheLastCloseFailsCollectives(t *testing.T) {
 		if j.me != 2 {
 			rest, err := coll.Join(j.Pool, j.NextID("rest"), []int{0, 1, 3, 4})
 			j.must(err)
-			for range 300 { // more than a board has numbers for its steps
+			for range 300 { // more than a collective area has numbers for its steps
 				err := j.world.Barrier(coll.Barrier)
 				require.ErrorIs(t, err, engine.ErrClosed)
 				require.EqualError(t, err, "rank 2 is closing, and will never do its part")

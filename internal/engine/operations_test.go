@@ -131,7 +131,7 @@ func TestNeitherSideNeedsToCallTheLibrary(t *testing.T) {
 		flag := &apply.Slice[uint64](j.mem)[size/8]
 		j.must(j.h.StartPut(j.next(), 0, pattern(j.me, size), nil))
 		j.must(j.h.Fence(engine.AllRanks))
-		j.must(j.h.Atomic(j.next(), size, add(1))) // small, so it waits for company
+		j.must(j.h.Atomic(j.next(), size, add(1))) // small, so it is coalesced
 		for atomic.LoadUint64(flag) == 0 {
 			time.Sleep(100 * time.Microsecond)
 		}

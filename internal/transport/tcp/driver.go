@@ -17,7 +17,7 @@ import (
 // Driver is a [transport.SocketDriver] for TCP sockets.
 type Driver struct {
 	epoll      int // the sockets
-	alarm      int // another, which holds the first while armed
+	outer      int // another, which holds the first while armed
 	congestion string
 	sparePipe  atomic.Pointer[pipe]
 	noSplice   atomic.Bool
@@ -42,12 +42,12 @@ func Open(congestion string) (*Driver, error) {
 	if err != nil {
 		return nil, fmt.Errorf("tcp: %w", sys.Explain(err))
 	}
-	alarm, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	outer, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err != nil {
 		_ = unix.Close(epoll)
 		return nil, fmt.Errorf("tcp: %w", sys.Explain(err))
 	}
-	return &Driver{epoll: epoll, alarm: alarm, congestion: congestion, conns: map[int32]*conn{}}, nil
+	return &Driver{epoll: epoll, outer: outer, congestion: congestion, conns: map[int32]*conn{}}, nil
 }
 
 // Adopt makes a connection of a non-blocking socket.
@@ -109,7 +109,7 @@ func (d *Driver) Poll() bool {
 func (d *Driver) Arm() bool {
 	d.polls = directPolls - 1
 	if !d.armed {
-		d.armed = unix.EpollCtl(d.alarm, unix.EPOLL_CTL_ADD, d.epoll, &unix.EpollEvent{Events: unix.EPOLLIN}) == nil
+		d.armed = unix.EpollCtl(d.outer, unix.EPOLL_CTL_ADD, d.epoll, &unix.EpollEvent{Events: unix.EPOLLIN}) == nil
 	}
 	return d.armed
 }
@@ -118,12 +118,12 @@ func (d *Driver) Arm() bool {
 func (d *Driver) Disarm() {
 	d.polls = directPolls - 1
 	if d.armed {
-		d.armed = unix.EpollCtl(d.alarm, unix.EPOLL_CTL_DEL, d.epoll, nil) != nil
+		d.armed = unix.EpollCtl(d.outer, unix.EPOLL_CTL_DEL, d.epoll, nil) != nil
 	}
 }
 
 // WakeFD implements [transport.Driver].
-func (d *Driver) WakeFD() int { return d.alarm }
+func (d *Driver) WakeFD() int { return d.outer }
 
 // Close implements [transport.Driver]. The kernel delivers what the sockets still hold.
 func (d *Driver) Close(context.Context) {
@@ -134,6 +134,6 @@ func (d *Driver) Close(context.Context) {
 	}
 	clear(d.conns)
 	d.sparePipe.Swap(nil).close()
-	_ = unix.Close(d.alarm)
+	_ = unix.Close(d.outer)
 	_ = unix.Close(d.epoll)
 }

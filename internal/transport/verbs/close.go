@@ -30,7 +30,7 @@ func (c *conn) Close() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		switch {
-		case c.queue.lent == 0:
+		case c.queue.leased == 0:
 			return true
 		case deadline.IsZero() || c.queue.retired != retired:
 			retired, deadline = c.queue.retired, time.Now().Add(recallGrace)
@@ -55,7 +55,7 @@ func (c *conn) shut() {
 	}
 	c.mu.Unlock()
 	if !again {
-		c.bank.leave(c)
+		c.group.leave(c)
 	}
 }
 
@@ -106,5 +106,5 @@ func (c *conn) destroy() {
 	defer c.mu.Unlock()
 	c.driver.report(c.qp.Close())
 	c.retire(c.queue.next, false)
-	c.bank.spare.restore(c.credits.window - minWindow)
+	c.group.spare.restore(c.credits.window - minWindow)
 }

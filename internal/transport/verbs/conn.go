@@ -16,7 +16,7 @@ import (
 // A conn is one reliable queue pair. It carries the stream and the one-sided operations.
 type conn struct {
 	driver  *driver
-	bank    *bank
+	group   *cqGroup
 	rank    int
 	qp      ibv.QP
 	handler atomic.Pointer[transport.Handler] // nil before Watch and after Close

@@ -36,8 +36,8 @@ type credits struct {
 	owed   bool // an answer
 }
 
-// A lender has buffers for the streams that are busy.
-type lender interface {
+// A bufferPool has buffers for the streams that are busy.
+type bufferPool interface {
 	borrow(most int) int
 	// reclaim takes one buffer back, if others are short of them.
 	reclaim() bool
@@ -84,7 +84,7 @@ func (c *credits) arrived(h header) {
 
 // consumed notes that a data message's buffer is posted again.
 // The window doubles for a sender that asks, and shrinks for one that does not while others want more.
-func (c *credits) consumed(h header, spare lender) {
+func (c *credits) consumed(h header, spare bufferPool) {
 	switch {
 	case h&headerAsk != 0:
 		more := spare.borrow(min(c.window, maxWindow-c.window))

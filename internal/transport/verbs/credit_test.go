@@ -61,7 +61,7 @@ func (e *modelEnd) reap() bool {
 	return true
 }
 
-func (e *modelEnd) consume(spare lender) bool {
+func (e *modelEnd) consume(spare bufferPool) bool {
 	if len(e.unread) == 0 {
 		return false
 	}
@@ -77,7 +77,7 @@ func modelPair() (a, b *modelEnd) {
 	return a, b
 }
 
-func settle(spare lender, ends ...*modelEnd) {
+func settle(spare bufferPool, ends ...*modelEnd) {
 	for busy := true; busy; {
 		busy = false
 		for _, e := range ends {
@@ -124,7 +124,7 @@ func TestEveryMessageFindsABufferAndNoSenderIsStranded(t *testing.T) {
 }
 
 func TestRequestsAndRepliesNeedNoControlMessages(t *testing.T) {
-	spare := &spareBuffers{free: firstSeats * sparePerSeat}
+	spare := &spareBuffers{free: firstSlots * sparePerSlot}
 	a, b := modelPair()
 	exchange := func(rounds int) int {
 		for range rounds {

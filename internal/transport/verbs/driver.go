@@ -29,14 +29,14 @@ var errClosed = errors.New("the connection is closed")
 // A driver is one rank's use of one port. libibverbs is thread-safe, and so is the driver
 // at every thread level, since the agent polls beside the program.
 //
-// Locks are taken in the order driver.life, driver.growing, bank.mu, conn.mu, and then any of the rest.
+// Locks are taken in the order driver.life, driver.growing, cqGroup.mu, conn.mu, and then any of the rest.
 type driver struct {
 	log     *slog.Logger
 	port    port
 	timeout uint8
 	depth   int // of a send queue
 
-	// life is held for reading around uses of the device that no connection or bank covers.
+	// life is held for reading around uses of the device that no connection or group covers.
 	life    sync.RWMutex
 	closing atomic.Bool
 	device  *ibv.Device
@@ -47,7 +47,7 @@ type driver struct {
 	cache   cache
 
 	growing sync.Mutex
-	banks   atomic.Pointer[[]*bank] // copied on write
+	groups  atomic.Pointer[[]*cqGroup] // copied on write
 
 	waker waker
 	ready readyList
@@ -58,13 +58,13 @@ var _ transport.Registrar = (*driver)(nil)
 
 // Open opens the port that the settings choose for a rank. The driver is also a [transport.Registrar].
 func Open(rank int, s *config.Settings, hooks *memhooks.Hooks, log *slog.Logger) (transport.ExchangeDriver, error) {
-	wishes := wishesOf(s)
-	p, err := findPort(wishes[rank%len(wishes)])
+	selectors := selectorsOf(s)
+	p, err := findPort(selectors[rank%len(selectors)])
 	if err != nil {
 		return nil, err
 	}
 	d := &driver{log: log, port: p, timeout: ackTimeout(config.PeerTimeout.Get(s))}
-	d.banks.Store(new([]*bank))
+	d.groups.Store(new([]*cqGroup))
 	d.cache = newCache(d, hooks, config.VerbsCache.Get(s))
 	if err := d.open(); err != nil {
 		d.release()
@@ -91,7 +91,7 @@ func (d *driver) open() (err error) {
 	if err = d.bounce.open(d); err != nil {
 		return err
 	}
-	_, err = d.addBank()
+	_, err = d.addGroup()
 	return err
 }
 
@@ -107,7 +107,7 @@ func (d *driver) report(err error) {
 	}
 }
 
-// newConn makes a connection in the first bank that has room.
+// newConn makes a connection in the first group that has room.
 func (d *driver) newConn(rank int, start credits) (*conn, error) {
 	d.life.RLock()
 	defer d.life.RUnlock()
@@ -116,39 +116,39 @@ func (d *driver) newConn(rank int, start credits) (*conn, error) {
 	}
 	d.growing.Lock()
 	defer d.growing.Unlock()
-	banks := *d.banks.Load()
-	if i := slices.IndexFunc(banks, (*bank).hasRoom); i >= 0 {
-		return banks[i].join(rank, start)
+	groups := *d.groups.Load()
+	if i := slices.IndexFunc(groups, (*cqGroup).hasRoom); i >= 0 {
+		return groups[i].join(rank, start)
 	}
-	b, err := d.addBank()
+	b, err := d.addGroup()
 	if err != nil {
 		return nil, err
 	}
 	return b.join(rank, start)
 }
 
-// addBank doubles the room for connections, or adds as much as the device and the memory limit allow.
-func (d *driver) addBank() (*bank, error) {
-	banks := *d.banks.Load()
-	seats := firstSeats << min(len(banks), 4)
-	for seats > 1 && (bankBuffers(seats) > d.device.SharedDepth || d.bankCompletions(seats) > d.device.Completions) {
-		seats /= 2
+// addGroup doubles the room for connections, or adds as much as the device and the memory limit allow.
+func (d *driver) addGroup() (*cqGroup, error) {
+	groups := *d.groups.Load()
+	slots := firstSlots << min(len(groups), 4)
+	for slots > 1 && (groupBuffers(slots) > d.device.SharedDepth || d.groupCompletions(slots) > d.device.Completions) {
+		slots /= 2
 	}
-	b, err := d.newBank(seats)
-	for ; err != nil && seats > 1; b, err = d.newBank(seats) {
-		seats /= 2
+	b, err := d.newGroup(slots)
+	for ; err != nil && slots > 1; b, err = d.newGroup(slots) {
+		slots /= 2
 	}
 	if err != nil {
 		return nil, err
 	}
-	banks = append(slices.Clip(banks), b)
-	d.banks.Store(&banks)
-	d.waker.kick() // a sleeper has not asked this bank for notices
+	groups = append(slices.Clip(groups), b)
+	d.groups.Store(&groups)
+	d.waker.kick() // a sleeper has not asked this group for notices
 	return b, nil
 }
 
 func (d *driver) conns() (all []*conn) {
-	for _, b := range *d.banks.Load() {
+	for _, b := range *d.groups.Load() {
 		all = append(all, b.members()...)
 	}
 	return all
@@ -190,7 +190,7 @@ func (d *driver) release() {
 	d.report(d.cache.Close())
 	d.life.Lock()
 	defer d.life.Unlock()
-	for _, b := range *d.banks.Swap(new([]*bank)) {
+	for _, b := range *d.groups.Swap(new([]*cqGroup)) {
 		b.close()
 	}
 	for _, r := range d.memory.removeAll() {

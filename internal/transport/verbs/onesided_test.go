@@ -235,9 +235,9 @@ func TestCloseGivesBuffersBackThoughThePeerIsGone(t *testing.T) {
 	_, at, _ := expose(t, p.b, 512<<10)
 	y.abandon(errClosed)
 	p.move(x, make([]byte, 512<<10), at, x.Read)
-	require.Equal(t, 1, x.queue.lent)
+	require.Equal(t, 1, x.queue.leased)
 	x.Close()
-	require.Zero(t, x.queue.lent)
+	require.Zero(t, x.queue.leased)
 }
 
 func TestSmallOperationsDoNotAllocate(t *testing.T) {

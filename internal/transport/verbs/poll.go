@@ -61,7 +61,7 @@ func (d *driver) Poll() bool {
 }
 
 func (d *driver) reap() {
-	for _, b := range *d.banks.Load() {
+	for _, b := range *d.groups.Load() {
 		b.reap()
 	}
 }
@@ -76,7 +76,7 @@ func (d *driver) Arm() bool {
 		if events {
 			d.takeEvents()
 		}
-		for _, b := range *d.banks.Load() {
+		for _, b := range *d.groups.Load() {
 			if err := b.cq.Notify(); err != nil {
 				d.failAll(err)
 			}
@@ -104,7 +104,7 @@ func (d *driver) takeEvents() {
 		case ibv.CQError, ibv.SRQError, ibv.DeviceFatal:
 			d.failAll(fmt.Errorf("the device reports: %v", e.Kind))
 		case ibv.QPFatal, ibv.QPBadRequest, ibv.QPAccessError, ibv.LastReceive:
-			for _, b := range *d.banks.Load() {
+			for _, b := range *d.groups.Load() {
 				b.deliver(e)
 			}
 		}

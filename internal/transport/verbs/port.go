@@ -25,24 +25,24 @@ type port struct {
 	unfit   error // why the device cannot be used, whatever the port's state
 }
 
-// A wish is what the settings ask for. Its fields are "", 0 and -1 where they leave the choice.
-type wish struct {
+// A selector is what the settings ask for. Its fields are "", 0 and -1 where they leave the choice.
+type selector struct {
 	device    string
 	port, gid int
 	atomics   bool
 }
 
-// wishesOf returns one wish for each device that verbs.device lists. Ranks take them in turn.
-func wishesOf(s *config.Settings) (wishes []wish) {
+// selectorsOf returns one selector for each device that verbs.device lists. Ranks take them in turn.
+func selectorsOf(s *config.Settings) (selectors []selector) {
 	for name := range strings.SplitSeq(config.VerbsDevice.Get(s), ",") {
-		wishes = append(wishes, wish{strings.TrimSpace(name), config.VerbsPort.Get(s), config.VerbsGID.Get(s), config.VerbsAtomics.Get(s)})
+		selectors = append(selectors, selector{strings.TrimSpace(name), config.VerbsPort.Get(s), config.VerbsGID.Get(s), config.VerbsAtomics.Get(s)})
 	}
-	return wishes
+	return selectors
 }
 
 // Devices lists every port of every device, usable or not.
 func Devices() ([]Device, error) {
-	ports, err := survey(wish{})
+	ports, err := survey(selector{})
 	devices := make([]Device, len(ports))
 	for i, p := range ports {
 		devices[i] = p.describe()
@@ -54,8 +54,8 @@ func Devices() ([]Device, error) {
 // On a host without RDMA it costs one system call.
 func Probe(s *config.Settings) (atomics bool, err error) {
 	atomics = true
-	for _, w := range wishesOf(s) {
-		p, err := findPort(w)
+	for _, want := range selectorsOf(s) {
+		p, err := findPort(want)
 		if err != nil {
 			return false, err
 		}
@@ -64,35 +64,35 @@ func Probe(s *config.Settings) (atomics bool, err error) {
 	return atomics, nil
 }
 
-func findPort(w wish) (port, error) {
-	ports, err := survey(w)
+func findPort(want selector) (port, error) {
+	ports, err := survey(want)
 	if err != nil {
 		return port{}, err
 	}
-	return choose(ports, w)
+	return choose(ports, want)
 }
 
-func survey(w wish) ([]port, error) {
+func survey(want selector) ([]port, error) {
 	// Looking first spares most hosts the loading of libibverbs and all its providers.
 	if _, err := os.Stat("/dev/infiniband"); errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%w: this host has no RDMA device (no /dev/infiniband)", ErrUnavailable)
+		return nil, fmt.Errorf("%want: this host has no RDMA device (no /dev/infiniband)", ErrUnavailable)
 	}
 	names, err := ibv.Names()
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
+		return nil, fmt.Errorf("%want: %want", ErrUnavailable, err)
 	}
 	if len(names) == 0 {
-		return nil, fmt.Errorf("%w: libibverbs finds no device: is its provider installed (ibverbs-providers)?", ErrUnavailable)
+		return nil, fmt.Errorf("%want: libibverbs finds no device: is its provider installed (ibverbs-providers)?", ErrUnavailable)
 	}
 	slices.Sort(names) // so that like hosts choose alike
 	var ports []port
 	for _, name := range names {
-		ports = append(ports, portsOf(name, w)...)
+		ports = append(ports, portsOf(name, want)...)
 	}
 	return ports, nil
 }
 
-func portsOf(name string, w wish) []port {
+func portsOf(name string, want selector) []port {
 	device, err := ibv.Open(name)
 	if err != nil {
 		return []port{{device: name, number: 1, unfit: err}}
@@ -102,7 +102,7 @@ func portsOf(name string, w wish) []port {
 	for i := range ports {
 		p := port{device: name, number: i + 1, atomics: device.Atomics}
 		if p.Port, p.unfit = device.Port(p.number); p.unfit == nil {
-			p.unfit = fitness(device, w)
+			p.unfit = fitness(device, want)
 		}
 		for index := range min(p.GIDs, 256) { // an address holds its index in a byte
 			if gid, ok := device.GID(p.number, index); ok {
@@ -114,58 +114,58 @@ func portsOf(name string, w wish) []port {
 	return ports
 }
 
-func fitness(d *ibv.Device, w wish) error {
+func fitness(d *ibv.Device, want selector) error {
 	switch {
 	case !d.IBTransport:
 		return errors.New("it is neither InfiniBand nor RoCE")
-	case d.SharedDepth < bankBuffers(1):
+	case d.SharedDepth < groupBuffers(1):
 		return errors.New("it has no shared receive queues")
 	case d.SendDepth < minDepth || d.ReadsIn < 1 || d.ReadsOut < 1:
 		return errors.New("its queue pairs are too shallow")
-	case w.atomics && !d.Atomics:
+	case want.atomics && !d.Atomics:
 		return errors.New("it has no atomics, which verbs.atomics asks for")
 	}
 	return nil
 }
 
-// choose returns the first usable port that w allows. InfiniBand comes before Ethernet,
+// choose returns the first usable port that want allows. InfiniBand comes before Ethernet,
 // which on a host that has both is usually the management network.
-func choose(ports []port, w wish) (port, error) {
+func choose(ports []port, want selector) (port, error) {
 	var usable []port
 	var reasons []string
 	for _, p := range ports {
-		if err := p.accept(w); err != nil {
+		if err := p.accept(want); err != nil {
 			reasons = append(reasons, fmt.Sprintf("%s port %d: %v", p.device, p.number, err))
 		} else {
 			usable = append(usable, p)
 		}
 	}
 	if len(usable) == 0 {
-		return port{}, fmt.Errorf("%w: no usable port: %s", ErrUnavailable, strings.Join(reasons, "; "))
+		return port{}, fmt.Errorf("%want: no usable port: %s", ErrUnavailable, strings.Join(reasons, "; "))
 	}
 	return usable[max(0, slices.IndexFunc(usable, func(p port) bool { return !p.Ethernet }))], nil
 }
 
 // accept chooses the port's GID, or says why the port will not do.
-func (p *port) accept(w wish) error {
+func (p *port) accept(want selector) error {
 	switch {
-	case w.device != "" && w.device != p.device:
-		return fmt.Errorf("verbs.device is %.80q", w.device)
-	case w.port != 0 && w.port != p.number:
-		return fmt.Errorf("verbs.port is %d", w.port)
+	case want.device != "" && want.device != p.device:
+		return fmt.Errorf("verbs.device is %.80q", want.device)
+	case want.port != 0 && want.port != p.number:
+		return fmt.Errorf("verbs.port is %d", want.port)
 	case p.unfit != nil:
 		return p.unfit
 	case p.State != ibv.PortActive:
 		return fmt.Errorf("it is %v", p.State)
 	case len(p.gids) == 0:
 		return errors.New("it has no GID")
-	case w.gid < 0:
+	case want.gid < 0:
 		p.gid = p.bestGID()
 		return nil
 	}
-	i := slices.IndexFunc(p.gids, func(g ibv.GID) bool { return g.Index == w.gid })
+	i := slices.IndexFunc(p.gids, func(g ibv.GID) bool { return g.Index == want.gid })
 	if i < 0 {
-		return fmt.Errorf("it has no GID %d, which verbs.gid asks for", w.gid)
+		return fmt.Errorf("it has no GID %d, which verbs.gid asks for", want.gid)
 	}
 	p.gid = p.gids[i]
 	return nil

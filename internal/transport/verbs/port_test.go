@@ -28,13 +28,13 @@ func TestChoosingAPort(t *testing.T) {
 		{device: "c", number: 1, unfit: errors.New("it is broken")},
 		{device: "c", number: 2, Port: ibv.Port{State: ibv.PortActive}, gids: []ibv.GID{gid(0, "fe80::3", false)}},
 	}
-	for want, w := range map[[2]int]wish{{3, 0}: {gid: -1}, {1, 7}: {port: 1, gid: -1}, {1, 2}: {device: "b", gid: 2}} {
+	for want, w := range map[[2]int]selector{{3, 0}: {gid: -1}, {1, 7}: {port: 1, gid: -1}, {1, 2}: {device: "b", gid: 2}} {
 		p, err := choose(ports, w)
 		require.NoError(t, err)
 		assert.Equal(t, ports[want[0]].device, p.device, "%+v", w)
 		assert.Equal(t, want[1], p.gid.Index, "%+v", w)
 	}
-	for reason, w := range map[string]wish{
+	for reason, w := range map[string]selector{
 		"a port 1: it is down":        {device: "a", gid: -1},
 		"b port 1: it has no GID 3":   {device: "b", gid: 3},
 		"c port 1: it is broken":      {device: "c", port: 1, gid: -1},

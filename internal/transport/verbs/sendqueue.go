@@ -37,7 +37,7 @@ type sendQueue struct {
 	unconfirmed bool // no read or atomic follows the batch's last write
 
 	taken, complete uint64 // operations
-	bounced, lent   int    // entries with a bounce buffer, and with a lease
+	bounced, leased int    // entries with a bounce buffer, and with a lease
 }
 
 func newSendQueue(depth int) sendQueue {
@@ -72,7 +72,7 @@ func (q *sendQueue) add(opcode ibv.Opcode, length int, e entry) *ibv.Request {
 		q.awaited = true
 	}
 	if e.lease != nil {
-		q.lent++
+		q.leased++
 	}
 	return r
 }
@@ -140,7 +140,7 @@ func (c *conn) retire(end uint64, succeeded bool) {
 		}
 		if e.lease != nil {
 			e.lease.release()
-			q.lent--
+			q.leased--
 		}
 		*e = entry{}
 	}

@@ -88,12 +88,12 @@ func (c *conn) Consume(n int) {
 	}
 	done := c.inbox.pop()
 	c.recycle(done.buffer)
-	c.credits.consumed(done.header, &c.bank.spare)
+	c.credits.consumed(done.header, &c.group.spare)
 	c.sendControl()
 }
 
 func (c *conn) recycle(buffer int) {
-	if err := c.bank.offer(buffer); err != nil {
+	if err := c.group.offer(buffer); err != nil {
 		c.fail(err)
 	}
 }
@@ -111,7 +111,7 @@ func (c *conn) receive(wc *ibv.Completion) {
 		c.recycle(buffer)
 		c.fail(errOverrun)
 	default:
-		c.inbox.push(message{buffer, c.bank.buffers.buffer(buffer)[:wc.Length], h})
+		c.inbox.push(message{buffer, c.group.buffers.buffer(buffer)[:wc.Length], h})
 	}
 	c.credits.arrived(h)
 	if h&headerEnd != 0 {

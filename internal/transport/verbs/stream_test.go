@@ -96,7 +96,7 @@ func TestPausedReadersStarveNobody(t *testing.T) {
 	p := newPair(t)
 	requireNoRefusals(p)
 	var paused []*flow
-	for i := range firstSeats - 1 {
+	for i := range firstSlots - 1 {
 		x, y := p.connect()
 		p.carry(newFlow(x, y, 100<<10)) // so that it has borrowed buffers
 		f := newFlow(x, y, 400<<10+i)
@@ -105,21 +105,21 @@ func TestPausedReadersStarveNobody(t *testing.T) {
 		paused = append(paused, f)
 	}
 	x, y := p.connect()
-	require.Same(t, paused[0].to.bank, y.bank)
+	require.Same(t, paused[0].to.group, y.group)
 	p.carry(newFlow(x, y, 512<<10))
 	p.carry(paused...)
 }
 
-func TestMoreConnectionsThanOneBankSeats(t *testing.T) {
+func TestMoreConnectionsThanOneGroupHasSlots(t *testing.T) {
 	p := newPair(t)
 	requireNoRefusals(p)
 	var flows []*flow
-	for i := range firstSeats + 9 {
+	for i := range firstSlots + 9 {
 		x, y := p.connect()
 		flows = append(flows, newFlow(x, y, 40<<10+i), newFlow(y, x, 100+i))
 	}
 	p.carry(flows...)
-	require.Len(t, *p.b.banks.Load(), 2)
+	require.Len(t, *p.b.groups.Load(), 2)
 }
 
 func TestADriverDialsItself(t *testing.T) {
@@ -204,7 +204,7 @@ func TestNothingIsLeftBehind(t *testing.T) {
 	}
 	for _, d := range []*driver{p.a, p.b} {
 		d.await(func() bool { return len(d.conns()) == 0 })
-		require.Equal(t, firstSeats*sparePerSeat, (*d.banks.Load())[0].spare.free)
+		require.Equal(t, firstSlots*sparePerSlot, (*d.groups.Load())[0].spare.free)
 		require.Len(t, d.bounce.free, bounceBuffers)
 	}
 	p.connect()

@@ -118,7 +118,7 @@ func (t *timer) loop(here bool, body func(n int)) {
 		for i := range times {
 			times[i] = float64(round(n))
 		}
-		// One slow round may be a hiccup of the host, so it does not settle the size.
+		// One slow round may be a hiccup of the host, so it does not decide the size.
 		took := shmem.ReduceValue(t.world, median(times), shmem.Max)
 		switch long := took >= float64(roundTime/2); {
 		case long && len(times) == rounds:
