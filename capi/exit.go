@@ -104,7 +104,7 @@ func myPE(j *job) string {
 	case table.my_pe >= 0:
 		return strconv.Itoa(int(table.my_pe))
 	default:
-		return cmp.Or(os.Getenv("FARSIDE_RANK"), os.Getenv("PMI_RANK"), os.Getenv("OMPI_COMM_WORLD_RANK"), os.Getenv("SLURM_PROCID"), "0")
+		return cmp.Or(C.GoString(C.farside_launched_as()), "0")
 	}
 }
 

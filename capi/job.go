@@ -24,6 +24,9 @@ type job struct {
 	inits    int // under lifecycle
 	unwatch  func() bool
 	teams    teams
+	programs programs
+
+	descriptors *descriptorLimit
 }
 
 var (
@@ -51,9 +54,12 @@ func farside_go_init(routine C.routine_name) {
 		j.inits++
 		return
 	}
+	must(importEnvironment())
+	limit := liftDescriptorLimit()
 	opened, err := wpool.Open()
 	must(err)
-	j := &job{pool: (*engine.Pool)(opened), inits: 1}
+	j := &job{pool: (*engine.Pool)(opened), inits: 1, descriptors: limit}
+	limit.fit(j.pool.Size())
 	current.Store(j)
 	// A PE that is computing in C must end with the job too.
 	j.unwatch = context.AfterFunc(j.pool.Context(), func() { exit("", j.pool.Err()) })
@@ -65,7 +71,7 @@ func farside_go_init(routine C.routine_name) {
 	j.segments = [...]*engine.Symmetric{C.HEAP: j.pool.Heap(), C.GLOBALS: globals}
 	j.world, err = shmem.Init(wpool.WithPool(opened))
 	must(err)
-	j.world.Barrier() // every PE has adopted its globals
+	j.programs.exchange(j.world) // after which every PE has adopted its globals
 	j.publish()
 }
 
@@ -90,6 +96,7 @@ func farside_go_finalize(routine C.routine_name) {
 	j.withdraw()
 	j.unwatch()
 	must(j.pool.Close())
+	j.descriptors.restore()
 	current.Store(nil)
 }
 

@@ -71,6 +71,7 @@ static long *checked_word(routine_name routine, long *word) {
     farside_check_running(routine);
     farside_check_symmetric(routine, word, sizeof *word);
     farside_check_aligned(routine, word, sizeof *word);
+    if (UNLIKELY(farside_job.mixed_programs) && segment_of(word, sizeof *word) == GLOBALS) farside_go_compare_programs(routine, EVERY_PE);
     return word;
 }
 

@@ -5,7 +5,11 @@ package main
 // #include "shared.h"
 import "C"
 
-import "github.com/farside/farside/shmem"
+import (
+	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/coll"
+	"github.com/farside/farside/shmem"
+)
 
 // A reduction is one call of a reduce, to_all or scan routine.
 type reduction struct {
@@ -65,10 +69,23 @@ func numbers[T shmem.Number](r reduction) {
 
 type longDouble [2]uint64
 
+var longDoubleOps = [...]apply.Op{C.OP_MAX: apply.Max, C.OP_MIN: apply.Min, C.OP_SUM: apply.Sum, C.OP_PROD: apply.Prod}
+
+// longDoubles goes below package shmem, which would take the operation for a user's own, and not compare the PEs'.
 func longDoubles(r reduction) {
-	reduce(r, func(acc, in []longDouble) {
-		C.farside_reduce_long_doubles(r.op, pointerTo(acc), pointerTo(in), C.size_t(len(in)))
-	})
+	const size = len(longDouble{}) * 8
+	g, err := coll.OfTeam(r.team)
+	must(err)
+	op := r.op
+	how := coll.Reduction{Size: size, Element: coll.LongDouble, Op: longDoubleOps[op], Apply: func(acc, in []byte) {
+		C.farside_reduce_long_doubles(op, pointerTo(acc), pointerTo(in), C.size_t(len(in)/size))
+	}}
+	dst, src := apply.Bytes(sliceAt[longDouble](r.dest, r.n)), apply.Bytes(sliceAt[longDouble](r.source, r.n))
+	if r.extent == C.TOTAL {
+		must(g.Reduce(dst, src, how))
+	} else {
+		must(g.Scan(dst, src, how, r.extent == C.EXSCAN))
+	}
 }
 
 func reduce[T any](r reduction, op shmem.Op[T]) {

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "direct.h"
+#include "process.h"
 
 struct job farside_job __attribute__((aligned(64))) = {.my_pe = -1};
 
@@ -17,22 +18,12 @@ void farside_claim_exit(void) {
     ending = true;
 }
 
-// Flushing every stream waits for a thread that is blocked reading one, so the two that matter most go first.
-void farside_flush_streams(void) {
-    fflush(stdout);
-    fflush(stderr);
-    fflush(NULL);
-}
-
-static pid_t loaded_in;
-
-__attribute__((constructor)) static void note_process(void) { loaded_in = getpid(); }
-
 static void init(routine_name routine) {
-    if (getpid() != loaded_in) { // Go's threads did not come along
-        fprintf(stderr, "farside: %s: a forked child cannot use the library\n", routine);
+    if (!farside_adopt_process()) {
+        fprintf(stderr, "farside: %s: a child that was forked after shmem_init cannot use the library\n", routine);
         _exit(1);
     }
+    farside_intercept_signal_calls();
     farside_go_init(routine);
 }
 
@@ -47,7 +38,7 @@ ROUTINE(int, shmem_init_thread, int requested, int *provided) {
 }
 
 // An exit handler may finalize after a global exit, or in a forked child, where there is nothing to do.
-static bool may_finalize(void) { return !ending && getpid() == loaded_in; }
+static bool may_finalize(void) { return !ending && farside_owns_process(); }
 
 ROUTINE(void, shmem_finalize, void) {
     if (may_finalize()) farside_go_finalize(__func__);

@@ -55,8 +55,12 @@ struct job {
     int my_pe, n_pes;
     bool polls;          // a waiter must call Go, to help messages along or to hear of a loss that does not end the job
     bool oversubscribed; // there are more PEs than CPUs
+    bool globals_served; // other PEs reach this one's variables by messages
+    bool mixed_programs; // the PEs do not all run the same executable
 };
 extern struct job farside_job;
+
+enum { EVERY_PE = -1 };
 
 enum mode { BLOCKING, NONBLOCKING };
 
@@ -114,8 +118,20 @@ struct wait_set {
 // farside_satisfied looks at the variables once, and sets result.
 bool farside_satisfied(struct wait_set *w);
 
-// farside_share_globals returns the memfd that now holds the program's variables, or -1 and sets errno.
-int farside_share_globals(struct span *globals);
+// The executable's variables are in a memfd, or else stay where they are and are served by messages.
+struct globals {
+    struct span span;
+    int fd;               // or -1
+    const char *obstacle; // what kept them out of a memfd
+    int error;            // an errno, if they cannot be symmetric at all
+};
+struct globals farside_globals(void);
+
+// farside_build_id returns what the linker stamped on the executable, which may be nothing.
+struct span farside_build_id(void);
+
+// farside_launched_as returns this process's rank as its launcher wrote it, or NULL if it has no launcher.
+const char *farside_launched_as(void);
 
 // farside_claim_exit returns only in the first thread to call it. The others sleep until the process has ended.
 void farside_claim_exit(void);

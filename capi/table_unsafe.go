@@ -2,6 +2,7 @@ package main
 
 // #include <stdlib.h>
 // #include "shared.h"
+// extern char **environ;
 import "C"
 
 import (
@@ -62,14 +63,15 @@ func bytesFrom(p C.const_pointer) []byte {
 	return bytesAt(p, longest)
 }
 
-func adoptGlobals(pool *engine.Pool) (*engine.Symmetric, error) {
-	span := &table.segment[C.GLOBALS]
-	fd, err := C.farside_share_globals(span)
-	if fd < 0 {
-		return nil, err
+// cEnvironment returns the process's environment as it is now. Go's is a copy from when its runtime started.
+func cEnvironment() (entries []string) {
+	for at := C.environ; at != nil && *at != nil; at = (**C.char)(unsafe.Add(unsafe.Pointer(at), unsafe.Sizeof(*at))) {
+		entries = append(entries, C.GoString(*at))
 	}
-	return pool.Adopt(int(fd), bytesAt(C.const_pointer(span.base), span.size))
+	return entries
 }
+
+func bytesOf(s C.struct_span) []byte { return bytesAt(C.const_pointer(s.base), s.size) }
 
 // publish tells C about the job, which opens its direct path.
 func (j *job) publish() {
@@ -80,6 +82,7 @@ func (j *job) publish() {
 	c.oversubscribed = C.bool(pool.Oversubscribed())
 	served := slices.ContainsFunc(pool.Ranks(), func(rank int) bool { return !pool.Direct(rank) })
 	c.polls = C.bool(served || pool.Observed() || pool.Survives())
+	c.mixed_programs = j.programs.byPE != nil
 	j.publishHeap()
 	c.ctx = C.struct_farside_ctx{npes: C.uint(pool.Size()), team: C.WORLD_TEAM}
 }
@@ -102,7 +105,7 @@ func (j *job) withdraw() {
 func farside_go_map(routine C.routine_name, rank C.int) {
 	defer enter(routine).leave()
 	j := running()
-	peer := &unsafe.Slice(table.peers, j.pool.Size())[rank]
+	peer := j.peer(rank)
 	defer atomic.StoreUint32((*uint32)(&peer.asked), 1)
 	if !j.pool.Direct(int(rank)) || j.pool.Observed() {
 		return
@@ -111,17 +114,31 @@ func farside_go_map(routine C.routine_name, rank C.int) {
 	mapped, err := j.pool.ControlOf(int(rank)) // and not the gate, which farside status shuts for a moment
 	must(err)
 	store(&peer.watch, mapped.WatchedWord())
-	open := func(segment int, base unsafe.Pointer) {
-		own, err := j.segments[segment].Remotes()[rank].OwnerAddress()
-		must(err)
-		atomic.StoreUint64((*uint64)(&peer.own_base[segment]), own)
-		store(&peer.base[segment], base)
+	j.openSegment(rank, C.HEAP, heap.At(mapped, 0))
+	if !j.programs.differs(int(rank)) {
+		j.openGlobals(rank)
 	}
-	open(C.HEAP, heap.At(mapped, 0))
-	// A PE that runs another executable may have fewer variables. Go then checks each access.
+}
+
+func (j *job) peer(rank C.int) *C.struct_peer { return &unsafe.Slice(table.peers, j.pool.Size())[rank] }
+
+func (j *job) openSegment(rank C.int, segment int, base unsafe.Pointer) {
+	own, err := j.segments[segment].Remotes()[rank].OwnerAddress()
+	must(err)
+	peer := j.peer(rank)
+	atomic.StoreUint64((*uint64)(&peer.own_base[segment]), own)
+	store(&peer.base[segment], base)
+}
+
+// openGlobals opens the direct path to a PE's variables, if it is open to its heap. They stay with Go if that PE
+// serves them by messages, or has fewer than this one.
+func (j *job) openGlobals(rank C.int) {
+	if atomic.LoadPointer((*unsafe.Pointer)(unsafe.Pointer(&j.peer(rank).base[C.HEAP]))) == nil {
+		return
+	}
 	globals := j.segments[C.GLOBALS]
-	if mem, err := globals.Remotes()[rank].Map(0, globals.Size()); err == nil {
-		open(C.GLOBALS, pointerTo(mem))
+	if mem, err := globals.Remotes()[rank].Map(0, globals.Size()); err == nil && mem != nil {
+		j.openSegment(rank, C.GLOBALS, pointerTo(mem))
 	}
 }
 

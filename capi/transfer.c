@@ -6,6 +6,7 @@ struct place farside_reach(routine_name routine, shmem_ctx_t ctx, const void *ad
     farside_check_symmetric(routine, addr, bytes);
     int target = world_pe(ctx, pe);
     if (!__atomic_load_n(&farside_job.peers[target].asked, __ATOMIC_ACQUIRE)) farside_go_map(routine, target);
+    if (UNLIKELY(farside_job.mixed_programs) && segment_of(addr, bytes) == GLOBALS) farside_go_compare_programs(routine, target);
     struct place p;
     return locate(ctx, addr, bytes, pe, &p) ? p : (struct place){0};
 }
@@ -43,6 +44,7 @@ void farside_put(routine_name routine, shmem_ctx_t ctx, void *dest, const void *
 static bool read_locally(routine_name routine, shmem_ctx_t ctx, const void *source, size_t bytes, int pe) {
     if (!farside_is_constant(source, bytes)) return false;
     farside_check_pe(routine, farside_check_context(routine, ctx), pe);
+    if (UNLIKELY(farside_job.mixed_programs)) farside_go_compare_programs(routine, world_pe(ctx, pe));
     return true;
 }
 

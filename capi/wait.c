@@ -100,9 +100,13 @@ INLINE void relax(void) {
 #endif
 }
 
+INLINE bool needs_polling(const void *ivars) {
+    return farside_job.polls || (UNLIKELY(farside_job.globals_served) && segment_of(ivars, 1) == GLOBALS);
+}
+
 size_t farside_wait(routine_name routine, struct wait_set *w) {
     check(routine, w);
-    for (int spins = farside_job.polls || farside_job.oversubscribed ? 0 : SPINS; !farside_satisfied(w); relax()) {
+    for (int spins = needs_polling(w->ivars) || farside_job.oversubscribed ? 0 : SPINS; !farside_satisfied(w); relax()) {
         if (spins-- == 0) {
             farside_go_wait(routine, w);
             break;
@@ -112,14 +116,14 @@ size_t farside_wait(routine_name routine, struct wait_set *w) {
 }
 
 // make_progress is for a caller that polls, and whose peers may need its messages or its CPU.
-static void make_progress(routine_name routine) {
-    if (farside_job.polls) farside_go_poll(routine);
+static void make_progress(routine_name routine, const void *ivars) {
+    if (needs_polling(ivars)) farside_go_poll(routine);
     if (farside_job.oversubscribed) sched_yield();
 }
 
 size_t farside_test(routine_name routine, struct wait_set *w) {
     check(routine, w);
-    if (!farside_satisfied(w)) make_progress(routine);
+    if (!farside_satisfied(w)) make_progress(routine, w->ivars);
     return w->result;
 }
 
@@ -133,7 +137,7 @@ ROUTINE(uint64_t, shmem_signal_wait_until, uint64_t *sig_addr, int cmp, uint64_t
 
 ROUTINE(uint64_t, shmem_signal_fetch, const uint64_t *sig_addr) {
     check(__func__, ONE(uint64_t, sig_addr, SHMEM_CMP_EQ, 0));
-    if (farside_job.polls) farside_go_poll(__func__);
+    if (needs_polling(sig_addr)) farside_go_poll(__func__);
     return __atomic_load_n(sig_addr, __ATOMIC_SEQ_CST);
 }
 

@@ -62,11 +62,13 @@ func TestEndings(t *testing.T) {
 			})
 		}
 		for how, want := range map[string]string{
-			"early":  "shmem_quiet on PE .: called before shmem_init",
-			"late":   "shmem_long_p on PE 1: called before shmem_init or after shmem_finalize",
-			"free":   "shmem_free on PE .: no block of the symmetric heap starts at",
-			"return": "rank 1",
-			"crash":  "rank 1 .*(SIGSEGV|segmentation)",
+			"early":                  "shmem_quiet on PE .: called before shmem_init",
+			"late":                   "shmem_long_p on PE 1: called before shmem_init or after shmem_finalize",
+			"free":                   "shmem_free on PE .: no block of the symmetric heap starts at",
+			"return":                 "rank 1",
+			"operations":             "with Sum, and rank 1 .*with Max",
+			"long-double-operations": "with Sum, and rank 1 .*with Max",
+			"crash":                  "rank 1 .*(SIGSEGV|segmentation)",
 		} {
 			end("", how, func(t *testing.T, r result) {
 				require.NotContains(t, []int{0, 124}, r.status, r.stderr)

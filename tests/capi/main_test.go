@@ -87,17 +87,21 @@ type placement struct {
 	name     string
 	hosts    []int // PEs on each pretended host
 	settings []string
+	env      []string // NAME=value, for the PEs
 }
 
 var (
-	direct = placement{"direct", []int{3}, nil}
-	tcp    = placement{"tcp", []int{3}, []string{"transports=tcp"}}
-	mixed  = placement{"mixed", []int{2, 2}, nil}
+	pair   = placement{name: "pair", hosts: []int{2}}
+	direct = placement{name: "direct", hosts: []int{3}}
+	tcp    = placement{name: "tcp", hosts: []int{3}, settings: []string{"transports=tcp"}}
+	mixed  = placement{name: "mixed", hosts: []int{2, 2}}
 
 	placements = []placement{
-		{"alone", []int{1}, nil}, {"pair", []int{2}, nil}, direct, tcp, mixed,
-		{"served", []int{2}, []string{"shm.direct=false"}},
-		{"delayed", []int{2}, []string{"transports=tcp", "debug.delay=1"}},
+		{name: "alone", hosts: []int{1}}, pair, direct, tcp, mixed,
+		{name: "served", hosts: []int{2}, settings: []string{"shm.direct=false"}},
+		{name: "delayed", hosts: []int{2}, settings: []string{"transports=tcp", "debug.delay=1"}},
+		// Two PEs cannot move their variables into shared memory, and one can: see early_thread.c.
+		{name: "unmoved", hosts: []int{3}, env: []string{"EARLY_THREAD=02"}},
 	}
 )
 
@@ -112,17 +116,20 @@ func (p placement) command(t *testing.T, program ...string) []string {
 		if i > 0 {
 			words = append(words, ":")
 		}
+		for _, variable := range p.env {
+			words = append(words, "-x", variable)
+		}
 		words = append(append(words, "-n", fmt.Sprint(n), "-x", fmt.Sprint("FARSIDE_HOST=host", i)), program...)
 	}
 	return words
 }
 
 // pass requires every PE to reach the end of the program.
-func (p placement) pass(t *testing.T, program string) {
+func (p placement) pass(t *testing.T, program ...string) {
 	t.Helper()
 	pes := 0
 	for _, n := range p.hosts {
 		pes += n
 	}
-	require.Equal(t, strings.Repeat("ok\n", pes), succeed(t, p.command(t, program)...).stdout)
+	require.Equal(t, strings.Repeat("ok\n", pes), succeed(t, p.command(t, program...)...).stdout)
 }

@@ -9,6 +9,7 @@ import (
 )
 
 func TestEveryFamilyOnEveryPath(t *testing.T) {
+	early := compile(t, "early_thread.c", "-c")
 	for _, name := range []string{
 		"rma.c", "atomics.c", "waits.c", "collectives.c", "teams.c", "memory.c", "threads.c", "signals.c",
 		"profile.c", "legacy.c", "overloads.cpp",
@@ -22,7 +23,7 @@ func TestEveryFamilyOnEveryPath(t *testing.T) {
 			case "overloads.cpp":
 				standard = "-std=c++11"
 			}
-			program := compile(t, name, standard)
+			program := compile(t, name, standard, early)
 			for _, p := range placements {
 				t.Run(p.name, func(t *testing.T) { p.pass(t, program) })
 			}

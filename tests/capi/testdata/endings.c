@@ -57,6 +57,9 @@ int main(int argc, char **argv) {
     shmem_team_create_ctx(team, 0, &ctx);
     shmem_team_destroy(team);
     WHEN("free") shmem_free(heap + 8);
+    WHEN("operations") (me == 1 ? shmem_long_max_reduce : shmem_long_sum_reduce)(SHMEM_TEAM_WORLD, &word, &word, 1);
+    WHEN("long-double-operations")
+        (me == 1 ? shmem_longdouble_max_reduce : shmem_longdouble_sum_reduce)(SHMEM_TEAM_WORLD, (long double *)heap, (long double *)heap, 1);
     WHEN("late") {
         shmem_finalize();
         if (me == 1) shmem_long_p(&word, 1, 0);

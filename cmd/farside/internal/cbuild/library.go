@@ -186,12 +186,16 @@ func compileLibrary(ctx context.Context, src, output string) error {
 	if err != nil {
 		return fmt.Errorf("it needs the go command: %w", err)
 	}
-	// The library's calls to itself need not go through its linkage table.
+	// The library's calls to itself need not go through its linkage table, and the others are bound at once, since
+	// signal handlers make them. The script, which gold cannot read, lets the library choose when Go's runtime starts.
+	const linkFlags = "-fuse-ld=bfd -Wl,-soname," + libraryFile + ",-Bsymbolic-functions,-z,now -Truntime.ld"
 	cmd := exec.CommandContext(ctx, goTool, "build", "-buildmode=c-shared", "-trimpath", "-buildvcs=false", "-mod=readonly",
-		"-ldflags=-w -extldflags=-Wl,-soname,"+libraryFile+",-Bsymbolic-functions", "-o", output, "./capi")
+		"-ldflags=-w -extldflags '"+linkFlags+"'", "-o", output, "./capi")
 	cmd.Dir = src
 	// Under make, CC is likely to be the wrapper that is waiting for this build.
 	cmd.Env = append(cmd.Environ(), "CGO_ENABLED=1", "GOWORK=off", "GOOS=linux", "GOARCH="+runtime.GOARCH, "CC="+defaultCC, "CXX="+defaultCXX)
+	// The linker finds the script here, which spares its path two rounds of quoting.
+	cmd.Env = append(cmd.Env, "LIBRARY_PATH="+strings.TrimSuffix(filepath.Join(src, "capi")+":"+os.Getenv("LIBRARY_PATH"), ":"))
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w\n%s", err, strings.TrimSpace(string(out)))
 	}
