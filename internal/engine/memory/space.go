@@ -116,11 +116,10 @@ func (m *Space) chooseReserve(onGoHeap bool, inProcess int) int64 {
 	case onGoHeap:
 		reserve = goHeapReserve
 	default:
-		budget := int64(addressBudget)
-		if limit := sys.AddressSpaceLimit(); limit != 0 {
-			budget = min(budget, limit/4)
-		}
-		reserve = max(min(sys.TotalMemory(), budget/2/m.ranksOnHost/int64(inProcess)), minReserve)
+		// Each rank maps the segment of every rank on its host, and a segment holds the reserve twice.
+		mappable := min(addressBudget, segment.AddressBudget()) / m.ranksOnHost / int64(inProcess) / 2
+		creatable := (segment.MaxSize() - heapOffset) / 2 &^ (segment.Alignment - 1)
+		reserve = max(min(sys.TotalMemory(), mappable, creatable), minReserve)
 	}
 	return (reserve + segment.Alignment - 1) &^ (segment.Alignment - 1)
 }
