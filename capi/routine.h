@@ -22,6 +22,8 @@
 #define NUMBER(T)                                                                                     \
     _Generic((T)0, float: REAL, double: REAL, long double: LONG_DOUBLE, float _Complex: COMPLEX,      \
              double _Complex: COMPLEX, default: __real__((T)-1) < 0 ? SIGNED : UNSIGNED)
+#define ELEMENT(T) ((struct element){sizeof(T), NUMBER(T)})
+#define BYTES ELEMENT(unsigned char)
 #define REDUCTION(T, op, extent) ((struct reduction){sizeof(T), NUMBER(T), op, extent})
 #define WAIT_SET(T, quantifier, ivars, count, ...) \
     (&(struct wait_set){ivars, count, sizeof(T), NUMBER(T) == SIGNED, quantifier, __VA_ARGS__, 0, 0, 0})

@@ -89,6 +89,10 @@ struct group {
 };
 
 enum number { SIGNED, UNSIGNED, REAL, LONG_DOUBLE, COMPLEX };
+struct element {
+    uint32_t size;
+    enum number number;
+};
 enum reduce_op { OP_AND, OP_OR, OP_XOR, OP_MAX, OP_MIN, OP_SUM, OP_PROD };
 enum extent { TOTAL, INSCAN, EXSCAN };
 struct reduction {

@@ -55,14 +55,6 @@ func calloc[T any](n int) []T {
 
 func free[T any](p *T) { C.free(unsafe.Pointer(p)) }
 
-// bytesFrom views a destination whose length C does not give.
-func bytesFrom(p C.const_pointer) []byte {
-	if p == nil {
-		return nil
-	}
-	return bytesAt(p, longest)
-}
-
 // cEnvironment returns the process's environment as it is now. Go's is a copy from when its runtime started.
 func cEnvironment() (entries []string) {
 	for at := C.environ; at != nil && *at != nil; at = (**C.char)(unsafe.Add(unsafe.Pointer(at), unsafe.Sizeof(*at))) {

@@ -68,6 +68,7 @@ func TestEndings(t *testing.T) {
 			"return":                 "rank 1",
 			"operations":             "with Sum, and rank 1 .*with Max",
 			"long-double-operations": "with Sum, and rank 1 .*with Max",
+			"types":                  "int64.*, and rank 1 .*float64",
 			"crash":                  "rank 1 .*(SIGSEGV|segmentation)",
 		} {
 			end("", how, func(t *testing.T, r result) {

@@ -185,11 +185,13 @@ func collectives() (all []family) {
 		{"alltoalls", "ptrdiff_t dst, ptrdiff_t sst, size_t nelems", "STRIDES(S, dst, sst, 1, nelems)"},
 	} {
 		params := "T *dest, const T *source, " + c.params
-		call := func(group string) string {
-			return "farside_go_" + c.verb + "(__func__, " + group + ", dest, source, " + c.args + ")"
+		call := func(group, element string) string {
+			return "farside_go_" + c.verb + "(__func__, " + group + ", " + element + ", dest, source, " + c.args + ")"
 		}
-		all = append(all, typedAndSized(0, "int", c.verb, "", "shmem_team_t team, "+params, "return "+call("TEAM(team)"), mem)...)
-		all = append(all, family{words, 0, "void " + c.verb + "@(" + params + ", " + activeSetParams + "long *pSync)", call(activeSet)})
+		forms := typedAndSized(0, "int", c.verb, "", "shmem_team_t team, "+params, "return "+call("TEAM(team)", "BYTES"), mem)
+		forms[0].body = "return " + call("TEAM(team)", "ELEMENT(T)")
+		all = append(all, forms...)
+		all = append(all, family{words, 0, "void " + c.verb + "@(" + params + ", " + activeSetParams + "long *pSync)", call(activeSet, "BYTES")})
 	}
 	return all
 }

@@ -60,6 +60,10 @@ int main(int argc, char **argv) {
     WHEN("operations") (me == 1 ? shmem_long_max_reduce : shmem_long_sum_reduce)(SHMEM_TEAM_WORLD, &word, &word, 1);
     WHEN("long-double-operations")
         (me == 1 ? shmem_longdouble_max_reduce : shmem_longdouble_sum_reduce)(SHMEM_TEAM_WORLD, (long double *)heap, (long double *)heap, 1);
+    WHEN("types") {
+        if (me == 1) shmem_double_broadcast(SHMEM_TEAM_WORLD, (double *)heap, (double *)heap, 1, 0);
+        if (me != 1) shmem_long_broadcast(SHMEM_TEAM_WORLD, &word, &word, 1, 0);
+    }
     WHEN("late") {
         shmem_finalize();
         if (me == 1) shmem_long_p(&word, 1, 0);

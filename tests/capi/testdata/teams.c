@@ -56,9 +56,12 @@ static void test_invalid(void) {
 }
 
 static void test_shared(void) {
+    const char *early = getenv("EARLY_THREAD");
+    int *block = shmem_malloc(sizeof *block);
     for (int pe = 0; pe < npes; pe++) {
-        int *theirs = shmem_ptr(&me, pe);
-        CHECK((theirs != NULL) == (shmem_team_translate_pe(SHMEM_TEAM_WORLD, pe, SHMEM_TEAM_SHARED) >= 0));
+        int shared = shmem_team_translate_pe(SHMEM_TEAM_WORLD, pe, SHMEM_TEAM_SHARED) >= 0;
+        int unmoved = pe != me && early && strchr(early, '0' + pe), *theirs = shmem_ptr(&me, pe);
+        CHECK((shmem_ptr(block, pe) != NULL) == shared && (theirs != NULL) == (shared && !unmoved));
         CHECK(theirs == NULL || *theirs == pe);
     }
     CHECK(shmem_team_sync(SHMEM_TEAM_SHARED) == 0);
