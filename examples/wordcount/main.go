@@ -1,27 +1,25 @@
-// Wordcount counts words in a hash table that is spread over the PEs.
+// Wordcount counts words in a map that is spread over the PEs.
 //
 //	farside run -n 4 ./examples/wordcount [-top N] FILE...
 //
-// A word is a run of bytes between ASCII white space, of any length. A directory is walked.
-// The output is "COUNT WORD" lines, by falling count and then by bytes. Every host must see
-// the files under the same names.
+// A word is a run of bytes between ASCII white space, of up to 60 MiB. A byte-order mark is no part of one, and
+// UTF-16 behind such a mark is counted as UTF-8. A directory is walked. The output is "COUNT WORD" lines,
+// by falling count and then by bytes. Every host must see the files under the same names.
 package main
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"flag"
 	"fmt"
-	"hash/crc32"
+	"strings"
 
+	"github.com/farside/farside/pgas"
 	"github.com/farside/farside/shmem"
-	"github.com/farside/farside/shmem/convey"
 )
 
-type sender = convey.Sender[[]byte]
-
-// combineLimit is how many different words a PE counts by itself before it tells their owners.
+// combineLimit is how many different words a PE counts by itself before it merges them into the map.
+// The map would combine them too, but a table that is made for short words and one goroutine does it faster.
 const combineLimit = 100_000
 
 func main() {
@@ -31,71 +29,53 @@ func main() {
 		if flag.NArg() == 0 || *top < 0 {
 			return errors.New("usage: wordcount [-top N] FILE..., where N is 0 or more")
 		}
-		c, err := convey.NewBytes(world)
+		counts, err := pgas.NewMap[string](world, func(old, n int64) int64 { return old + n })
 		if err != nil {
 			return err
 		}
-		pieces, err := dealPieces(world, c, flag.Args())
+		read, err := countWords(context.Background(), world, counts, flag.Args())
 		if err != nil {
 			return err
 		}
-		owned, err := countWords(world, c, pieces)
-		if err != nil {
-			return err
+		entries, counted := best(counts.Local(), *top)
+		if lost := shmem.ReduceValue(world, read-counted, shmem.Sum); lost != 0 {
+			return fmt.Errorf("check failed: %d more words were read than counted", lost)
 		}
-		return printTop(world, c, owned, *top)
+		return printTop(world, entries, *top)
 	})
 }
 
-// countWords reads this PE's pieces, and returns the job's counts of the words that this PE owns.
-func countWords(world *shmem.Team, c *convey.Conveyor[[]byte], pieces []piece) (*table, error) {
-	seen, owned := newTable(), newTable()
-	var read, received int64
-	tellOwners := func(s *sender) {
-		var message []byte
-		for word, count := range seen.all {
-			message = appendEntry(message[:0], word, count)
-			s.Send(int(crc32.ChecksumIEEE(word)%uint32(world.NPEs())), message)
+// countWords adds the words of the files to counts, and returns how many this PE has read.
+func countWords(ctx context.Context, world *shmem.Team, counts *pgas.Map[string, int64], names []string) (read int64, err error) {
+	seen := newTable()
+	merge := func() {
+		var words strings.Builder // which spares each word an allocation
+		for word, n := range seen.all {
+			words.Write(word)
+			counts.Merge(words.String()[words.Len()-len(word):], n)
 		}
 		seen.reset()
 	}
-	err := c.Exchange(context.Background(), func(s *sender) error {
-		var r reader
-		for _, p := range pieces {
-			err := r.read(p, func(text []byte) error {
-				if read += countText(seen, text); seen.used >= combineLimit {
-					tellOwners(s)
-				}
-				return s.Context().Err()
-			})
-			if err != nil {
-				return err
+	var r reader
+	count := func(p piece, _ func(piece)) error {
+		return r.read(p, func(text []byte) error {
+			if read += countText(seen, text); seen.used >= combineLimit {
+				merge()
 			}
-		}
-		tellOwners(s)
-		return nil
-	}, func(_ *sender, _ int, batch [][]byte) error {
-		for _, message := range batch {
-			word, count := parseEntry(message)
-			owned.add(word, count)
-			received += count
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, err
+			return nil
+		})
 	}
-	if lost := shmem.ReduceValue(world, read-received, shmem.Sum); lost != 0 {
-		return nil, fmt.Errorf("check failed: %d more words were read than counted", lost)
+
+	// PE 0 cuts the files up, and the others steal pieces from it. It alone has its pipes.
+	var pieces []piece
+	if world.MyPE() == 0 {
+		if pieces, err = cut(names, func(pipe piece) error { return count(pipe, nil) }); err != nil {
+			return 0, err
+		}
 	}
-	return owned, nil
-}
-
-func appendEntry(message, word []byte, count int64) []byte {
-	return append(binary.AppendUvarint(message, uint64(count)), word...)
-}
-
-func parseEntry(message []byte) (word []byte, count int64) {
-	v, n := binary.Uvarint(message)
-	return message[n:], int64(v)
+	if err := pgas.RunTasks(ctx, world, pieces, count, pgas.Workers(1)); err != nil {
+		return 0, err
+	}
+	merge()
+	return read, counts.Sync(ctx)
 }

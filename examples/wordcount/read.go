@@ -1,18 +1,25 @@
 package main
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"io"
+	"math"
 	"math/bits"
 	"os"
 	"slices"
+
+	"golang.org/x/text/encoding/unicode"
 )
 
 const readSize = 64 << 10
 
 // A reader reads pieces through one buffer, which grows to hold the longest word.
-type reader struct{ buf []byte }
+type reader struct {
+	buf  []byte
+	head [16 << 10]byte // the start of a file, and all of a small one
+}
 
 // read passes the text of a piece to f, in parts that hold only whole words.
 func (r *reader) read(p piece, f func(text []byte) error) error {
@@ -21,6 +28,10 @@ func (r *reader) read(p piece, f func(text []byte) error) error {
 		return err
 	}
 	defer func() { _ = file.Close() }()
+	in, err := r.openText(file, &p)
+	if in == nil {
+		return err
+	}
 	// Start one byte early. Whatever comes before the first space belongs to an earlier piece.
 	offset, skipping := max(p.start-1, 0), p.start > 0
 	if skipping {
@@ -30,7 +41,7 @@ func (r *reader) read(p piece, f func(text []byte) error) error {
 	}
 	for held := 0; ; { // r.buf[:held] is the start of a word
 		r.buf = slices.Grow(r.buf[:held], readSize)
-		n, err := file.Read(r.buf[held : held+readSize])
+		n, err := in.Read(r.buf[held : held+readSize])
 		text := r.buf[:held+n]
 		if errors.Is(err, io.EOF) {
 			return f(text)
@@ -65,6 +76,30 @@ func (r *reader) read(p piece, f func(text []byte) error) error {
 		}
 		held = copy(r.buf[:len(text)], text[whole:])
 	}
+}
+
+// openText returns what to read for a piece, or nil if it has no words. UTF-16 cannot be cut at any byte,
+// so the first piece of such a file stands for all of it.
+func (r *reader) openText(file *os.File, p *piece) (io.Reader, error) {
+	n, err := io.ReadAtLeast(file, r.head[:], 3)
+	head := r.head[:n]
+	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
+		return nil, err
+	}
+	if bytes.HasPrefix(head, []byte("\ufeff")) {
+		copy(head, "   ") // which keeps the offsets
+	}
+	whole := io.MultiReader(bytes.NewReader(head), file)
+	switch utf16 := bytes.HasPrefix(head, []byte("\xff\xfe")) || bytes.HasPrefix(head, []byte("\xfe\xff")); {
+	case utf16 && p.start > 0:
+		return nil, nil
+	case utf16:
+		p.end = math.MaxInt64
+		return unicode.UTF16(unicode.BigEndian, unicode.ExpectBOM).NewDecoder().Reader(whole), nil
+	case p.start > 0:
+		return file, nil
+	}
+	return whole, nil
 }
 
 func isSpace(c byte) bool { return c == ' ' || '\t' <= c && c <= '\r' }

@@ -5,12 +5,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
+	"math"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/farside/farside/shmem"
-	"github.com/farside/farside/shmem/convey"
+	"github.com/farside/farside/shmem/rpc"
 )
 
 type entry struct {
@@ -25,44 +27,43 @@ func byRank(a, b entry) int {
 	return strings.Compare(a.word, b.word)
 }
 
-// best returns the first n of a table's entries in the output's order, or all of them if n is 0.
-func best(t *table, n int) []entry {
-	if n == 0 || n > t.used {
-		n = t.used
+// best returns the first n entries in the output's order, or all of them if n is 0, and the sum of all counts.
+func best(counts iter.Seq2[string, int64], n int) (entries []entry, total int64) {
+	if n == 0 {
+		n = math.MaxInt
 	}
-	var entries []entry
 	var last entry // nothing after it can be among the best
-	for word, count := range t.all {
-		if count < last.count || count == last.count && string(word) > last.word {
+	for word, count := range counts {
+		if total += count; count < last.count || count == last.count && word > last.word {
 			continue
 		}
-		if entries = append(entries, entry{count, string(word)}); len(entries) > 2*n {
+		if entries = append(entries, entry{count, word}); len(entries)/2 > n {
 			slices.SortFunc(entries, byRank)
 			entries, last = entries[:n], entries[n-1]
 		}
 	}
 	slices.SortFunc(entries, byRank)
-	return entries[:n]
+	return entries[:min(n, len(entries))], total
 }
 
 // printTop sends each PE's best words to PE 0, where they arrive in order, and merges them there.
-func printTop(world *shmem.Team, c *convey.Conveyor[[]byte], owned *table, n int) error {
-	lists := make([][]entry, world.NPEs())
-	err := c.Exchange(context.Background(), func(s *sender) error {
-		var message []byte
-		for _, e := range best(owned, n) {
-			message = appendEntry(message[:0], []byte(e.word), e.count)
-			s.Send(0, message)
-		}
-		return nil
-	}, func(_ *sender, from int, batch [][]byte) error {
-		for _, message := range batch {
-			word, count := parseEntry(message)
-			lists[from] = append(lists[from], entry{count, string(word)})
-		}
-		return nil
-	})
+func printTop(world *shmem.Team, mine []entry, n int) error {
+	report, err := rpc.New[entry, struct{}](world, "report", rpc.Serial())
 	if err != nil {
+		return err
+	}
+	lists := make([][]entry, world.NPEs())
+	report.Handle(func(_ context.Context, from int, e entry) (struct{}, error) {
+		lists[from] = append(lists[from], e)
+		return struct{}{}, nil
+	})
+	if world.MyPE() == 0 {
+		lists[0], mine = mine, nil
+	}
+	for _, e := range mine {
+		report.Send(0, e)
+	}
+	if err := report.Close(); err != nil {
 		return err
 	}
 	out := bufio.NewWriterSize(os.Stdout, 64<<10)

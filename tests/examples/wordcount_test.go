@@ -3,6 +3,7 @@ package examples
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -12,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode/utf16"
 
 	"github.com/stretchr/testify/require"
 )
@@ -76,6 +78,25 @@ func TestWordcountOfBigFile(t *testing.T) {
 	want := serialCount(t, path)
 	requireLines(t, want, example(3, "wordcount", "-top", "0", path).output(t))
 	requireLines(t, want[:10], example(1, "wordcount", path).output(t))
+}
+
+// The big files have several pieces.
+func TestWordcountReadsByteOrderMarks(t *testing.T) {
+	const line = "été 𝄞 Ġ été\r\n" // in UTF-16, one byte of Ġ is a space
+	dir := t.TempDir()
+	for _, lines := range []int{1, 80_000} {
+		text := "\ufeff" + strings.Repeat(line, lines)
+		writeFile(t, filepath.Join(dir, fmt.Sprint("utf8-", lines)), text)
+		for _, order := range []binary.ByteOrder{binary.LittleEndian, binary.BigEndian} {
+			encoded, err := binary.Append(nil, order, utf16.Encode([]rune(text)))
+			require.NoError(t, err)
+			writeFile(t, filepath.Join(dir, fmt.Sprint(order, lines)), string(encoded))
+		}
+	}
+	require.Equal(t, "480006 été\n240003 Ġ\n240003 𝄞\n", example(3, "wordcount", dir).output(t))
+	piped := example(2, "wordcount", "/dev/stdin")
+	piped.stdin = "\xff\xfea\x00 \x00a\x00"
+	require.Equal(t, "2 a\n", piped.output(t))
 }
 
 func TestWordcountInputs(t *testing.T) {
