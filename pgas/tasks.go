@@ -11,6 +11,7 @@ import (
 	"github.com/farside/farside/internal/agree"
 	"github.com/farside/farside/internal/calls"
 	"github.com/farside/farside/internal/codec"
+	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/shmem"
 )
 
@@ -33,7 +34,7 @@ func RunTasks[T any](ctx context.Context, t *shmem.Team, seeds []T, do func(task
 	f, err := calls.Open(t, config, cmp.Or(err, typeErr, context.Cause(ctx)))
 	if err == nil {
 		r := &taskRun[T]{team: t, calls: f, codec: tasks, do: do}
-		err = r.run(ctx, seeds, cmp.Or(o.workers, f.Procs()))
+		err = r.run(ctx, seeds, cmp.Or(o.workers, (*engine.Pool)(t.Pool()).Procs()))
 	}
 	return agree.Wrap(t, "RunTasks", err)
 }

@@ -127,14 +127,14 @@ func (c *Call) wait(ctx context.Context, w *worker) (err error) {
 		ctx, end = w.beginWait(ctx, c)
 		defer end()
 	}
-	if pe == f.me || n.agent && n.polling.Load() >= maxPolling {
+	if pe == f.me || n.progressThread && n.polling.Load() >= maxPolling {
 		err = c.park(ctx)
 	} else {
 		n.polling.Inc()
 		wait := engine.Wait{Ctx: ctx, Ranks: f.ranks[pe : pe+1], Class: trace.WaitFlush, Detail: f.words.answer}
 		err = n.pool.Wait(&wait, c.done.Load)
 		if n.polling.Dec() == 0 && n.parked.Load() != 0 {
-			handOff(n.pool)
+			n.pool.HandOff()
 		}
 	}
 	if err != nil {
@@ -179,7 +179,7 @@ func (c *Call) Done() <-chan struct{} {
 	}
 	f, n := c.flow.fn, c.flow.fn.node
 	if c.flow.pe != f.me && n.polling.Load() == 0 {
-		handOff(n.pool) // the caller is not going to poll for the answer
+		n.pool.HandOff() // the caller is not going to poll for the answer
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()

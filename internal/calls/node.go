@@ -19,12 +19,12 @@ import (
 // A node is one rank's part in all calls, on every team.
 type node struct {
 	// Set by start.
-	starting sync.Once
-	pool     *engine.Pool
-	context  *engine.Context
-	peers    []atomic.Pointer[peer] // by rank, made on first use
-	coalesce time.Duration
-	agent    bool // the engine polls by itself when no waiter does
+	starting       sync.Once
+	pool           *engine.Pool
+	context        *engine.Context
+	peers          []atomic.Pointer[peer] // by rank, made on first use
+	coalesce       time.Duration
+	progressThread bool // the engine polls by itself when no waiter does
 
 	connected atomic.Bool  // see connect
 	polling   atomic.Int32 // callers that wait in the engine
@@ -65,7 +65,7 @@ func nodeOf(t *shmem.Team) *node {
 
 func (n *node) start(pool *engine.Pool) {
 	n.pool, n.context, n.peers = pool, pool.NewContext(), make([]atomic.Pointer[peer], pool.Size())
-	n.coalesce, n.agent = config.Coalesce.Get(pool.Settings()), config.Agent.Get(pool.Settings())
+	n.coalesce, n.progressThread = config.Coalesce.Get(pool.Settings()), config.Agent.Get(pool.Settings())
 	n.funcs, n.teams, n.pending = map[uint64]*Func{}, map[*shmem.Team]*group{}, map[uint64]*Call{}
 	n.trees, n.workers = map[*tree]struct{}{}, map[uintptr]*worker{}
 	n.searching = 1

@@ -128,8 +128,8 @@ func (n *node) serve() {
 				continue
 			}
 			n.mu.Unlock()
-			if poll = spin(n.pool, n.anyReady.Load); !poll {
-				handOff(n.pool)
+			if poll = n.pool.Spin(n.anyReady.Load); !poll {
+				n.pool.HandOff()
 			}
 			n.mu.Lock()
 		}
