@@ -22,7 +22,7 @@ var (
 	PeerFailure  = define("peer_failure", "abort", oneOf[FailurePolicy](failurePolicies), "Whether losing a peer ends the job or is reported to the program.")
 	PeerTimeout  = define("peer_timeout", "30s", duration(0), "How long a peer may stay silent before it counts as lost. 0 means never.")
 	StartTimeout = define("start_timeout", "60s", duration(time.Microsecond), "How long start-up waits for the other ranks.")
-	Rendezvous   = define("rendezvous", "", text, "Where ranks meet under a launcher without PMI-1: host:port or a shared directory.")
+	Rendezvous   = define("rendezvous", "", text, "Where ranks meet under a launcher without PMI-1 or PMIx: host:port or a shared directory.")
 
 	HeapMax  = define("heap.max", "0", size(0, math.MaxInt64), "Address space reserved for the symmetric heap, and again for windows. 0 means the host's memory.")
 	HeapHuge = define("heap.huge", "256M", size(0, math.MaxInt64), "Allocations from 4 MiB up to this size get huge pages at once, where the kernel has them. 0 means none.")
