@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/farside/farside/internal/config"
@@ -79,6 +80,9 @@ func (d discovery) candidates() []candidate {
 	byUser := byHand && env(pmi.EnvSocket) == ""
 
 	_, _, connected := env.pmiSocket()
+	if connected && d.pmiCameThroughSrun() && !env.stepServesPMI1() {
+		connected = false // Slurm has left a socket of its own under the number of an outer launcher's
+	}
 	add(connected, d.connect, pmiVariables...)
 	if connected { // no descriptor survives mpirun, prterun or srun, so they are further out
 		unsupported("PMI_PORT", "leave out mpiexec's -pmi-port")
@@ -127,12 +131,22 @@ func (d discovery) startedBySrun() bool {
 	return d.env("SLURM_TASK_PID") == strconv.Itoa(task)
 }
 
+// pmiCameThroughSrun reports that srun has set PMI's variables or passed them on, and that no launcher inside the step has.
+func (d discovery) pmiCameThroughSrun() bool {
+	return d.startedBySrun() && d.depth(pmiVariables) >= d.depth(slurmVariables)
+}
+
+// stepServesPMI1 tells the variables of srun --mpi=pmi2 from those of a launcher around another kind of srun.
+func (env environment) stepServesPMI1() bool {
+	return env(pmi.EnvFD) != "" && strings.HasSuffix(env("PMI_JOBID"), "."+env("SLURM_STEP_ID"))
+}
+
 // joinStep is for a task of srun that has no PMI-1 socket.
 func (d discovery) joinStep() (*Session, error) {
 	switch env := d.env; {
 	case env.stepServesPMIx():
 		return d.joinPMIx()
-	case env(pmi.EnvFD) != "" && env("PMI_JOBID") == env("SLURM_JOB_ID")+"."+env("SLURM_STEP_ID"):
+	case env.stepServesPMI1():
 		return d.connect() // which says what is wrong with the descriptor
 	}
 	return d.env.rendezvous(d.env.bySrun())

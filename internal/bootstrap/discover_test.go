@@ -125,6 +125,7 @@ func TestTheInnermostLauncherWins(t *testing.T) {
 func TestLaunchersWhoseVariablesArriveTogether(t *testing.T) {
 	const elsewhere = "SLURM_TASK_PID=1 "
 	for variables, want := range map[string]string{
+		hydra + step:            "1 of 3, rendezvous", // the number in PMI_FD is now that of some other socket
 		mpirun + step:           "1 of 3, rendezvous",
 		farside + closed + step: "1 of 3, rendezvous",
 		hydra + closed + step:   "1 of 3, rendezvous",

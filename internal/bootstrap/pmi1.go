@@ -47,7 +47,7 @@ func (d discovery) connect() (*Session, error) {
 		return newSession(rank, size, &farsideLauncher{socket: sock}), nil
 	}
 	// Hydra sets MPI_LOCALNRANKS, and srun passes it on.
-	slurm := env.inSlurmStep() && (env("MPI_LOCALNRANKS") == "" || d.startedBySrun() && d.depth(pmiVariables) >= d.depth(slurmVariables))
+	slurm := env.inSlurmStep() && (env("MPI_LOCALNRANKS") == "" || d.pmiCameThroughSrun())
 	oneHost := env("MPI_LOCALNRANKS") == env(pmi.EnvSize)
 	if slurm {
 		oneHost = env.bySrun().oneHost

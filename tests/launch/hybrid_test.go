@@ -15,6 +15,7 @@ import (
 // hybrid is the programs that use one MPI beside OpenSHMEM. See testdata/hybrid for their orders.
 type hybrid struct {
 	inC, inGo, library string
+	env                []string // a command that sets the MPI's variables
 }
 
 // hybridEnv keeps each MPI on the cluster's own network.
@@ -25,7 +26,7 @@ func buildHybrid(t *testing.T, mpicc string) hybrid {
 	dir := t.TempDir()
 	mpicc, err := exec.LookPath(mpicc)
 	require.NoError(t, err)
-	h := hybrid{filepath.Join(dir, "hybrid"), scratch.Build(t, "tests/launch/testdata/hybrid"), filepath.Join(dir, "libpart.so")}
+	h := hybrid{filepath.Join(dir, "hybrid"), scratch.Build(t, "tests/launch/testdata/hybrid"), filepath.Join(dir, "libpart.so"), hybridEnv}
 	command(t, mpicc, "-shared", "-fPIC", "-o", h.library, "testdata/mpipart.c", "-Wl,-rpath,"+filepath.Join(filepath.Dir(mpicc), "../lib")).with("MPICH_CC=gcc", "OMPI_CC=gcc").expect(0)
 	// The first use builds the C library, which may take longer than a job is given.
 	out, err := exec.CommandContext(t.Context(), farside(t), "cc", "-o", h.inC, "testdata/hybrid.c", h.library).CombinedOutput()
@@ -47,7 +48,7 @@ func (h hybrid) check(t *testing.T, name string, start starter, more ...string) 
 			for rank := range 3 {
 				want = append(want, fmt.Sprintf("%d: MPI %d, OpenSHMEM 6", rank, 6*strings.Count(order, "m")))
 			}
-			p := start(t, 3, words(hybridEnv, program, order, h.library)).expect(0)
+			p := start(t, 3, words(h.env, program, order, h.library)).expect(0)
 			require.Equal(t, want, p.lines(), p.transcript())
 			require.Empty(t, p.stderr.String())
 		})
@@ -66,14 +67,18 @@ func TestHybridMPICH(t *testing.T) {
 			}
 			c := newCluster(t, "mpi-launchers", bin.mpicc, "ssh", "/usr/sbin/sshd").withSSH()
 			h := buildHybrid(t, bin.mpicc)
+			if version == "4.0" {
+				// Over TCP its MPI_Finalize can hang all by itself: it waits in PMI's barrier without serving its peers.
+				h.env = words(h.env, "UCX_TLS=self,posix")
+			}
 			ours := c.starter(farside(t), "run", "--hosts", "a:2,b")
 			h.check(t, "mpiexec", c.starter(bin.mpiexec, "-launcher-exec", c.dir+"/ssh", "-hosts", "a:2,b"), "c:SsMm", "go:MSsmX", "go:SMsmX")
 			h.check(t, "farside run", ours, "c:SsMm", "go:SsMm", "go:MSsm", "go:SMsm")
 			t.Run("MPI_Abort", func(t *testing.T) {
-				ours(t, 3, words(hybridEnv, h.inC, "SMA")).expect(7, "rank 1 on a ended the job with status 7")
+				ours(t, 3, words(h.env, h.inC, "SMA")).expect(7, "rank 1 on a ended the job with status 7")
 			})
 			t.Run("MPI left open", func(t *testing.T) {
-				ours(t, 3, words(hybridEnv, h.inC, "MSs")).expect(1, "exited with status 0 without closing the library")
+				ours(t, 3, words(h.env, h.inC, "MSs")).expect(1, "exited with status 0 without closing the library")
 			})
 		})
 	}

@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -102,7 +103,7 @@ func TestNestedLaunchers(t *testing.T) {
 		"mpiexec": {mpich5 + "mpiexec", "-launcher", "fork", "-hosts", "localhost"},
 		"farside": {farside(t), "run", "--hosts", "localhost"},
 	}
-	short := []string{"prterun in srun", "srun in mpirun", "mpiexec in mpirun", "srun in farside"}
+	short := []string{"prterun in srun", "srun in mpirun", "mpiexec in mpirun", "srun-pmix in mpiexec"}
 	for outerName, outer := range launchers {
 		for innerName, inner := range launchers {
 			name := innerName + " in " + outerName
@@ -110,7 +111,8 @@ func TestNestedLaunchers(t *testing.T) {
 				continue
 			}
 			t.Run(name, func(t *testing.T) {
-				require.Equal(t, gathered(3), c.starter(outer...)(t, 1, words(inner, "-n", "3", role("gather", "1"))).expect(0).lines())
+				script := sh(strings.Join(words(inner, "-n", "3", role("gather", "1")), " ")) // which hides its flags from the outer one
+				require.Equal(t, gathered(3), c.starter(outer...)(t, 1, script).expect(0).lines())
 			})
 		}
 	}
