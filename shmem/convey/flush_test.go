@@ -122,3 +122,27 @@ func TestTheFirstProducerFlushes(t *testing.T) {
 		}))
 	})
 }
+
+func TestAHandlersFlushSendsBeforeItReturns(t *testing.T) {
+	onEveryPath(t, []int{2}, func(t testing.TB, world *shmem.Team) {
+		handled, err := shmem.New[int64](world)
+		require.NoError(t, err)
+		c, err := convey.New[int](world)
+		require.NoError(t, err)
+		require.NoError(t, c.Exchange(context.Background(), func(s *sender) error {
+			if world.MyPE() == 0 {
+				s.Send(1, 1)
+			}
+			return nil
+		}, func(s *sender, from int, _ []int) error {
+			if world.MyPE() == 0 {
+				shmem.AtomicInc(world.PE(from), handled)
+				return nil
+			}
+			s.Send(from, 2)
+			s.Flush()
+			shmem.WaitUntil(world, handled, shmem.EQ, 1)
+			return nil
+		}))
+	})
+}

@@ -142,6 +142,7 @@ func (p *packer) flush() {
 	}
 	p.enter()
 	if p.finish(); p.handling { // it may be inside a producer's flush, whose tickets must stay
+		p.x.shipQueued()
 		p.leave()
 		return
 	}
