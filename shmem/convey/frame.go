@@ -75,6 +75,7 @@ type lane struct {
 	whole     []byte     // frame, up to its capacity
 	taken     mark       // what comes before it has been posted
 	seen      mark       // at the last tick
+	ticket    uint64     // of the timer's last post
 }
 
 // extend lengthens the open record by n bytes and returns them, if it has the label and the room.

@@ -22,6 +22,9 @@ import (
 // Order is kept because the timer posts under the lock, and leaves alone a lane whose earlier frames
 // are sealed and not yet posted. The timer is stopped before the producer counts as ended, so a PE
 // that is passive posts nothing.
+//
+// The timer does not wait for a free credit, since another producer may take each as it returns.
+// It queues its frame like any other, and posts no more for that lane until the frame has left.
 
 // The timer slows down while it finds nothing.
 const minIdlePeriod, maxIdlePeriod = time.Millisecond, 16 * time.Millisecond
@@ -80,8 +83,8 @@ func (x *exchange) postIfIdle(l *lane) (pending bool) {
 	if now.end <= max(l.taken.end, payloadStart) || now.end > len(l.whole) {
 		return false
 	}
-	if l.seen = now; now == before && len(l.full) == 0 && x.hasCredit(l.outLink) {
-		x.post(l.take(now), uint32(x.number))
+	if l.seen = now; now == before && len(l.full) == 0 && l.outLink.shipped.Load() >= l.ticket {
+		l.ticket = x.post(l.take(now), uint32(x.number))
 	}
 	return true
 }
