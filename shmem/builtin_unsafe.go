@@ -14,7 +14,8 @@ import (
 // this package's. The function's address does not tell: the compiler makes a wrapper for each type, and
 // another, named after the user's function, wherever generic code passes Sum[T]. So the Op is asked:
 //
-//  1. Only a function whose name says that it is generic, on a kind of number, can be such a wrapper.
+//  1. Only a generic function of this package or a closure in generic code, on a kind of number, can be
+//     such a wrapper. Its name tells. No other is called, since a user's Op may have effects.
 //  2. probe calls it with empty arrays, which an Op combines by doing nothing.
 //  3. A built-in that gets empty arrays looks at its caller. Stack traces leave wrappers out, so that is
 //     probe exactly if the Op is the built-in itself, and not a user's function that calls it.
@@ -37,7 +38,7 @@ func builtinOf[T any](op Op[T]) apply.Op {
 	if ok {
 		return builtin
 	}
-	if apply.TypeOf[T]() != 0 && strings.Contains(runtime.FuncForPC(code).Name(), "[...]") {
+	if apply.TypeOf[T]() != 0 && mayBeWrapper(runtime.FuncForPC(code).Name()) {
 		answer := make([]T, 1)
 		probe(op, answer[:0])
 		builtin = apply.Op(apply.Bytes(answer)[0])
@@ -46,6 +47,11 @@ func builtinOf[T any](op Op[T]) apply.Op {
 	known[code] = builtin
 	builtins.Store(new(known))
 	return builtin
+}
+
+func mayBeWrapper(name string) bool {
+	generic, closure, _ := strings.Cut(name, "[...]")
+	return closure != "" || generic != name && strings.Contains(generic, "/farside/shmem.")
 }
 
 func probe[T any](op Op[T], acc []T) {

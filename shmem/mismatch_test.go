@@ -2,6 +2,7 @@ package shmem_test
 
 import (
 	"fmt"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -46,7 +47,15 @@ func sumByMax[T shmem.Real]() shmem.Op[T] {
 	}
 }
 
-func sumOfOne[T shmem.Real](acc, in []T) { acc[0] += in[0] }
+// emptyCalls counts the calls that sumOfOne cannot serve. A real Op might exit then, or panic with a lock held.
+var emptyCalls atomic.Int32
+
+func sumOfOne[T shmem.Real](acc, in []T) {
+	if len(in) == 0 {
+		emptyCalls.Add(1)
+	}
+	acc[0] += in[0]
+}
 
 func ownOperationsAgreeWithAll(t testing.TB, world *shmem.Team) {
 	plain := func(acc, in []int) {
@@ -55,6 +64,7 @@ func ownOperationsAgreeWithAll(t testing.TB, world *shmem.Team) {
 	}
 	ops := []shmem.Op[int]{plain, sumByMax[int](), shmem.Sum[int], sumOfOne[int]}
 	assert.Equal(t, 4, shmem.ReduceValue(world, 1, ops[world.MyPE()]))
+	assert.Zero(t, emptyCalls.Load())
 
 	ops[1] = shmem.Min
 	text := refused(t, "ReduceValue", shmem.ErrMismatch, func() { shmem.ReduceValue(world, 1, ops[world.MyPE()]) })
