@@ -41,7 +41,7 @@ func (s *supervisor) signal(sig syscall.Signal) {
 	case sig == syscall.SIGCONT:
 		s.ending.suspended, s.ending.suspending = false, false
 		s.signalAll(sig)
-	case sig == syscall.SIGINT && s.plan.Debugged: // Ctrl-C gets the debugger's prompt back
+	case sig == syscall.SIGINT && s.plan.Debugged && !s.ranks[s.plan.StdinRank].exited: // Ctrl-C gets the debugger's prompt back
 		s.ranks[s.plan.StdinRank].site.node.Signal(s.plan.StdinRank, sig)
 	case !node.Ends(sig):
 		s.signalAll(sig)

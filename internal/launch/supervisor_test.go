@@ -140,3 +140,15 @@ func TestASecondRequestToStopKillsAtOnce(t *testing.T) {
 		require.Equal(t, []syscall.Signal{syscall.SIGINT, syscall.SIGCONT, syscall.SIGKILL}, got)
 	})
 }
+
+func TestCtrlCIsTheDebuggersOnlyUntilItExits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		at := &site{node: &actor{signals: make(chan syscall.Signal, 8)}}
+		s := &supervisor{plan: Plan{Debugged: true}, running: t.Context(), sites: []*site{at}, ranks: []rank{{site: at}, {site: at}}}
+		s.signal(syscall.SIGINT)
+		require.Zero(t, s.ending.interrupted)
+		s.ranks[0].exited = true
+		s.signal(syscall.SIGINT)
+		require.Equal(t, syscall.SIGINT, s.ending.interrupted)
+	})
+}
