@@ -50,7 +50,7 @@ func (h hybrid) check(t *testing.T, name string, start starter, more ...string) 
 			}
 			p := start(t, 3, words(h.env, program, order, h.library)).expect(0)
 			require.Equal(t, want, p.lines(), p.transcript())
-			require.Empty(t, p.stderr.String())
+			require.NotRegexp(t, `(?i)farside|shmem|pmi|error`, p.stderr.String()) // mpirun may warn of matters of its own
 		})
 	}
 }

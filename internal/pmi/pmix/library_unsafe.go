@@ -82,7 +82,7 @@ func get(rank int, key string) (string, error) {
 	cKey := C.CString(key)
 	defer C.free(unsafe.Pointer(cKey))
 	var text *C.char
-	err := check("Get", C.fs_pmix_get(C.uint32_t(rank), cKey, &text))
+	err := check("Get", C.fs_pmix_get(C.uint32_t(rank), cKey, &text)) //nolint:gocritic // it reads what cgo makes of the call
 	defer C.free(unsafe.Pointer(text))
 	return C.GoString(text), err
 }
