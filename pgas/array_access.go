@@ -188,7 +188,7 @@ func (a *array) issue(w *walker, op arrayOp, buffer []byte, b *batchOfRuns) erro
 	}
 	// A reply cannot be delivered to a stack, which may move.
 	_, _, n, _ := apply.Span(b.remote)
-	w.bounce = slices.Grow(w.bounce[:0], int(n))[:n]
+	w.bounce = resized(w.bounce, int(n))
 	err := a.startGet(w.bounce, &batchOfRuns{b.pe, b.remote, []apply.Run{{Len: n, Count: 1}}}, w.request)
 	if err = cmp.Or(err, a.pool.Await(w.request)); err == nil {
 		apply.Scatter(buffer, 0, b.local, w.bounce)

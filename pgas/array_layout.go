@@ -188,7 +188,7 @@ func (x *axis) cut(boundaries []int) error {
 		}
 	case x.cycle == 0:
 		for p := range x.parts + 1 {
-			x.bounds = append(x.bounds, p*(x.length/x.parts)+min(p, x.length%x.parts))
+			x.bounds = append(x.bounds, evenCut(x.length, x.parts, p))
 		}
 	}
 	x.stored = make([]int, x.parts)
@@ -200,6 +200,9 @@ func (x *axis) cut(boundaries []int) error {
 	}
 	return nil
 }
+
+// evenCut returns where a part starts when n things are divided as evenly as can be.
+func evenCut(n, parts, part int) int { return part*(n/parts) + min(part, n%parts) }
 
 // String says all that PEs must agree on, as in "8 (cut at [4], ghost width 1) by 3".
 func (d distribution) String() string {

@@ -44,7 +44,7 @@ var floors = [][]string{
 	{"wpool"},
 	{"atomics"},
 	{"shmem", "osc", "launcher"},
-	{"internal/agree", "internal/codec"},
+	{"internal/agree", "internal/codec", "internal/npy"},
 	{"internal/calls"},
 	{"shmem/convey", "shmem/rpc", "launcher/launchtest"},
 	{"pgas"},
