@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/farside/farside/examples/internal/edges"
 	"github.com/farside/farside/shmem"
 	"github.com/farside/farside/shmem/convey"
 )
@@ -57,7 +58,7 @@ func main() {
 			return err
 		}
 		g := &graph{world, conveyor, map[int64]*vertex{}}
-		edges, err := g.load()
+		loaded, err := g.load()
 		if err != nil {
 			return err
 		}
@@ -65,7 +66,7 @@ func main() {
 		if err != nil {
 			return err
 		}
-		g.printf("%d vertices, %d edges\n", g.sum(len(g.vertices)), g.sum(edges))
+		g.printf("%d vertices, %d edges\n", g.sum(len(g.vertices)), g.sum(loaded))
 		if err := g.search(start); err != nil {
 			return err
 		}
@@ -97,20 +98,20 @@ func (g *graph) printf(format string, args ...any) {
 }
 
 // load returns how many edges this PE has read or made.
-func (g *graph) load() (edges int, err error) {
+func (g *graph) load() (loaded int, err error) {
 	const nobody = -1
 	err = g.exchange(func(s *sender) error {
 		add := func(from, to int64) {
-			edges++
+			loaded++
 			if g.send(s, from, to); *directed {
 				from = nobody // the message only makes the vertex
 			}
 			g.send(s, to, from)
 		}
 		if flag.NArg() == 0 {
-			generateEdges(*scale, g.world.MyPE(), g.world.NPEs(), add)
+			edges.Generate(*scale, g.world.MyPE(), g.world.NPEs(), add)
 		} else if g.world.MyPE() == 0 {
-			return readEdges(flag.Arg(0), *extra, add)
+			return edges.Read(flag.Arg(0), *extra, add)
 		}
 		return nil
 	}, func(m message) {
@@ -123,7 +124,7 @@ func (g *graph) load() (edges int, err error) {
 			v.neighbours = append(v.neighbours, m.value)
 		}
 	})
-	return edges, err
+	return loaded, err
 }
 
 func (g *graph) start() (int64, error) {

@@ -13,6 +13,8 @@ import (
 var arguments = map[string][]string{
 	"bfs":       {"-scale", "10"},
 	"gups":      {"-log-size", "12"},
+	"matmul":    {"-n", "100", "-block", "32"},
+	"pagerank":  {"-scale", "8"},
 	"sort":      {"-keys", "100000"},
 	"wordcount": {"-top", "0", "../../LICENSE"},
 }
@@ -22,7 +24,7 @@ func TestEveryPlacementGivesTheSameOutput(t *testing.T) {
 	require.NoError(t, err)
 	for _, entry := range entries {
 		name := entry.Name()
-		if !entry.IsDir() || name == "mpibinding" { // which has a rig of its own
+		if !entry.IsDir() || name == "internal" || name == "mpibinding" { // which has a rig of its own
 			continue
 		}
 		t.Run(name, func(t *testing.T) {

@@ -1,4 +1,5 @@
-package main
+// Package edges gives the graph examples their input: an edge list as SNAP publishes them, or a generated graph.
+package edges
 
 import (
 	"bufio"
@@ -10,13 +11,16 @@ import (
 	"os"
 	"strconv"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const maxLine = 1 << 20
 
-// readEdges reads a file with two vertex numbers on each line, apart from blank lines and comments.
+// Read reads a file with two vertex numbers on each line, apart from blank lines and comments.
 // More columns may follow if extra is true.
-func readEdges(path string, extra bool, add func(from, to int64)) error {
+func Read(path string, extra bool, add func(from, to int64)) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
@@ -28,11 +32,11 @@ func readEdges(path string, extra bool, add func(from, to int64)) error {
 			return fmt.Errorf("%s: %w", path, err)
 		}
 	}
-	lines := bufio.NewScanner(text)
+	lines := bufio.NewScanner(transform.NewReader(text, unicode.BOMOverride(transform.Nop)))
 	lines.Buffer(make([]byte, 64<<10), maxLine)
 	number, edges := 1, 0
 	for ; lines.Scan(); number++ {
-		line, _, _ := strings.Cut(strings.TrimPrefix(lines.Text(), "\ufeff"), "#")
+		line, _, _ := strings.Cut(strings.TrimPrefix(lines.Text(), "\ufeff"), "#") // joined files each bring their mark
 		fields := strings.Fields(line)
 		if len(fields) == 0 {
 			continue
@@ -69,9 +73,9 @@ func parseEdge(fields []string) (from, to int64, ok bool) {
 	return int64(a), int64(b), errA == nil && errB == nil
 }
 
-// generateEdges makes one PE's share of an R-MAT graph, whose degrees are as uneven as a real
+// Generate makes one PE's share of an R-MAT graph, whose degrees are as uneven as a real
 // network's. The graph is the same for any number of PEs.
-func generateEdges(scale, me, pes int, add func(from, to int64)) {
+func Generate(scale, me, pes int, add func(from, to int64)) {
 	const edgesPerVertex = 16
 	var random rand.PCG
 	for i := me; i < edgesPerVertex<<scale; i += pes {
