@@ -23,7 +23,7 @@ type Row struct {
 	run func(t *timer)
 }
 
-func allRows() []Row { return slices.Concat(shmemRows(), oscRows(), callRows()) }
+func allRows() []Row { return slices.Concat(shmemRows(), oscRows(), callRows(), arrayRows()) }
 
 // Names lists the rows.
 func Names() []string {
