@@ -42,8 +42,10 @@ type collector struct {
 
 const (
 	failurePatience = 2 * time.Second
-	// failureTime is how long the process needs to live after a failure: its patience, and as long again to write.
-	failureTime = 2*failurePatience + 500*time.Millisecond
+	// longestDelay is how long a failure is held back at most: the patience, and as long again to write.
+	longestDelay = 2 * failurePatience
+	// failureTime is how long the process needs to live after a failure.
+	failureTime = longestDelay + 500*time.Millisecond
 	recordPiece = job.MaxPayload - 8
 	// probeEvery is how often a rank checks that the writer is still there.
 	probeEvery = 50 * time.Millisecond
@@ -133,7 +135,14 @@ func (c *collector) atFailure(cause error) {
 	if e, ok := errors.AsType[*LostError](cause); ok {
 		lost = e.Rank
 	}
-	c.complain(c.end(lost, failurePatience))
+	result := make(chan error, 1)
+	go func() { result <- c.end(lost, failurePatience) }() // not the job's, or Close would wait for a write that is stuck
+	select {
+	case err := <-result:
+		c.complain(err)
+	case <-time.After(longestDelay):
+		c.complain(fmt.Errorf("not finished %v after the failure", longestDelay))
+	}
 }
 
 func (c *collector) soFar() {

@@ -88,7 +88,7 @@ func (j *Job) announce(topic oob.Topic, notice []byte) {
 	}
 }
 
-// fail acts on the first cause only. It never waits for a peer, so the channel's own goroutines can call it.
+// fail acts on the first cause only. It waits for no peer, but for End's goodbye, so the channel's own goroutines can call it.
 // A caller that needs the error waits for j.failed.
 func (j *Job) fail(err error, tell func()) {
 	j.failing.Do(func() {
@@ -98,6 +98,7 @@ func (j *Job) fail(err error, tell func()) {
 			j.takeEffect(err)
 			return
 		}
+		j.delayed.Store(true)
 		go func() {
 			j.hooks.BeforeFailure(err)
 			j.takeEffect(err)
@@ -136,6 +137,9 @@ func (j *Job) Lose(rank int, cause string) error {
 }
 
 func (j *Job) lose(rank int, cause string) (endsTheJob bool) {
+	if j.delayed.Load() {
+		return true // peers leave because of that failure, which stays the cause
+	}
 	var err error = &LostError{Rank: rank, Host: j.HostName(rank), Cause: cause}
 	notice := append(Encode(int32(rank)), cause...)
 	if !j.survives || rank == j.rank {

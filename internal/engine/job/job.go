@@ -80,6 +80,7 @@ type Job struct {
 	started atomic.Bool
 
 	failing    sync.Once
+	delayed    atomic.Bool   // the first failure is known, and waits or has waited for Hooks.BeforeFailure
 	failed     chan struct{} // closed once the first failure has taken full effect
 	cuttingOff sync.Mutex
 	failure    atomic.Pointer[error] // why the job, or this rank's part in it, has ended
