@@ -46,6 +46,6 @@
 //	collector.writing
 //		collector.mu
 //
-// Two are held while waiting for peers, and no operation takes either: launched.Mutex for the whole of a collective Open,
-// and collector.writing while the ranks' traces are fetched.
+// Two of this package's are held while waiting for peers, and no operation takes either: launched.Mutex for the whole of
+// a collective Open, and collector.writing while the ranks' traces are fetched.
 package engine

@@ -37,5 +37,6 @@
 //			worker.mu
 //			the leaves of package progress, and the job's tasks
 //
-// None is held while waiting for a peer: whoever needs room unlocks the endpoint first.
+// None is held while waiting for a peer: whoever needs room unlocks the endpoint first. The exception is the polling lock,
+// while a responder spins for a stripe that a neighbour holds.
 package am

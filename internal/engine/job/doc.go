@@ -18,6 +18,7 @@
 // tells the launcher and every peer that it is connected to, and they pass it on. Only then does it record the failure,
 // cut off the gates and endpoints, and wake its waiters, because the process may exit as soon as a call has returned
 // the error. Under peer_failure=report, the loss of a peer cuts off only that peer.
+// [Hooks.BeforeFailure] can hold the record back for a bounded time, in which no further loss counts.
 //
 // A broken data connection proves nothing, since the peer may have closed, ended the job or died.
 // The channel is in order, so [Job.Classify] pings the peer: by the answer, this rank has heard which.
@@ -32,5 +33,6 @@
 //		tasks.mu
 //	finalizeBarrier.mu
 //
-// The last three may be taken under any lock of the parts above. None is held while waiting for a peer.
+// The last three may be taken under any lock of the parts above. None is held while waiting for a peer,
+// but for Job.failing: [Job.End] waits under it until its goodbye has been delivered.
 package job

@@ -21,5 +21,5 @@
 //				mappings.mu
 //					mapping.mu
 //
-// None is held while waiting for a peer.
+// This package holds none while waiting for a peer.
 package memory

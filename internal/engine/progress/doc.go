@@ -29,5 +29,6 @@
 //	reporters.mu
 //		whatever a Reporter takes
 //
-// None is held while waiting for a peer.
+// None is held while waiting for a peer, but for one case: a handler that accumulates spins, under Loop.polling,
+// for a stripe that a neighbour holds. That neighbour needs nothing of this rank to release it, and its loss ends the spin.
 package progress
