@@ -37,7 +37,10 @@ const (
 // neighbours are the PEs at distances 1, 2, 4 and so on, which link a team of any size as a hypercube's edges would.
 func (r *taskRun[T]) neighbours() iter.Seq[int] {
 	return func(yield func(int) bool) {
-		for step := 1; step < r.team.NPEs() && yield((r.team.MyPE()+step)%r.team.NPEs()); step *= 2 {
+		for step := 1; step < r.team.NPEs(); step *= 2 {
+			if !yield((r.team.MyPE() + step) % r.team.NPEs()) {
+				return
+			}
 		}
 	}
 }

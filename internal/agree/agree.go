@@ -61,7 +61,7 @@ func Broadcast(t *shmem.Team, data []byte, root int) []byte {
 	return data
 }
 
-// Catch, when deferred, turns the panic of a call into shmem into that call's cause.
+// Catch is deferred. It turns the panic of a shmem call into that call's cause.
 func Catch(err *error) {
 	switch r := recover().(type) {
 	case nil:
