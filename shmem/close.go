@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/farside/farside/internal/atclose"
 	"github.com/farside/farside/internal/coll"
 	"github.com/farside/farside/internal/engine"
 )
@@ -83,7 +84,7 @@ func (j *job) shutDown() error {
 	j.stream.setSession(false)
 	if err = cmp.Or(err, j.stream.flush(engine.AllRanks)); err == nil {
 		j.pool.Finalize(j.scope)
-		err = j.world.barrier(coll.Close)
+		err = atclose.Around(j.pool, func() error { return j.world.barrier(coll.Close) })
 	}
 	// Before the heap is zeroed, which a wait could take for its condition.
 	for _, t := range teams {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/farside/farside/internal/testing/paths"
 	"github.com/farside/farside/launcher/launchtest"
 	"github.com/farside/farside/shmem"
 	"github.com/farside/farside/shmem/rpc"
@@ -98,5 +99,23 @@ func TestQuiesceNoticesAPEThatCloses(t *testing.T) {
 			return err
 		}, wpool.WithGroup(g))
 		require.ErrorContains(t, err, "rank 1 is closing")
+	})
+}
+
+func TestTheWorldsCloseRunsWhatWasSent(t *testing.T) {
+	paths.Each(t, 3, func(t testing.TB, g launchtest.Group) {
+		ran := 0
+		require.NoError(t, shmem.Run(func(world *shmem.Team) error {
+			f := open[int, none](t, world, "chain", rpc.Serial())
+			f.Handle(func(_ context.Context, _, left int) (none, error) {
+				if ran++; left > 1 {
+					f.Send(next(world), left-1)
+				}
+				return none{}, nil
+			})
+			f.Send(next(world), 30)
+			return nil
+		}, wpool.WithGroup(g)))
+		require.Equal(t, 30, ran)
 	})
 }
