@@ -10,6 +10,7 @@ import (
 
 	"github.com/farside/farside/internal/coll"
 	"github.com/farside/farside/internal/engine"
+	"github.com/farside/farside/internal/engine/finalize"
 )
 
 // Close on a communicator from Sub is local, and its windows live on.
@@ -22,6 +23,11 @@ import (
 // If a window is still locked, started or posted, Close ends that epoch so that no peer waits for it,
 // closes all the same, and returns an ErrRMASync that names the window. So do ranks that wait in that
 // window's Free or Fence.
+//
+// Close may be deferred: it does not hold up a panic, or an error on its way to [Run].
+// docs/debugging.md says when it returns before the other ranks have closed.
+//
+//go:noinline
 func (c *Comm) Close() error {
 	if c != c.session.world {
 		if !c.shut() && !c.session.closed.Load() {
@@ -32,12 +38,25 @@ func (c *Comm) Close() error {
 	if c.session.closed.Swap(true) {
 		return failed("Close", c.rank, errCommClosed)
 	}
-	unfinished, ended := c.session.end()
-	err := failed("Close", c.rank, cmp.Or(c.pool.Close(), ended))
-	if unfinished == nil {
-		return err
+	var unfinished atomic.Error // Finish may outlast this call
+	err := failed("Close", c.rank, c.pool.Finalizer().Close(finalize.Close{
+		Caller: finalize.Inspect(), InUse: c.session.exposesUserMemory(),
+		Finish: func() error {
+			epochs, err := c.session.end()
+			unfinished.Store(epochs)
+			return err
+		},
+	}))
+	if epochs := unfinished.Load(); epochs != nil {
+		return errors.Join(epochs, err)
 	}
-	return errors.Join(unfinished, err)
+	return err
+}
+
+// exposesUserMemory reports whether a window is left through which other ranks can reach memory that outlives Close.
+func (s *session) exposesUserMemory() bool {
+	windows, _ := s.live()
+	return slices.ContainsFunc(windows, func(w *Window) bool { return w.flavor == FlavorDynamic || w.flavor == FlavorCreate })
 }
 
 // end gives up every window and communicator. The other ranks may be waiting on any of them,

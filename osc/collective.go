@@ -6,14 +6,16 @@ import (
 
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/coll"
+	"github.com/farside/farside/internal/run"
 )
 
-func (c *Comm) collective(call string, run func(g *coll.Group) error) error {
+func (c *Comm) collective(call string, body func(g *coll.Group) error) error {
 	g, err := c.enter()
 	if err == nil {
 		defer c.leave()
-		err = run(g)
+		err = body(g)
 	}
+	run.Failed(c.pool, err)
 	return failed(call, c.rank, err)
 }
 

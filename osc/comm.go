@@ -10,6 +10,7 @@ import (
 
 	"github.com/farside/farside/internal/coll"
 	"github.com/farside/farside/internal/engine"
+	"github.com/farside/farside/internal/run"
 	"github.com/farside/farside/wpool"
 )
 
@@ -115,7 +116,7 @@ func (c *Comm) usable() error {
 
 // enter starts a collective, which leave ends. It starts the engine.
 func (c *Comm) enter() (*coll.Group, error) {
-	if err := c.claim(); err != nil {
+	if err := c.reserve(); err != nil {
 		return nil, err
 	}
 	if err := c.join(); err != nil {
@@ -125,7 +126,7 @@ func (c *Comm) enter() (*coll.Group, error) {
 	return c.group, nil
 }
 
-func (c *Comm) claim() error {
+func (c *Comm) reserve() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err := c.usable(); err != nil {
@@ -191,5 +192,5 @@ func (c *Comm) Abort(err error) {
 	if err == nil {
 		err = errors.New("no cause was given")
 	}
-	c.pool.Abort(1, err)
+	run.Of(c.pool).Abort(err)
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/farside/farside/internal/coll"
 	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/internal/lock"
+	"github.com/farside/farside/internal/run"
 )
 
 // CreateWindow opens mem to the ranks of c, which reach it at displacements of dispUnit bytes.
@@ -67,6 +68,7 @@ func (c *Comm) newWindow(p windowArgs, opts []Option) (*Window, error) {
 		if w.group != nil {
 			w.group.Close()
 		}
+		run.Failed(c.pool, err)
 		// After a loss, another rank may have got the window all the same.
 		_ = w.release(c.pool.FirstLoss(g.Ranks()) == nil)
 		return nil, failed(p.call, c.rank, err)

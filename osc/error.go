@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/farside/farside/internal/engine"
+	"github.com/farside/farside/internal/run"
 )
 
 // An Error is what every call of this package fails with. [errors.Is] matches its class and its
@@ -74,5 +75,6 @@ func (w *Window) failed(call string, target int, cause error) error {
 }
 
 func (w *Window) explain(call string, target int, cause error) error {
+	run.Failed(w.pool, cause)
 	return &Error{Class: ClassOf(cause), Call: call, Window: w.title(), Rank: w.rank, Target: target, Err: cause}
 }

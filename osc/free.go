@@ -59,7 +59,7 @@ func (r *resources) release(p *engine.Pool, reuse bool) (err error) {
 func (w *Window) Free() error { return w.failed("Free", ProcNull, w.free()) }
 
 // free closes the epoch to new calls, completes the caller's operations, and meets the other ranks.
-// Whoever has passed that meeting knows that no operation on the window is left anywhere, and releases its part.
+// Whoever has passed that barrier knows that no operation on the window is left anywhere, and releases its part.
 func (w *Window) free() error {
 	if err := w.enterCollective(); err != nil {
 		return err
@@ -91,7 +91,7 @@ func (w *Window) meetToFree(unfinished error) (quiet, met error) {
 
 // disagreed reports whether a collective has failed on all ranks alike, so that they can meet again.
 func disagreed(err error) bool {
-	if err == nil {
+	if err == nil || errors.Is(err, engine.ErrAborted) { // whose cause may be a mismatch too
 		return false
 	}
 	_, failed := errors.AsType[*coll.RankError](err)

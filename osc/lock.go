@@ -81,7 +81,7 @@ func (w *Window) lock(ctx context.Context, k LockType, rank int, a []Assert) err
 	if err := checkRank(rank, len(w.targets)); err != nil {
 		return err
 	}
-	if err := w.claim(rank); err != nil {
+	if err := w.reserve(rank); err != nil {
 		return err
 	}
 	if asserted&NoCheck != 0 {
@@ -112,8 +112,8 @@ func (w *Window) mayLock(own bool) error {
 	return w.wholeEpoch(false)
 }
 
-// claim makes a target's state changing, for the caller alone.
-func (w *Window) claim(rank int) error {
+// reserve makes a target's state changing, for the caller alone.
+func (w *Window) reserve(rank int) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if err := w.mayLock(rank == w.rank); err != nil {

@@ -189,7 +189,7 @@ func TestATargetNeedNotCallTheLibrary(t *testing.T) {
 	})
 }
 
-// Only the waiter itself can execute the release, and the ring that follows it.
+// Only the waiter itself can execute the release, and the wake-up that follows it.
 func TestAWaiterServesTheReleaseOfItsOwnLock(t *testing.T) {
 	for _, path := range []launchtest.Option{launchtest.Set("transports", "tcp"), launchtest.Set("shm.direct", "false")} {
 		launchtest.InProcess(t, 2, asRank(func(r *rank) {

@@ -8,6 +8,7 @@ import (
 	"github.com/farside/farside/internal/atclose"
 	"github.com/farside/farside/internal/coll"
 	"github.com/farside/farside/internal/engine"
+	"github.com/farside/farside/internal/engine/finalize"
 )
 
 // Close destroys a team, after completing and closing the contexts made from it. Every member calls it,
@@ -20,12 +21,17 @@ import (
 //
 // No other call on the team may overlap Close. A goroutine that was left asleep in [WaitUntil],
 // its kin or [Team.WaitFunc] fails with wpool.ErrClosed.
+//
+// Close may be deferred: it does not hold up a panic, or an error on its way to [Run].
+// docs/debugging.md says when it returns before the other PEs have closed.
+//
+//go:noinline
 func (t *Team) Close() error {
 	switch {
 	case t == nil || t.predefined:
 		return nil
 	case t == t.job.world:
-		return t.job.wrap("Close", t.job.finalize())
+		return t.job.wrap("Close", t.job.finalize(finalize.Inspect()))
 	default:
 		return t.job.wrap("Close", t.destroy())
 	}
@@ -56,19 +62,25 @@ func (t *Team) closeContexts() (err error) {
 	return err
 }
 
+// closeSeries keeps a PE's Closes of the world in order, since each is a collective on it.
+const closeSeries = "shmem"
+
 // finalize is Close on the world.
-func (j *job) finalize() error {
+func (j *job) finalize(caller finalize.Caller) error {
 	last, err := j.library.leave(j)
 	if err != nil {
 		return err
 	}
-	if last {
-		err = j.shutDown()
-	} else {
-		err = j.world.barrier(coll.Close)
+	finish := j.shutDown
+	if !last {
+		finish = func() error { return j.world.barrier(coll.Close) }
 	}
-	j.giveUp("Close", err) // the peers are not closing, or cannot
-	return cmp.Or(err, j.pool.Close())
+	// After an inner Close the program goes on using the world, on which that Close is a collective.
+	inUse := !last || j.tasks.running.Load() > 0 || !j.stream.sendQueue.idle()
+	return j.pool.Finalizer().Close(finalize.Close{
+		Caller: caller, Series: closeSeries, InUse: inUse, Finish: finish,
+		GiveUp: func(err error) { j.giveUp("Close", err) }, // the peers are not closing, or cannot
+	})
 }
 
 // shutDown completes every context, meets the other PEs, and only then releases what they could reach.

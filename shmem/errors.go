@@ -3,13 +3,13 @@ package shmem
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/coll"
 	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/internal/lock"
 	"github.com/farside/farside/internal/remoterr"
+	"github.com/farside/farside/internal/run"
 )
 
 // The causes that [errors.Is] tells apart, beside those of package wpool.
@@ -72,12 +72,9 @@ func (e *ExitError) Error() string {
 // Unwrap returns wpool.ErrAborted.
 func (e *ExitError) Unwrap() error { return engine.ErrAborted }
 
-// errGlobalExit reaches other PEs only as text, which a launcher may have prefixed.
-var errGlobalExit = errors.New("shmem: global exit")
-
 // explain gives a global exit its own type.
 func explain(err error) error {
-	if abort, ok := errors.AsType[*engine.AbortError](err); ok && strings.HasSuffix(abort.Cause.Error(), errGlobalExit.Error()) {
+	if abort, ok := errors.AsType[*engine.AbortError](err); ok && run.IsGlobalExit(abort) {
 		return &ExitError{PE: max(abort.Rank, noPE), Status: abort.Status}
 	}
 	return err
@@ -90,6 +87,7 @@ func (j *job) wrap(op string, err error) error {
 	if err == nil {
 		return nil
 	}
+	run.Failed(j.pool, err)
 	return &Error{Op: op, PE: j.pool.Rank(), Target: noPE, Err: explain(err)}
 }
 
@@ -105,6 +103,8 @@ func (j *job) wrapAt(op string, err error) error {
 // fail panics. It finds the call's name on the stack, so that fast paths need not carry it.
 func (j *job) fail(target int, err error) {
 	op, where := engine.CallSite()
+	run.Failed(j.pool, err)
+	j.rank.BeforePanic()
 	panic(&Error{Op: op, PE: j.pool.Rank(), Target: target, Where: where, Err: explain(err)})
 }
 

@@ -5,11 +5,11 @@ import (
 	"log/slog"
 	"os"
 	"sync"
-	"sync/atomic"
 
 	"github.com/farside/farside/internal/coll"
 	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/internal/lock"
+	"github.com/farside/farside/internal/run"
 	"github.com/farside/farside/wpool"
 )
 
@@ -23,7 +23,7 @@ type job struct {
 	stream  *stream // of the default context
 	locks   lock.Mutexes
 	tasks   taskCount
-	prints  atomic.Bool // see print
+	rank    *run.Rank
 
 	internal *engine.Context // the default context, for what locks and counter operations send
 
@@ -59,6 +59,7 @@ func Init(opts ...wpool.Option) (*Team, error) {
 		return nil, &Error{Op: "Init", PE: noPE, Target: noPE, Err: err}
 	}
 	pool := (*engine.Pool)(opened)
+	pool.Finalizer().Await(closeSeries) // an earlier world gives its heap back first
 	world, err := engine.Attached(pool, new(library)).enter(pool)
 	if err != nil {
 		err = &Error{Op: "Init", PE: pool.Rank(), Target: noPE, Err: explain(err)}
@@ -78,6 +79,12 @@ func (l *library) enter(pool *engine.Pool) (world *Team, err error) {
 	}
 	l.inits++
 	return l.job.world, nil
+}
+
+func (l *library) holds(j *job) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.job == j
 }
 
 // leave undoes one Init of j.
@@ -108,7 +115,7 @@ func newJob(pool *engine.Pool, l *library) (*job, error) {
 	if err != nil {
 		return nil, err
 	}
-	j := &job{pool: pool, library: l, scope: group.ID(), log: env.logger(pool), stream: &stream{ctx: pool.NewContext()}}
+	j := &job{pool: pool, rank: run.Of(pool), library: l, scope: group.ID(), log: env.logger(pool), stream: &stream{ctx: pool.NewContext()}}
 	j.world = newTeam(j, group)
 	j.internal = j.stream.ctx.Internal()
 	pool.AddReporter(&j.locks)

@@ -19,7 +19,7 @@ func (t *Team) Go(f func() error) {
 			j.tasks.running.Add(-1)
 			j.pool.Notify()
 		}()
-		_ = j.guard(f) // the job's failure carries it
+		_ = j.rank.Guard(f) // the job's failure carries it
 	}()
 }
 

@@ -57,7 +57,7 @@ const forMemory = "for local memory to change"
 
 // await waits for a condition on the symmetric mem. done is also true once the team has closed.
 func (t *Team) await(ctx context.Context, mem []byte, detail string, done func() bool) error {
-	w := engine.Wait{Ctx: cancellable(ctx), Unannounced: true, OnlyMemory: detail == forMemory, Detail: detail}
+	w := engine.Wait{Ctx: cancellable(ctx), Unannounced: true, OnlyMemory: detail == forMemory, AnyWriter: detail == forMemory, Detail: detail}
 	w.Watch(mem)
 	if err := t.job.pool.Wait(&w, done); err != nil {
 		return err

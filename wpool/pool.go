@@ -7,6 +7,7 @@ import (
 
 	"github.com/farside/farside/internal/coll"
 	"github.com/farside/farside/internal/engine"
+	"github.com/farside/farside/internal/engine/finalize"
 )
 
 // A Pool is one rank's engine. It owns the rank's memory, workers and connections.
@@ -36,7 +37,12 @@ func Open(opts ...Option) (*Pool, error) {
 // Close undoes one Open. The last is collective: it completes every pending operation, waits for
 // the other ranks, and then releases everything. After a failure it returns that, without waiting.
 // No other call on the pool may overlap the last Close.
-func (p *Pool) Close() error { return p.engine().Close() }
+// It may be deferred, and does not hold up a panic.
+//
+//go:noinline
+func (p *Pool) Close() error {
+	return p.engine().Finalizer().Close(finalize.Close{Caller: finalize.Inspect(), InUse: true})
+}
 
 // Rank returns this rank's number, from 0.
 func (p *Pool) Rank() int { return p.engine().Rank() }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/farside/farside/internal/config"
+	"github.com/farside/farside/internal/engine/finalize"
 	"github.com/farside/farside/internal/engine/job"
 )
 
@@ -18,17 +19,10 @@ const drainTimeout = 5 * time.Second
 // Close drops one reference. The last is collective: it completes every worker's operations,
 // meets the other ranks, and only then releases memory and connections.
 // After a failure it releases at once, and returns the failure.
-func (p *Pool) Close() error {
-	p.mu.Lock()
-	references := p.references
-	p.references = max(references-1, 0)
-	p.mu.Unlock()
-	switch {
-	case references == 0:
-		return ErrClosed
-	case references > 1:
-		return nil
-	}
+func (p *Pool) Close() error { return p.finalizer.Close(finalize.Close{}) }
+
+// shutDown follows the last reference.
+func (p *Pool) shutDown() error {
 	defer close(p.released)
 
 	var err error

@@ -2,13 +2,14 @@
 // instruction on a mapping (the direct path), work for the kernel or a device (an offload), or an active message that
 // the peer executes (the served path).
 //
-// A [Pool] is one rank. It wires six parts together, and the layers above use only what it exports.
+// A [Pool] is one rank. It wires its parts together, and the layers above use only what it exports.
 // Each part is a package with its own struct, locks and account of its protocol, and imports only those below it:
 //
 //	offload   data moved without the target's CPU
 //	am        active messages: both ends, coalescing, the table of handlers
 //	memory    the heap, the arena, regions, and mappings of peers
 //	progress  the poll loop, the progress thread, Wait
+//	finalize  Closes that must not hide an error, and jobs in which every rank only waits
 //	job       members, addresses, failure, the finalize barrier
 //	direct    all that a fast path may touch
 //
@@ -30,7 +31,7 @@
 //
 // Across the parts, with each part's own tree in its package:
 //
-//	launched.Mutex
+//	launched.Mutex, or finalize: Finalizer.mu
 //		Pool.mu
 //	Pool.starting (a sync.Once)
 //		job: cuttingOff

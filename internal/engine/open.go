@@ -89,6 +89,7 @@ func loadSettings(code []config.Assignment) (*config.Settings, error) {
 // open is collective. If this rank comes with a failure, that fails all.
 func open(o Options, session *bootstrap.Session, settings *config.Settings, failure error) (*Pool, error) {
 	p := &Pool{threads: config.Threads.Get(settings), ownLogger: o.Logger != nil, references: 1, released: make(chan struct{})}
+	p.finalizer.Init(finalizeEnv{p})
 	if o.Observer != nil {
 		p.observers.add(o.Observer)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/farside/farside/internal/config"
 	"github.com/farside/farside/internal/engine/am"
+	"github.com/farside/farside/internal/engine/finalize"
 	"github.com/farside/farside/internal/engine/job"
 	"github.com/farside/farside/internal/engine/memory"
 	"github.com/farside/farside/internal/engine/offload"
@@ -24,6 +25,7 @@ type Pool struct {
 	space     memory.Space
 	messages  am.Layer
 	offloads  offload.Offloads
+	finalizer finalize.Finalizer
 
 	// Set by Open.
 	threads   config.ThreadLevel
@@ -105,6 +107,7 @@ func (p *Pool) start() error {
 		},
 		Lost: p.messages.CloseResponders, Flush: p.messages.FlushAll,
 		WakeAll: p.loop.WakeAll, StillActive: p.loop.StillActive, Blocked: p.loop.Blocked, Poll: p.loop.Poll,
+		Probe: p.finalizer.Receive,
 	}
 	if p.collector = newCollector(p); p.collector != nil {
 		p.observers.add(p.collector.observer)

@@ -137,3 +137,16 @@ func (j *Job) awaitEach(ranks []int, possible func() bool, ready func(rank int) 
 		}
 	}
 }
+
+// SendProbe passes a probe to the next rank that is not lost, on the connection that monitors it. Without that
+// connection the probe is dropped, as it is on an error: the rank may have closed, and others are sent later.
+func (j *Job) SendProbe(probe []byte) {
+	for step := 1; step < j.size && j.Started(); step++ {
+		if rank := (j.rank + step) % j.size; !j.IsLost(rank) {
+			if j.channel.Knows(rank) {
+				_ = j.channel.Notify(rank, topicProbe, probe)
+			}
+			return
+		}
+	}
+}

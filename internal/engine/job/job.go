@@ -41,6 +41,9 @@ type Hooks struct {
 	// StillActive reports whether this rank may yet take part in something that it has finalized.
 	StillActive func(id uint64) bool
 
+	// Probe takes what the previous rank gave to [Job.SendProbe]. It must not block.
+	Probe func(probe []byte)
+
 	// Blocked reports a wait on the channel until end is called. A group other than 0 marks a collective.
 	Blocked func(ranks []int, detail string, group uint64) (end func())
 	// Poll makes progress for a rank that has no progress thread.

@@ -26,6 +26,7 @@ const (
 	topicFinished
 	topicQuery     // a dependency's identifier and scope
 	topicFinalized // the identifier, and the rank that is closing
+	topicProbe     // see package finalize
 	topicCount
 )
 
@@ -113,6 +114,8 @@ func (h *channelHandler) Notice(from int, topic oob.Topic, payload []byte) {
 		if e := decodeAbort(payload); e != nil {
 			j.abort(e)
 		}
+	case topicProbe:
+		j.hooks.Probe(payload)
 	case topicQuery:
 		if q, err := Decode[query](payload); err == nil {
 			j.answerQuery(from, q)

@@ -16,6 +16,18 @@ var libraryPackages = []string{"wpool", "atomics", "shmem", "shmem/convey", "shm
 
 const module = "github.com/farside/farside/"
 
+// root is where the module's files were when it was compiled.
+var root = func() string {
+	_, file, _, _ := runtime.Caller(0)
+	return strings.TrimSuffix(path.Dir(file), "internal/engine/progress")
+}()
+
+// isLibraryFile finds what a frame's name does not: a closure takes the name of the function that it was inlined into.
+func isLibraryFile(file string) bool {
+	dir, ours := strings.CutPrefix(path.Dir(file), root)
+	return ours && (strings.HasPrefix(dir, "internal/") || slices.Contains(libraryPackages, dir))
+}
+
 // CallSiteOf finds the outermost call into the library, and the user's line that made it.
 func CallSiteOf(callers []uintptr) (call, where string) {
 	frames := runtime.CallersFrames(slices.Clone(callers))
@@ -26,6 +38,7 @@ func CallSiteOf(callers []uintptr) (call, where string) {
 		pkg, _, _ := strings.Cut(strings.TrimPrefix(name, module), ".")
 		inLibrary := strings.HasPrefix(name, module) && (strings.HasPrefix(pkg, "internal/") || slices.Contains(libraryPackages, pkg))
 		inLibrary = inLibrary || strings.HasPrefix(frame.File, module+"capi/") // its package is main
+		inLibrary = inLibrary || isLibraryFile(frame.File)
 		switch last := name[strings.LastIndexByte(name, '.')+1:]; {
 		case strings.HasPrefix(name, "runtime.") || strings.HasPrefix(name, "sync.") || strings.HasPrefix(name, "_cgoexp_"):
 		case !inLibrary || strings.HasSuffix(frame.File, "_test.go"):

@@ -24,13 +24,19 @@ type reporters struct {
 	mu      sync.Mutex
 	all     map[Reporter]struct{}
 	waiters map[*waiter]struct{}
+
+	version   uint64 // counts the changes to waiters
+	changedAt time.Time
 }
+
+func (r *reporters) changed() { r.version, r.changedAt = r.version+1, time.Now() }
 
 type waiter struct {
 	Wait
 	began   int64
 	callers Callers
 	depth   int
+	recheck
 }
 
 // AddReporter registers r until RemoveReporter, after which it is not being called.
@@ -59,12 +65,13 @@ func (l *Loop) beginReport(w *Wait, began int64) *waiter {
 		l.reporters.waiters = map[*waiter]struct{}{}
 	}
 	l.reporters.waiters[entry] = struct{}{}
+	l.reporters.changed()
 	return entry
 }
 
 // Blocked reports a wait that Go, not Wait, will end. A group other than 0 marks a collective that is entered only once.
 func (l *Loop) Blocked(ranks []int, detail string, group uint64) (end func()) {
-	w := Wait{Ranks: ranks, Detail: detail}
+	w := Wait{Ranks: ranks, Detail: detail, blocked: true}
 	if group != 0 {
 		w.Group, w.Seq = group, 1
 		l.AddReporter(entered(group))
@@ -89,6 +96,7 @@ func (l *Loop) endWait(class trace.WaitClass, entry *waiter, began int64) {
 		l.reporters.mu.Lock()
 		defer l.reporters.mu.Unlock()
 		delete(l.reporters.waiters, entry)
+		l.reporters.changed()
 	}
 }
 

@@ -48,8 +48,12 @@ type Wait struct {
 	// Unannounced says that the condition can come true with no wake-up, as by a plain store.
 	// It is then rechecked within wait.recheck.
 	Unannounced bool
+	// AnyWriter says that the condition reads only memory, which any rank or goroutine may write.
+	// The wait fails once none of them can: see package finalize.
+	AnyWriter bool
 
 	uninterruptible bool // only the condition ends it
+	blocked         bool // it is Blocked's, and has no condition
 }
 
 // Watch sets the memory that the condition reads.
@@ -201,6 +205,11 @@ func (l *Loop) waitLonger(w *Wait, done func() bool) error {
 				return closing
 			}
 			return err
+		}
+		if entry != nil {
+			if over, err := entry.answer(done); over {
+				return err
+			}
 		}
 		if now-queried > int64(queryEvery) {
 			queried = now
