@@ -32,7 +32,7 @@ func TestOneRanksErrorEndsEveryRun(t *testing.T) {
 	for name, fail := range map[string]func(c *osc.Comm) error{
 		"error": func(*osc.Comm) error { return errBoom },
 		"panic": func(*osc.Comm) error { panic(errBoom) },
-		"abort": func(c *osc.Comm) error { c.Abort(errBoom); return nil },
+		"abort": func(c *osc.Comm) error { c.Abort(errBoom); return nil }, //nolint:unparam // Run must report it all the same
 	} {
 		for _, hosts := range []int{1, 3} {
 			t.Run(fmt.Sprint(name, hosts), func(t *testing.T) {
@@ -64,7 +64,7 @@ func TestAWaitIsPlacedAtTheUsersLine(t *testing.T) {
 			name string
 			call func() error
 		}{
-			{"Barrier", func() error { return r.Comm.Barrier() }},
+			{"Barrier", func() error { return r.Barrier() }},
 			{"Broadcast", func() error { return osc.Broadcast(r.Comm, make([]int, 1), []int{1}, 1) }},
 			{"Allgather", func() error { return osc.Allgather(r.Comm, make([]int, 2), []int{1}) }},
 			{"Allocate", func() error { return errOf(osc.Allocate[int](r.Comm, 1)) }},
