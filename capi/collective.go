@@ -90,7 +90,7 @@ func (c copies[T]) alltoalls(t *shmem.Team, dest, source C.const_pointer, s C.st
 	}
 	dst, src := c.at(dest, reach(s.dst)), c.at(source, reach(s.src))
 	s.size /= c.size // so that the strides come out in elements of T
-	shmem.AllToAllStrided(t, dst, src, inBytes(s))
+	shmem.AllToAllStrided(t, dst, src, scaled(s))
 }
 
 //export farside_go_broadcast

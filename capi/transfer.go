@@ -27,7 +27,8 @@ func farside_go_get(routine C.routine_name, c *C.struct_farside_ctx, dest, sourc
 	}
 }
 
-func inBytes(s C.struct_strides) shmem.Stride {
+// scaled multiplies the strides by the size of an element.
+func scaled(s C.struct_strides) shmem.Stride {
 	size := int(s.size)
 	return shmem.Stride{Dst: int(s.dst) * size, Src: int(s.src) * size, Block: int(s.block) * size, Count: int(s.count)}
 }
@@ -37,7 +38,7 @@ func farside_go_put_strided(routine C.routine_name, c *C.struct_farside_ctx,
 	dest C.const_pointer, destBytes C.size_t, source C.const_pointer, sourceBytes C.size_t, s C.struct_strides, pe C.int,
 ) {
 	defer enter(routine).leave()
-	shmem.PutStrided(target(c, pe), bytesAt(dest, destBytes), bytesAt(source, sourceBytes), inBytes(s))
+	shmem.PutStrided(target(c, pe), bytesAt(dest, destBytes), bytesAt(source, sourceBytes), scaled(s))
 }
 
 //export farside_go_get_strided
@@ -45,7 +46,7 @@ func farside_go_get_strided(routine C.routine_name, c *C.struct_farside_ctx,
 	dest C.const_pointer, destBytes C.size_t, source C.const_pointer, sourceBytes C.size_t, s C.struct_strides, pe C.int,
 ) {
 	defer enter(routine).leave()
-	shmem.GetStrided(target(c, pe), bytesAt(dest, destBytes), bytesAt(source, sourceBytes), inBytes(s))
+	shmem.GetStrided(target(c, pe), bytesAt(dest, destBytes), bytesAt(source, sourceBytes), scaled(s))
 }
 
 //export farside_go_put_signal
