@@ -73,7 +73,7 @@ type scalar struct {
 }
 
 func parseScalar(text []byte) scalar {
-	if len(text) < 3 || len(text) > 11 || !strings.Contains("<>|=", string(text[:1])) {
+	if len(text) < 3 || len(text) > 11 || !bytes.ContainsAny(text[:1], "<>|=") {
 		return scalar{}
 	}
 	size, _ := strconv.ParseUint(string(text[2:]), 10, 31)

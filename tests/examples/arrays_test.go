@@ -22,6 +22,7 @@ func TestPageRank(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, want, example(1, "pagerank", file(list)).output(t))
 	require.Equal(t, want, example(5, "pagerank", file(wide)).output(t))
+	require.Equal(t, want, example(2, "pagerank", "-extra", file(strings.ReplaceAll(list, "\n", "\t1.5\r"))).output(t))
 	require.Equal(t, example(1, "pagerank", "-scale", "8").output(t), example(3, "pagerank", "-scale", "8").output(t))
 	example(2, "pagerank", file(list+"1 x\n")).fails(t, "edges.txt: line 4: ")
 }

@@ -3,6 +3,7 @@ package edges
 
 import (
 	"bufio"
+	"bytes"
 	"compress/gzip"
 	"errors"
 	"fmt"
@@ -34,6 +35,7 @@ func Read(path string, extra bool, add func(from, to int64)) error {
 	}
 	lines := bufio.NewScanner(transform.NewReader(text, unicode.BOMOverride(transform.Nop)))
 	lines.Buffer(make([]byte, 64<<10), maxLine)
+	lines.Split(scanLines)
 	number, edges := 1, 0
 	for ; lines.Scan(); number++ {
 		line, _, _ := strings.Cut(strings.TrimPrefix(lines.Text(), "\ufeff"), "#") // joined files each bring their mark
@@ -59,9 +61,17 @@ func Read(path string, extra bool, add func(from, to int64)) error {
 	case err != nil:
 		return fmt.Errorf("%s: line %d: %w", path, number, err)
 	case edges == 0:
-		return fmt.Errorf("%s: no line holds an edge (lines end with LF or CRLF)", path)
+		return fmt.Errorf("%s: no line holds an edge", path)
 	}
 	return nil
+}
+
+// scanLines is bufio.ScanLines, but a CR by itself ends a line too.
+func scanLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
+	if i := bytes.IndexAny(data, "\r\n"); i >= 0 && i+1 < len(data) && data[i] == '\r' && data[i+1] != '\n' {
+		return i + 1, data[:i], nil
+	}
+	return bufio.ScanLines(data, atEOF)
 }
 
 func parseEdge(fields []string) (from, to int64, ok bool) {
