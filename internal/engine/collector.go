@@ -33,8 +33,8 @@ type collector struct {
 	releases sync.Once
 	released chan struct{} // closed once a writer has it
 
-	mu       sync.Mutex
-	snapshot []byte // what a writer is fetching
+	mu        sync.Mutex
+	snapshots [2][]byte // what a writer is fetching, by version
 
 	writing sync.Mutex
 	written bool // for the last time
@@ -46,25 +46,8 @@ const (
 	longestDelay = 2 * failurePatience
 	// failureTime is how long the process needs to live after a failure.
 	failureTime = longestDelay + 500*time.Millisecond
-	recordPiece = job.MaxPayload - 8
-	// probeEvery is how often a rank checks that the writer is still there.
+	// probeEvery is how often a rank checks that the writer is still there, and the writer that a record is complete.
 	probeEvery = 50 * time.Millisecond
-)
-
-// A recordRequest's reply is the record's length, and then a piece of it.
-type recordRequest struct {
-	Step   recordStep
-	Offset int64
-}
-
-type recordStep uint8
-
-const (
-	probe      recordStep = iota // only to see that the rank answers
-	beginSoFar                   // take a snapshot now
-	beginFinal                   // take one once the record is complete
-	continuing                   // with the same snapshot
-	releaseRank
 )
 
 // newCollector returns nil unless the settings ask for one. It comes before the job starts.
@@ -83,42 +66,6 @@ func newCollector(p *Pool) *collector {
 		session.ExtendGrace(failureTime)
 	}
 	return c
-}
-
-func (c *collector) serve(_ int, payload []byte) (job.Reply, error) {
-	request, err := job.Decode[recordRequest](payload)
-	if err != nil {
-		return job.Reply{}, err
-	}
-	if request.Step == beginFinal {
-		select { // the release or the failure that ends it is on its way, and by another connection if it has not come by this
-		case <-c.ended:
-		case <-time.After(failurePatience):
-		}
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch request.Step {
-	case beginSoFar, beginFinal:
-		c.snapshot = c.observer.recorder.Encode()
-	case releaseRank:
-		c.releases.Do(func() { close(c.released) })
-	}
-	reply := job.ReplyWith(int64(len(c.snapshot)))
-	if at := request.Offset; request.Step != probe && 0 <= at && at < int64(len(c.snapshot)) {
-		reply.Payload = append(reply.Payload, c.snapshot[at:min(at+recordPiece, int64(len(c.snapshot)))]...)
-	}
-	return reply, nil
-}
-
-func (c *collector) ask(rank int, step recordStep, offset int) (length int64, piece []byte, err error) {
-	reply, err := c.job.Call(rank, job.TopicTrace, job.Encode(recordRequest{step, int64(offset)}))
-	if err != nil {
-		return 0, nil, err
-	}
-	head := min(8, len(reply.Payload))
-	length, err = job.Decode[int64](reply.Payload[:head])
-	return length, reply.Payload[head:], err
 }
 
 // atClose follows the finalize barrier, whose end the timeline takes for one moment on all hosts.
@@ -145,9 +92,9 @@ func (c *collector) atFailure(cause error) {
 	}
 }
 
-func (c *collector) soFar() {
+func (c *collector) atStatus() {
 	if c.job.Rank() == 0 {
-		c.complain(c.write(beginSoFar, job.AllRanks, failurePatience/2))
+		c.complain(c.write(soFar, job.AllRanks, failurePatience/2))
 	}
 }
 
@@ -168,7 +115,7 @@ func (c *collector) end(lost int, patience time.Duration) error {
 	if lost == c.job.Rank() {
 		return nil // the others have given this rank up, and one of them writes
 	}
-	return c.write(beginFinal, lost, patience)
+	return c.write(final, lost, patience)
 }
 
 // expiry returns a channel that is ready once the patience is used up.
@@ -185,7 +132,7 @@ func (c *collector) awaitRelease(writer int, patience time.Duration) bool {
 	c.job.Go(func() {
 		defer close(gone)
 		for {
-			if _, _, err := c.ask(writer, probe, 0); err != nil {
+			if _, _, err := c.ask(writer, recordRequest{Step: probe}); err != nil {
 				return
 			}
 			select {
@@ -200,22 +147,18 @@ func (c *collector) awaitRelease(writer int, patience time.Duration) bool {
 	case <-expiry(patience):
 	case <-c.job.Context().Done():
 	case <-gone:
-		select {
-		case <-c.released:
-		default:
-			return c.job.Err() != nil
-		}
+		return isClosed(c.released) || c.job.Err() != nil
 	}
 	return true
 }
 
-func (c *collector) write(begin recordStep, lost int, patience time.Duration) error {
+func (c *collector) write(which version, lost int, patience time.Duration) error {
 	c.writing.Lock()
 	defer c.writing.Unlock()
 	if c.written {
 		return nil
 	}
-	c.written = begin == beginFinal
+	c.written = which == final
 	outputs, finish, err := openOutputs(c.job.Settings)
 	merger := trace.NewMerger(c.job.Size(), outputs)
 	err = errors.Join(err, merger.Add(c.observer.recorder.Encode()))
@@ -224,7 +167,7 @@ func (c *collector) write(begin recordStep, lost int, patience time.Duration) er
 	turn, records, over, asked := make(chan struct{}, 1), make(chan []byte), make(chan struct{}), 0
 	defer close(over)
 	for rank := c.job.Rank() + 1; rank < c.job.Size(); rank++ {
-		if rank != lost && !c.job.IsLost(rank) && c.job.Go(func() { c.fetch(rank, begin, turn, records, over) }) {
+		if rank != lost && !c.job.IsLost(rank) && c.job.Go(func() { c.fetch(rank, which, turn, records, over) }) {
 			asked++
 		}
 	}
@@ -239,27 +182,6 @@ func (c *collector) write(begin recordStep, lost int, patience time.Duration) er
 		}
 	}
 	return errors.Join(err, merger.Finish(), finish())
-}
-
-// fetch delivers a rank's record, or nil if that cannot be had.
-func (c *collector) fetch(rank int, begin recordStep, turn chan struct{}, records chan<- []byte, over <-chan struct{}) {
-	length, record, err := c.ask(rank, begin, 0)
-	if err == nil {
-		turn <- struct{}{}
-		defer func() { <-turn }()
-	}
-	for piece := record; err == nil && len(piece) > 0 && int64(len(record)) < length; record = append(record, piece...) {
-		_, piece, err = c.ask(rank, continuing, len(record))
-	}
-	if err != nil {
-		record = nil
-	} else if begin == beginFinal {
-		_, _, _ = c.ask(rank, releaseRank, len(record)) // it may close before it has answered
-	}
-	select {
-	case records <- record:
-	case <-over:
-	}
 }
 
 func openOutputs(s *config.Settings) (outputs trace.Outputs, finish func() error, err error) {

@@ -35,7 +35,7 @@ func (p *Pool) answerStatus() status.Report {
 		report.Polls = polls
 	}
 	if p.collector != nil {
-		p.collector.soFar()
+		p.collector.atStatus()
 	}
 	return report
 }
