@@ -2,6 +2,7 @@ package calls
 
 import (
 	"context"
+	"slices"
 
 	"go.uber.org/atomic"
 
@@ -25,7 +26,7 @@ type flow struct {
 	// Towards the peer. credited and paused are written under node.mu.
 	sent, credited atomic.Uint64
 	paused         atomic.Bool
-	overdrawnBy    *Func // under node.mu
+	overdrawnBy    []*Func // those whose handlers have overdrawn it, under node.mu
 
 	// From the peer.
 	handled atomic.Uint64
@@ -88,8 +89,8 @@ func (fl *flow) overdraw(by *Func) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	// Again under the lock, so that the credit which ends the overdraft is still to come.
-	if fl.overdrawnBy == nil && fl.outstanding() >= fl.fn.window {
-		fl.overdrawnBy = by
+	if !slices.Contains(fl.overdrawnBy, by) && fl.outstanding() >= fl.fn.window {
+		fl.overdrawnBy = append(fl.overdrawnBy, by)
 		by.overdrafts++
 	}
 }
@@ -105,18 +106,16 @@ func (fl *flow) credit(handled uint64, pause bool) {
 
 // endOverdraft is called under node.mu.
 func (fl *flow) endOverdraft() {
-	by := fl.overdrawnBy
-	if by == nil {
-		return
+	for _, by := range fl.overdrawnBy {
+		if by.overdrafts--; by.overdrafts == 0 {
+			for _, paused := range by.pausing {
+				paused.pausing = false
+				go paused.grant()
+			}
+			by.pausing = nil
+		}
 	}
 	fl.overdrawnBy = nil
-	if by.overdrafts--; by.overdrafts == 0 {
-		for _, paused := range by.pausing {
-			paused.pausing = false
-			go paused.grant()
-		}
-		by.pausing = nil
-	}
 }
 
 // retire counts a request whose handler has returned.

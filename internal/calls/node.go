@@ -114,12 +114,20 @@ func (n *node) watchLosses() {
 }
 
 // failLost ends the calls that will never be answered. One that is made later finds the loss by itself.
+// It also ends the overdrafts that no credit will, which would pause the survivors for good.
 func (n *node) failLost() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, c := range n.pending {
 		if err := n.pool.PeerErr(c.flow.peer.rank); err != nil {
 			n.complete(c, err)
+		}
+	}
+	for _, f := range n.funcs {
+		for i := range f.flows {
+			if fl := f.flows[i].Load(); fl != nil && n.pool.PeerErr(fl.peer.rank) != nil {
+				fl.endOverdraft()
+			}
 		}
 	}
 }

@@ -119,3 +119,31 @@ func TestTheWorldsCloseRunsWhatWasSent(t *testing.T) {
 		require.Equal(t, 30, ran)
 	})
 }
+
+func TestALostPEsFullQueuePausesNobody(t *testing.T) {
+	launchtest.Run(t, 3, func(t testing.TB, g launchtest.Group) {
+		pool, err := wpool.Open(wpool.WithGroup(g))
+		require.NoError(t, err)
+		world, err := shmem.Init(wpool.WithPool(pool))
+		require.NoError(t, err)
+		told, tell := make(chan none), open[none, none](t, world, "tell")
+		tell.Handle(func(context.Context, int, none) (none, error) {
+			close(told)
+			return none{}, nil
+		})
+		producer := overdrawnRelay(t, world, "relay", open[[]byte, none](t, world, "sink"))
+		switch world.MyPE() {
+		case 0:
+			tell.Send(2, none{})
+			require.NoError(t, <-producer)
+			_, _ = tell.Call(background, 1, none{}) // which may close before it answers
+		case 1:
+			<-told
+		case 2:
+			<-told
+			require.NoError(t, syscall.Kill(os.Getpid(), syscall.SIGKILL))
+		}
+		require.ErrorIs(t, world.Close(), wpool.ErrPeerLost)
+		require.NoError(t, pool.Close())
+	}, launchtest.Set("peer_failure", "report"))
+}

@@ -252,3 +252,40 @@ func TestALongWaitIsNoDeadlock(t *testing.T) {
 		require.NoError(t, f.Close())
 	})
 }
+
+// overdrawnRelay opens a function whose handler overfills the sink's queue on PE 2. PE 0 calls it on PE 1 until
+// that pauses it. The channel gets the producer's result, and on other PEs nil.
+func overdrawnRelay(t testing.TB, world *shmem.Team, name string, sink *rpc.Func[[]byte, none]) <-chan error {
+	const queue = 512 << 10
+	relay, done := open[[]byte, none](t, world, name, rpc.Serial()), make(chan error, 1)
+	relay.Handle(func(_ context.Context, _ int, arg []byte) (none, error) {
+		for i := 0; i < 3 && len(arg) > 0; i++ {
+			sink.Send(2, make([]byte, queue))
+		}
+		return none{}, nil
+	})
+	if world.MyPE() != 0 {
+		done <- nil
+		return done
+	}
+	go func() {
+		// The pause follows the first answer, and so precedes the second.
+		_, first := relay.Call(background, 1, make([]byte, queue/2))
+		_, second := relay.Call(background, 1, nil)
+		_, third := relay.Call(background, 1, nil)
+		done <- errors.Join(first, second, third)
+	}()
+	awaitStatus(t, world, `waits for room in the queue of "`+name+`"`)
+	return done
+}
+
+func TestEveryFunctionThatOverfillsAQueueIsPaused(t *testing.T) {
+	teams.OnEveryPath(t, 3, func(t testing.TB, world *shmem.Team) {
+		sink := open[[]byte, none](t, world, "sink")
+		first, second := overdrawnRelay(t, world, "first", sink), overdrawnRelay(t, world, "second", sink)
+		world.Barrier()
+		sink.Handle(func(context.Context, int, []byte) (none, error) { return none{}, nil })
+		require.NoError(t, errors.Join(<-first, <-second))
+		require.NoError(t, rpc.Quiesce(background, world))
+	})
+}
