@@ -155,8 +155,17 @@ func (n *node) Closing() {
 // Drain implements [atclose.Hook]. It closes the functions that the program left open.
 func (n *node) Drain() (err error) {
 	groups := n.groups()
-	for _, g := range groups {
-		err = cmp.Or(err, n.drain(g.funcs))
+	if i := slices.IndexFunc(groups, func(g group) bool { return len(g.funcs[0].ranks) == n.pool.Size() }); i >= 0 {
+		// That team's waves reach every rank, so they can count the calls that cross from one team to another.
+		all := slices.Clone(groups[i].funcs)
+		for _, g := range slices.Concat(groups[:i], groups[i+1:]) {
+			all = append(all, g.funcs...)
+		}
+		err = n.drain(all)
+	} else {
+		for _, g := range groups {
+			err = cmp.Or(err, n.drain(g.funcs))
+		}
 	}
 	for _, g := range groups {
 		for _, f := range g.funcs {
@@ -166,7 +175,7 @@ func (n *node) Drain() (err error) {
 	return err
 }
 
-// drain runs what is left of the calls of some functions of one team, once all its PEs have come to close them.
+// drain runs what is left of the calls of some functions, once all PEs of the first one's team have come to close them.
 // It has a tree of its own, since an abandoned Quiesce may hold the others for good.
 func (n *node) drain(funcs []*Func) error {
 	t := n.newTree(funcs[0], tagDrain)

@@ -4,8 +4,10 @@ import (
 	"context"
 	"os"
 	"runtime"
+	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -146,4 +148,29 @@ func TestALostPEsFullQueuePausesNobody(t *testing.T) {
 		require.ErrorIs(t, world.Close(), wpool.ErrPeerLost)
 		require.NoError(t, pool.Close())
 	}, launchtest.Set("peer_failure", "report"))
+}
+
+func TestTheWorldsCloseFollowsCallsAcrossTeams(t *testing.T) {
+	paths.Each(t, 2, func(t testing.TB, g launchtest.Group) {
+		var ran atomic.Int64
+		require.NoError(t, shmem.Run(func(world *shmem.Team) error {
+			alone, _, err := world.Split2D(1)
+			require.NoError(t, err)
+			near, far := open[int, none](t, alone, "near"), open[int, none](t, world, "far")
+			near.Handle(func(_ context.Context, _, left int) (none, error) {
+				time.Sleep(time.Millisecond) // so that the other team has no call for a while
+				if ran.Add(1); left > 1 {
+					far.Send(next(world), left-1)
+				}
+				return none{}, nil
+			})
+			far.Handle(func(_ context.Context, _, left int) (none, error) {
+				near.Send(0, left)
+				return none{}, nil
+			})
+			near.Send(0, 100)
+			return nil
+		}, wpool.WithGroup(g)))
+		require.EqualValues(t, 100, ran.Load())
+	})
 }
