@@ -5,6 +5,7 @@
 package codec
 
 import (
+	"cmp"
 	"errors"
 	"reflect"
 
@@ -26,7 +27,7 @@ func For[T any]() (*Codec[T], error) {
 	if l := layoutOf(t, map[reflect.Type]bool{}); l != nil {
 		return &Codec[T]{layout: l, flat: l.flat()}, nil
 	}
-	if err := checkGob(t, t.String(), map[reflect.Type]bool{}); err != nil {
+	if err := cmp.Or(checkGob(t, t.String(), map[reflect.Type]bool{}), checkZero(t, t.String())); err != nil {
 		return nil, err
 	}
 	return new(Codec[T]), nil

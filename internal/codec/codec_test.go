@@ -62,6 +62,10 @@ func TestValuesComeBackWhole(t *testing.T) {
 	roundTrip(t, hidden{"unexported", nil, []byte{}})
 	roundTrip(t, map[string][]int{"a": {1}})
 	roundTrip(t, (*record)(nil))
+	roundTrip(t, &struct{ N int }{})
+	roundTrip(t, new([2]int))
+	roundTrip(t, new(time.Time))
+	roundTrip(t, []*int{new(int)})
 	roundTrip(t, tree{Kids: []tree{{When: time.Unix(5, 0).UTC()}}})
 }
 
@@ -93,6 +97,8 @@ func TestARefusalNamesTheField(t *testing.T) {
 	refused[job](t, "codec.job.Steps[0].Run is of kind func")
 	refused[half](t, "codec.half.count must be exported")
 	refused[map[string]chan int](t, "[key] is of kind chan")
+	refused[*int](t, "*int is a *int, which encoding/gob turns into nil")
+	refused[[]struct{ Seen *bool }](t, "[0].Seen is a *bool")
 	refused[error](t, "error is of kind interface")
 	_, err := HasherFor[struct{ Next *int }]()
 	require.ErrorContains(t, err, ".Next is of kind ptr")

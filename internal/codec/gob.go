@@ -44,7 +44,7 @@ func encodesItself(t reflect.Type) bool {
 		p.Implements(reflect.TypeFor[encoding.BinaryMarshaler]()) && p.Implements(reflect.TypeFor[encoding.BinaryUnmarshaler]())
 }
 
-// checkGob refuses what gob would drop in silence, or refuse only at some later call. An error calls t path.
+// checkGob refuses the types that gob would change in silence, or refuse at every call. An error calls t path.
 func checkGob(t reflect.Type, path string, seen map[reflect.Type]bool) error {
 	if seen[t] || encodesItself(t) {
 		return nil
@@ -68,6 +68,9 @@ func checkGob(t reflect.Type, path string, seen map[reflect.Type]bool) error {
 			if err := checkGob(field.Type, path+"."+field.Name, seen); err != nil {
 				return err
 			}
+			if err := checkZero(field.Type, path+"."+field.Name); err != nil && hidden == nil {
+				hidden = err
+			}
 			if !field.IsExported() && hidden == nil {
 				hidden = cannotTravel("%s.%s must be exported, because a type with pointers or maps travels by encoding/gob", path, field.Name)
 			}
@@ -75,6 +78,18 @@ func checkGob(t reflect.Type, path string, seen map[reflect.Type]bool) error {
 		return hidden
 	}
 	return nil
+}
+
+// checkZero refuses a field, of a struct or a box, that would arrive as nil when it points to a zero.
+// gob follows a field's pointers, and leaves it out if it finds a zero of any kind but a struct or an array.
+func checkZero(t reflect.Type, path string) error {
+	if t.Kind() != reflect.Pointer {
+		return nil
+	}
+	if to := t.Elem(); to.Kind() == reflect.Struct || to.Kind() == reflect.Array || encodesItself(to) {
+		return nil
+	}
+	return cannotTravel("%s is a %v, which encoding/gob turns into nil when it points to a zero: use the value, or point to a struct", path, t)
 }
 
 // A refusal says why a type cannot travel. It matches [apply.ErrPointers].

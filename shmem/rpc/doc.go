@@ -6,6 +6,7 @@
 //
 // Pointer-free types, strings, and slices and structs of those travel as their bytes. A type with
 // pointers or maps goes through encoding/gob, which is far slower, and needs exported fields.
+// A field such as a *int is refused, since gob would turn a pointer to a zero into nil.
 // An argument or a result takes at most 64 MiB, once encoded.
 //
 // Errors are of type *shmem.Error. One that a handler returned reaches its caller as text, and still
