@@ -9,6 +9,7 @@ import (
 
 	"github.com/farside/farside/internal/coll"
 	"github.com/farside/farside/internal/engine"
+	"github.com/farside/farside/internal/run"
 	"github.com/farside/farside/shmem"
 )
 
@@ -82,13 +83,24 @@ func Wrap(t *shmem.Team, op string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return &shmem.Error{Op: op, PE: worldPE(t), Target: -1, Err: err}
+	return &shmem.Error{Op: op, PE: worldPE(t), Target: -1, Err: Explain(err)}
 }
 
 // Panic is Wrap for a call that returns no error. It adds the user's line, and panics.
 func Panic(t *shmem.Team, op string, err error) {
 	_, where := engine.CallSite()
-	panic(&shmem.Error{Op: op, PE: worldPE(t), Target: -1, Where: where, Err: err})
+	if t != nil {
+		run.Of((*engine.Pool)(t.Pool())).BeforePanic()
+	}
+	panic(&shmem.Error{Op: op, PE: worldPE(t), Target: -1, Where: where, Err: Explain(err)})
+}
+
+// Explain turns the abort that is a global exit into the *shmem.ExitError that shmem's own calls give.
+func Explain(err error) error {
+	if abort, ok := errors.AsType[*engine.AbortError](err); ok && run.IsGlobalExit(abort) {
+		return &shmem.ExitError{PE: max(abort.Rank, -1), Status: abort.Status}
+	}
+	return err
 }
 
 func worldPE(t *shmem.Team) int {

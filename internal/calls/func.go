@@ -167,7 +167,7 @@ func (f *Func) Wrap(op string, pe int, err error) error {
 	if err == nil {
 		return nil
 	}
-	e := &shmem.Error{Op: op, PE: f.node.pool.Rank(), Target: -1, Err: err}
+	e := &shmem.Error{Op: op, PE: f.node.pool.Rank(), Target: -1, Err: agree.Explain(err)}
 	if uint(pe) < uint(len(f.ranks)) {
 		e.Target = f.ranks[pe]
 	}

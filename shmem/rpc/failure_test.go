@@ -174,3 +174,23 @@ func TestTheWorldsCloseFollowsCallsAcrossTeams(t *testing.T) {
 		require.EqualValues(t, 100, ran.Load())
 	})
 }
+
+func TestAGlobalExitEndsCallsAsItDoesOperations(t *testing.T) {
+	launchtest.InProcess(t, 2, func(t testing.TB, g launchtest.Group) {
+		require.NoError(t, shmem.Run(func(world *shmem.Team) error {
+			f := open[none, none](t, world, "unanswered")
+			future := f.Start(next(world), none{})
+			if world.MyPE() == 1 {
+				_, err := f.Call(background, 0, none{})
+				require.ErrorAs(t, err, new(*shmem.ExitError))
+				require.ErrorAs(t, rpc.Quiesce(background, world), new(*shmem.ExitError))
+				_, err = future.Wait(background)
+				require.ErrorAs(t, err, new(*shmem.ExitError))
+				return err
+			}
+			awaitStatus(t, world, "for Handle")
+			world.GlobalExit(0)
+			return nil
+		}, wpool.WithGroup(g)))
+	})
+}
