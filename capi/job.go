@@ -27,6 +27,9 @@ type job struct {
 	programs programs
 
 	descriptors *descriptorLimit
+
+	peers     sync.Mutex // keeps C's table of them while farside status changes it
+	withdrawn bool
 }
 
 var (

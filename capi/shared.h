@@ -25,12 +25,13 @@ struct span {
 
 enum segment { HEAP, GLOBALS, SEGMENTS };
 
-// A peer is one PE's memory as this process maps it. Go fills it in once, on the first slow call to that PE.
+// A peer is one PE's memory as this process maps it. Go fills it in on the first slow call to that PE,
+// and again after farside status has emptied it for a moment.
 struct peer {
     char *base[SEGMENTS]; // NULL while operations must go through Go; stored after watch and own_base
     const struct watch *watch;
     uint64_t own_base[SEGMENTS]; // where the PE itself has each segment
-    uint32_t asked;              // Go has been asked, and base is final
+    uint32_t asked;              // Go has been asked
     char padding[20];            // to a power of two, which is quicker to index
 };
 

@@ -77,6 +77,24 @@ func (j *job) publish() {
 	c.mixed_programs = j.programs.byPE != nil
 	j.publishHeap()
 	c.ctx = C.struct_farside_ctx{npes: C.uint(pool.Size()), team: C.WORLD_TEAM}
+	pool.SetForeignGates(j.shutGates)
+}
+
+// shutGates sends C's operations through Go, where farside status can see them. Afterwards C asks for each mapping again.
+func (j *job) shutGates() (reopen func()) {
+	eachPeer := func(f func(*C.struct_peer)) {
+		j.peers.Lock()
+		defer j.peers.Unlock()
+		for rank := 0; !j.withdrawn && rank < j.pool.Size(); rank++ {
+			f(j.peer(C.int(rank)))
+		}
+	}
+	eachPeer(func(p *C.struct_peer) {
+		for segment := range p.base {
+			store(&p.base[segment], nil)
+		}
+	})
+	return func() { eachPeer(func(p *C.struct_peer) { atomic.StoreUint32((*uint32)(&p.asked), 0) }) }
 }
 
 // publishHeap follows every allocation. Other threads may be communicating.
@@ -89,6 +107,9 @@ func (j *job) publishHeap() {
 
 // withdraw sends every later call to the slow path, which refuses it.
 func (j *job) withdraw() {
+	j.peers.Lock()
+	defer j.peers.Unlock()
+	j.withdrawn = true
 	free(table.peers)
 	*table = C.struct_job{my_pe: table.my_pe, n_pes: table.n_pes}
 }

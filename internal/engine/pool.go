@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	"github.com/farside/farside/internal/config"
 	"github.com/farside/farside/internal/engine/am"
@@ -37,6 +38,8 @@ type Pool struct {
 	startErr  error
 	memHooks  *memhooks.Hooks
 	collector *collector // nil unless the settings ask for a trace or statistics
+
+	foreignGates atomic.Pointer[func() (reopen func())]
 
 	mu         sync.Mutex
 	references int

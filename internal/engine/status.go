@@ -74,17 +74,22 @@ type sampler struct {
 	counts map[status.Poll]int
 }
 
+// SetForeignGates is for a direct path in another language, which has copies of the gates. A sample calls shut, and then its result.
+func (p *Pool) SetForeignGates(shut func() (reopen func())) { p.foreignGates.Store(&shut) }
+
 func (p *Pool) sample() (polls []status.Poll) {
 	s := &sampler{full: make(chan struct{}), counts: map[status.Poll]int{}}
 	p.observers.add(s)
-	reopen := p.space.ShutGates()
+	defer p.observers.remove(s)
+	defer p.space.ShutGates()()
+	if shut := p.foreignGates.Load(); shut != nil {
+		defer (*shut)()()
+	}
 	select {
 	case <-s.full:
 	case <-time.After(longestSample):
 	case <-p.Context().Done():
 	}
-	reopen()
-	p.observers.remove(s)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
