@@ -38,7 +38,7 @@ func saveUntilKilled(world *shmem.Team, path string) error {
 			go func() {
 				for {
 					for _, draft := range draftsIn(filepath.Dir(path)) {
-						if info, err := os.Stat(draft); err == nil && info.Size() > 128 {
+						if contents, _ := os.ReadFile(draft); len(contents) > 128 && contents[128] != 0 {
 							_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 						}
 					}

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"strings"
+	"syscall"
 
 	"github.com/farside/farside/internal/agree"
 	"github.com/farside/farside/internal/apply"
@@ -32,7 +33,7 @@ func (a *Array[T]) Save(path string) error {
 // save has four steps, and the PEs share their errors after each:
 //
 //  1. Each completes its writes, and finds the file that the path leads to.
-//  2. PE 0 makes a draft beside that, with the header and a name that no other save has.
+//  2. PE 0 makes a draft beside that, with the header, its final length, and a name that no other save has.
 //  3. Each gets one stretch of the elements, whatever their layout, writes it to the draft, and syncs that.
 //  4. PE 0 renames the draft, which is the one step that a reader of the path can see.
 func (a *array) save(path string, header []byte, unfit error) error {
@@ -49,7 +50,7 @@ func (a *array) save(path string, header []byte, unfit error) error {
 		}
 		if d.name = fmt.Sprintf("%s%016x", d.prefix(), tokens[0]); first {
 			defer func() { _ = os.Remove(d.dir + d.name) }() // unless it has been renamed
-			err = d.create(header)
+			err = d.create(header, int64(len(header)+volume(a.shape)*a.size))
 		}
 		if err := h.Agree(coll.Create, 0, d.explain(err)); err != nil {
 			return err
@@ -65,7 +66,9 @@ func (a *array) save(path string, header []byte, unfit error) error {
 }
 
 func (a *array) writeShare(path string, start int64) error {
-	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	// Shares meet inside pages. Unless a write is synchronous, Linux's NFS client may widen it to
+	// the whole of a cached page, and so put zeros over what another host has written.
+	file, err := os.OpenFile(path, os.O_WRONLY|syscall.O_DSYNC, 0)
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("every PE must reach the same directory, and this one does not see what PE 0 made there: %w", err)
 	} else if err != nil {
@@ -169,7 +172,7 @@ func (d *draft) explain(err error) error {
 }
 
 // create first removes the drafts that killed saves have left, whose room it may need.
-func (d *draft) create(header []byte) error {
+func (d *draft) create(header []byte, length int64) error {
 	entries, _ := os.ReadDir(d.dir + ".") // a directory that cannot be listed may still be written
 	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name(), d.prefix()) {
@@ -184,7 +187,10 @@ func (d *draft) create(header []byte) error {
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(header)
+	// An NFS client takes a page beyond the end of a file for zeros, and caches it so.
+	if err = file.Truncate(length); err == nil {
+		_, err = file.Write(header)
+	}
 	return cmp.Or(err, file.Close())
 }
 
