@@ -30,8 +30,9 @@ func newBox(dims int) Box {
 // An Array is a dense array of any number of dimensions, whose blocks lie on the PEs of a team.
 // Any goroutine of any PE can read, write and add to any box of it, while its owners compute.
 //
-// One goroutine's calls on an element take effect in their order. Other PEs are sure to see a write only after
-// [Array.Flush] or [Array.Sync]: the team's Quiet and Barrier do not cover an array.
+// One goroutine's calls on an element take effect in their order, but a write may overtake an [Array.StartGet].
+// Other PEs are sure to see a write only after [Array.Flush] or [Array.Sync]:
+// the team's Quiet and Barrier do not cover an array.
 type Array[T any] struct {
 	array *array
 }
