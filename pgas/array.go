@@ -106,12 +106,13 @@ func (a *array) open(h *coll.Held) (err error) {
 	if err = a.allocate(group.Ranks()); a.mem != nil {
 		mine.region = a.region.Descriptor()
 	}
-	if err = h.Agree(coll.Create, 0, err); err == nil {
-		a.pool.PreferHuge(a.mem)
-		err = h.Allgather(apply.Bytes(infos), apply.BytesOf(&mine))
-	}
-	if err != nil {
+	if err = h.Agree(coll.Create, 0, err); err != nil {
 		_ = a.release() // it fails only if the pool has closed
+		return err
+	}
+	a.pool.PreferHuge(a.mem)
+	if err = h.Allgather(apply.Bytes(infos), apply.BytesOf(&mine)); err != nil {
+		// The memory stays until the pool closes: a PE that got through before the loss may be writing to it.
 		return err
 	}
 	a.id, a.remotes = infos[0].id, make([]engine.Remote, len(infos))
