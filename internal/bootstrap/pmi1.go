@@ -1,6 +1,7 @@
 package bootstrap
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"github.com/farside/farside/internal/bootstrap/hostmpi"
 	"github.com/farside/farside/internal/config"
 	"github.com/farside/farside/internal/pmi"
+	"github.com/farside/farside/internal/sys"
 )
 
 var pmiVariables = []string{pmi.EnvFD, pmi.EnvRank, pmi.EnvSize, pmi.EnvSocket}
@@ -123,7 +125,7 @@ func (l *pmi1Launcher) relay() error {
 func (l *pmi1Launcher) within(timeout time.Duration, late string, talk func() error) error {
 	if timeout > 0 {
 		defer l.socket.expired.Store(false)
-		defer pmi.AfterRunning(timeout, func() { l.socket.expired.Store(true) })()
+		defer sys.AfterRunning(context.Background(), timeout, func() { l.socket.expired.Store(true) })()
 	}
 	err := talk()
 	if errors.Is(err, os.ErrDeadlineExceeded) {

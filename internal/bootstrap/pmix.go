@@ -1,6 +1,7 @@
 package bootstrap
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 	"github.com/farside/farside/internal/config"
 	"github.com/farside/farside/internal/pmi"
 	"github.com/farside/farside/internal/pmi/pmix"
+	"github.com/farside/farside/internal/sys"
 )
 
 var pmixVariables = []string{pmix.EnvNamespace, pmix.EnvRank}
@@ -108,7 +110,7 @@ func (l *pmixLauncher) allgather(dst, src []byte, timeout time.Duration) error {
 	defer l.gathering.Store(false)
 	late := make(chan struct{})
 	if timeout > 0 {
-		defer pmi.AfterRunning(timeout, func() { close(late) })()
+		defer sys.AfterRunning(context.Background(), timeout, func() { close(late) })()
 	}
 	// The call may outlive this one, so it has buffers of its own.
 	all, mine, done := make([]byte, len(dst)), slices.Clone(src), make(chan error, 1)

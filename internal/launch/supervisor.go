@@ -13,6 +13,7 @@ import (
 	"github.com/farside/farside/internal/pmi"
 	"github.com/farside/farside/internal/status"
 	"github.com/farside/farside/internal/status/statusserver"
+	"github.com/farside/farside/internal/sys"
 )
 
 // supervisor is a running job. One goroutine owns all of it, and the others post work to that one.
@@ -139,7 +140,7 @@ func (s *supervisor) post(f func()) {
 
 // after posts f once the launcher has run for d, so ranks that were suspended with it lose none of their time.
 func (s *supervisor) after(d time.Duration, f func()) {
-	AfterRunning(s.running, d, func() { s.post(f) })
+	sys.AfterRunning(s.running, d, func() { s.post(f) })
 }
 
 func (s *supervisor) send(to int, line []byte) {

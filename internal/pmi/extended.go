@@ -1,6 +1,7 @@
 package pmi
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/farside/farside/internal/sys"
 )
 
 // Conn is a stream whose reads can be interrupted.
@@ -177,7 +180,7 @@ func (c *ExtendedClient) Allgather(dst, src []byte, timeout time.Duration) error
 		return err
 	}
 	if timeout > 0 {
-		defer AfterRunning(timeout, func() { _ = c.send(command(cmdLate).withInt("waited", int64(timeout))) })()
+		defer sys.AfterRunning(context.Background(), timeout, func() { _ = c.send(command(cmdLate).withInt("waited", int64(timeout))) })()
 	}
 	select {
 	case m := <-c.gathered:

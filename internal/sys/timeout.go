@@ -9,19 +9,42 @@ import (
 // was stopped or starved does not count, since it could not have heard an answer then.
 // The context's cause is then [context.DeadlineExceeded].
 func WithRunningTimeout(parent context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
-	// The time is slept in steps, and a pause of any length costs one.
-	const fewestSteps, longestStep = 16, time.Second
-	step := min(max(timeout/fewestSteps, time.Millisecond), longestStep)
 	ctx, cancel := context.WithCancelCause(parent)
 	go func() {
-		for left := timeout; left > 0; left -= step {
-			if !Sleep(ctx, min(step, left)) {
-				return
-			}
+		if sleepRunning(ctx, timeout) {
+			cancel(context.DeadlineExceeded)
 		}
-		cancel(context.DeadlineExceeded)
 	}()
 	return ctx, func() { cancel(nil) }
+}
+
+// AfterRunning is time.AfterFunc for a wait on another process. It counts time as [WithRunningTimeout] does,
+// so that nobody is found late after Ctrl-Z or a scheduler's suspension. The end of ctx stops it, whatever the cause.
+// When stop returns, f has finished or will not be called, so f must not call it.
+func AfterRunning(ctx context.Context, d time.Duration, f func()) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		defer cancel()
+		if sleepRunning(ctx, d) {
+			f()
+		}
+	}()
+	return func() {
+		cancel()
+		<-done
+	}
+}
+
+// sleepRunning is Sleep in steps, so that a pause of any length costs one.
+func sleepRunning(ctx context.Context, d time.Duration) bool {
+	const fewestSteps, longestStep = 16, time.Second
+	step := min(max(d/fewestSteps, time.Millisecond), longestStep)
+	for left := d; left > 0 && Sleep(ctx, min(step, left)); {
+		left -= step
+	}
+	return ctx.Err() == nil
 }
 
 // Sleep returns true after d, or false as soon as the context ends.

@@ -21,3 +21,27 @@ func TestARunningTimeoutOfAProcessThatRunsIsExact(t *testing.T) {
 		}
 	})
 }
+
+func TestAfterRunningDoesNotTakeItsParentsDeadlineForItsOwn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		stop := AfterRunning(ctx, time.Minute, func() { t.Error("it was called") })
+		time.Sleep(time.Hour)
+		stop()
+	})
+}
+
+func TestStoppingAfterRunningPreventsTheCallOrAwaitsIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stop := AfterRunning(t.Context(), time.Second, func() { t.Error("it was called") })
+		stop()
+		stop()
+
+		began := time.Now()
+		stop = AfterRunning(t.Context(), time.Second, func() { time.Sleep(time.Minute) })
+		time.Sleep(2 * time.Second)
+		stop()
+		require.Equal(t, time.Second+time.Minute, time.Since(began))
+	})
+}

@@ -17,6 +17,7 @@ import (
 	"github.com/farside/farside/internal/auth"
 	"github.com/farside/farside/internal/launch"
 	"github.com/farside/farside/internal/launch/node"
+	"github.com/farside/farside/internal/sys"
 )
 
 // killTimeout is how long a helper that was told to kill its ranks may stay silent.
@@ -184,7 +185,7 @@ func (h *host) run() error {
 	if h.cause != nil && !errors.Is(h.cause, io.EOF) {
 		timeout = 0
 	}
-	stopTimer := launch.AfterRunning(context.Background(), timeout, func() { _ = h.cmd.Process.Kill() })
+	stopTimer := sys.AfterRunning(context.Background(), timeout, func() { _ = h.cmd.Process.Kill() })
 	exit := h.cmd.Wait()
 	stopTimer()
 	delivering.Wait()
@@ -224,7 +225,7 @@ func (h *host) owns(rank int) bool {
 }
 
 func (h *host) awaitGreeting() error {
-	stop := launch.AfterRunning(context.Background(), h.StartTimeout, func() {
+	stop := sys.AfterRunning(context.Background(), h.StartTimeout, func() {
 		h.cut(fmt.Errorf("its helper did not start within %v (start_timeout)", h.StartTimeout))
 	})
 	defer stop()
