@@ -81,7 +81,8 @@ func (s *socket) Read(p []byte) (int, error) {
 	for {
 		const recheckMillis = 100
 		n, err := unix.Poll([]unix.PollFd{{Fd: int32(s.private), Events: unix.POLLIN}}, recheckMillis)
-		if n == 0 && err == nil {
+		// A program's interval timer may interrupt every poll before its time is up.
+		if n == 0 && err == nil || errors.Is(err, unix.EINTR) {
 			if s.expired.Load() {
 				return 0, os.ErrDeadlineExceeded
 			}
