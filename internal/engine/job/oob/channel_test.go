@@ -144,3 +144,25 @@ func TestAGoodbyeExplainsACallThatItCutShort(t *testing.T) {
 	require.NoError(t, errors.Join(unanswered.Close(), waiting.Close()))
 	assert.ErrorIs(t, <-called, ErrDeparted)
 }
+
+func TestGivingUpCutsShortAGoodbyeThatCannotArrive(t *testing.T) {
+	j := newTestJob(t)
+	ch, _ := j.start(t, 1, 0)
+	j.dialAndStaySilent(t)
+	require.Eventually(t, func() bool { return ch.Knows(0) }, time.Minute, time.Millisecond)
+	for range 16 << 20 / MaxPayload { // more than the sockets hold
+		require.NoError(t, ch.Notify(0, 1, make([]byte, MaxPayload)))
+	}
+	said := make(chan struct{})
+	go func() {
+		defer close(said)
+		ch.SayGoodbye()
+	}()
+	require.Eventually(t, func() bool { return errors.Is(ch.Connect(0), ErrClosed) }, time.Minute, time.Millisecond)
+	go ch.GiveUp()
+	select {
+	case <-said:
+	case <-time.After(10 * time.Second):
+		t.Fatal("the goodbye is still awaited")
+	}
+}

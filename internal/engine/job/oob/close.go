@@ -44,7 +44,7 @@ func (ch *Channel) Announce(topic Topic, payload []byte) {
 	}
 }
 
-// GiveUp ends every connection, and with that every call.
+// GiveUp ends every connection, and with that every call. It does not wait, even for a goodbye that is on its way.
 func (ch *Channel) GiveUp() {
 	ch.endAll(message{})
 	ch.cancel()
@@ -52,6 +52,7 @@ func (ch *Channel) GiveUp() {
 
 // endAll sends the last message and closes every connection. It returns the dials that are under way.
 func (ch *Channel) endAll(last message) (dials []chan struct{}) {
+	givingUp := last.kind == none
 	ch.mu.Lock()
 	if ch.closing = true; ch.last.kind == none {
 		ch.last = last
@@ -68,7 +69,11 @@ func (ch *Channel) endAll(last message) (dials []chan struct{}) {
 		c.send(last)
 	}
 	for _, c := range conns {
-		c.leave(last)
+		if givingUp {
+			c.end(ErrClosed)
+		} else {
+			c.leave(last)
+		}
 	}
 	ch.stopDials() // only now, since probes keep a goodbye's connection from counting as silent
 	return dials
