@@ -311,3 +311,31 @@ func TestAlteredRecordsAreRefused(t *testing.T) {
 		assert.ErrorIs(t, err, errAltered, name)
 	}
 }
+
+// scripted is a listener whose Accept waits for the error that it is to return.
+type scripted struct {
+	net.Listener
+	waiting chan<- struct{}
+	errs    <-chan error
+}
+
+func (l scripted) Accept() (net.Conn, error) {
+	l.waiting <- struct{}{}
+	return nil, <-l.errs
+}
+
+func TestAStrangerAtOneListenerDoesNotFailAnother(t *testing.T) {
+	s := serve(t, listen(t, "tcp"), ourKey)
+	waiting, errs := make(chan struct{}, 2), make(chan error, 2)
+	s.Serve(scripted{waiting: waiting, errs: errs})
+	<-waiting
+	call(t, s.address)
+	assert.Eventually(t, func() bool { return len(s.anonymous) == 1 }, time.Minute, time.Millisecond)
+	errs <- unix.EMFILE
+	errs <- net.ErrClosed
+	select {
+	case <-waiting:
+	case <-time.After(10 * time.Second):
+		t.Error("it has stopped accepting")
+	}
+}

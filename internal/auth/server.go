@@ -81,8 +81,8 @@ func (s *Server) accept(listener net.Listener) {
 			s.tasks.Go(func() { s.handle(conn) })
 		case errors.Is(err, net.ErrClosed):
 			return
-		case held || Transient(err):
-			// Strangers may be what has used up the descriptors.
+		case held || len(s.anonymous) > 0 || Transient(err):
+			// Strangers may be what has used up the descriptors, also those that came to another listener during the wait.
 			s.crowded.Inc()
 			time.Sleep(time.Millisecond)
 			s.crowded.Dec()
