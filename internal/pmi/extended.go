@@ -127,6 +127,21 @@ func (c *ExtendedClient) listen(stopped chan struct{}) {
 			(*to).JobFailed(status, err)
 		}
 		close(c.broken)
+		c.relayAfterEnd()
+	}
+}
+
+// relayAfterEnd still passes the guest its answers. MPICH awaits one in an exit handler, and a rank that is killed
+// there loses what C's streams hold.
+func (c *ExtendedClient) relayAfterEnd() {
+	for guest := c.guest.Load(); guest != nil; {
+		line, err := c.lines.Next()
+		if err != nil {
+			return
+		}
+		if m, err := parse(line); err == nil && !strings.HasPrefix(m.cmd, extensionPrefix) {
+			_, _ = (*guest).Write(line)
+		}
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"io"
 	"net"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -76,4 +77,28 @@ func TestARankIsJoinedWhileEitherLibraryIsOpen(t *testing.T) {
 		}
 		assert.Equal(t, c.want, s.Phase(0), c.lines)
 	}
+}
+
+func TestAGuestIsAnsweredAfterTheJobHasEnded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		conn, server := net.Pipe()
+		defer server.Close()
+		go func() {
+			requests := NewLineReader(server, MaxRequest)
+			for _, answer := range []message{command(cmdFailed).withInt("status", 0).withCause("a global exit"), granted("finalize_ack")} {
+				if _, err := requests.Next(); err == nil {
+					_, _ = server.Write(answer.line())
+				}
+			}
+		}()
+		ours, theirs := net.Pipe()
+		defer theirs.Close()
+		c := NewExtendedClient(conn, 1)
+		c.Relay(ours)
+		require.NoError(t, c.Join(Policy{}, nopListener{}))
+		<-c.broken
+		guest := &Client{conn: theirs, lines: NewLineReader(theirs, MaxRequest)}
+		assert.NoError(t, guest.Finalize())
+		assert.NoError(t, conn.Close())
+	})
 }
