@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"runtime/debug"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -23,7 +24,7 @@ type Rank struct {
 	pool    *engine.Pool
 	running atomic.Int32 // calls of Run
 	main    atomic.Bool  // one is Main's, which will exit
-	prints  atomic.Bool  // under Main, until the first error is printed
+	printed sync.Once
 }
 
 // Layer implements [engine.Attachment].
@@ -51,7 +52,6 @@ func Run[T any](r *Rank, f func(T) error, world T, closeWorld func() error) (err
 // Main exits the process with the status that the result of run calls for.
 func (r *Rank) Main(run func() error) {
 	r.main.Store(true)
-	r.prints.Store(true)
 	r.exit(run())
 }
 
@@ -86,9 +86,10 @@ func IsGlobalExit(err error) bool {
 }
 
 // print writes the rank's first error, if it runs under Main.
+// It returns only once that is written, by whichever goroutine, since its caller may exit next.
 func (r *Rank) print(err error) {
-	if r.prints.Swap(false) {
-		fmt.Fprintln(os.Stderr, err)
+	if r.main.Load() {
+		r.printed.Do(func() { fmt.Fprintln(os.Stderr, err) })
 	}
 }
 
