@@ -55,7 +55,7 @@ type Endpoint struct {
 	requests int  // since it was last quiet
 	lone     bool // the last flush was for one request, so the next probably is too: see leave
 
-	sentMessage bool // which only the last flush waits for
+	sentMessage bool // which only FlushAll waits for
 	coalescing  bool // on the loop's list of batches to send
 	unflushed   bool // on the worker's list
 	listedFirst bool // and not among its others

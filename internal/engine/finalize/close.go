@@ -73,6 +73,8 @@ type closing struct {
 	call   Close
 	remedy remedy // the least verdict on which its caller stops waiting; 0 once it has
 	last   bool
+	// confirmed says that a probe's confirm lap has seen it. A verdict that was on its way before is not about it.
+	confirmed bool
 
 	begin   func() // closes begun
 	begun   chan struct{}

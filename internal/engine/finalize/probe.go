@@ -162,6 +162,7 @@ func (f *Finalizer) describe(p *probe) bool {
 	closing, version, changedAt := f.closers > 0, f.version, f.changedAt
 	var wanted remedy
 	for _, b := range f.background {
+		b.confirmed = b.confirmed || p.Lap == confirm
 		select {
 		case <-b.begun:
 			wanted |= b.remedy &^ beginIfAllClose
@@ -209,8 +210,10 @@ func (f *Finalizer) apply(p probe) {
 		case beginIfAllClose:
 			b.begin()
 		default:
-			b.remedy = 0
-			close(b.yielded)
+			if b.confirmed {
+				b.remedy = 0
+				close(b.yielded)
+			}
 		}
 	}
 }
