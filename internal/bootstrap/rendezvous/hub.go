@@ -170,6 +170,7 @@ func (h *Hub) flush() {
 		if c.conn != nil {
 			_ = c.conn.SetWriteDeadline(deadline)
 			c.queue.Flush()
+			_ = c.conn.SetWriteDeadline(time.Time{}) // news of a failure may still follow
 		}
 	}
 }
