@@ -24,7 +24,7 @@ func TestAWaitThatNothingCanSatisfyFails(t *testing.T) {
 			refused(t, "WaitUntilAny", wpool.ErrClosed, func() { shmem.WaitUntilAny(world, flags, nil, shmem.EQ, 3) })
 			return nil
 		})
-		seen, err := shmem.WaitUntilContext(t.Context(), world, &flags[0], shmem.EQ, 3)
+		seen, err := shmem.WaitUntilContext(context.Background(), world, &flags[0], shmem.EQ, 3)
 		require.EqualValues(t, 2, seen)
 		require.ErrorIs(t, err, wpool.ErrClosed)
 		require.ErrorContains(t, err, "nothing can satisfy the wait any more: rank 2 is closing, as is every other rank")
@@ -45,13 +45,14 @@ func TestAWaitFailsWhileOthersWaitForItInABarrier(t *testing.T) {
 	}, inTime)
 }
 
-func TestAWaitWithADeadlineIsLeftToIt(t *testing.T) {
+func TestAWaitThatCanBeCancelledIsLeftToItsContext(t *testing.T) {
 	launchtest.InProcess(t, 2, asPE(func(t testing.TB, world *shmem.Team) {
 		if flag := word[int64](t, world); world.MyPE() == 0 {
-			ctx, cancel := context.WithTimeout(t.Context(), 4*time.Second)
+			ctx, cancel := context.WithCancel(t.Context())
+			time.AfterFunc(4*time.Second, cancel) // as a signal might, with no deadline to show for it
 			defer cancel()
 			_, err := shmem.WaitUntilContext(ctx, world, flag, shmem.NE, 0)
-			require.ErrorIs(t, err, context.DeadlineExceeded)
+			require.ErrorIs(t, err, context.Canceled)
 		}
 	}), inTime)
 }

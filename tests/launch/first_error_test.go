@@ -275,6 +275,19 @@ var healthy = map[string]func(){
 		}()
 		panic(7)
 	},
+	"one rank recovers and closes while the others work": func() {
+		w := orDie(shmem.Init())
+		defer func() {
+			if v := recover(); v != nil {
+				fmt.Println(v)
+			}
+			fatal(w.Close())
+		}()
+		if w.MyPE() == 1 {
+			panic(7)
+		}
+		time.Sleep(4 * time.Second) // longer than a Close waits during a panic
+	},
 	"one rank recovers and goes on": func() {
 		shmem.Main(func(w *shmem.Team) error {
 			func() {

@@ -4,6 +4,8 @@ import (
 	"iter"
 	"runtime"
 	"strings"
+
+	"github.com/farside/farside/internal/sys"
 )
 
 const (
@@ -17,8 +19,7 @@ type Caller struct {
 	inRun    bool // it is on the goroutine of Run's function
 	endsRun  bool // that function itself has deferred it
 
-	// panicking stays true until the deferred function that has recovered returns: Go does not tell the two apart.
-	panicking    bool
+	panicking    bool // and has not recovered
 	libraryPanic bool // the library raised it, as shmem does to report a failure
 }
 
@@ -46,6 +47,7 @@ func Inspect() (c Caller) {
 			}
 		}
 	}
+	c.panicking = c.panicking && !sys.Recovered()
 	return c
 }
 

@@ -88,8 +88,8 @@ const (
 	postponement = time.Second
 
 	// During a panic, a Close waits this long to hear that all ranks are closing. Unless it is itself the
-	// deferred call, the panic may be over, so it waits for longer. Once they all are, it needs time to finish.
-	panicGrace, recoveredGrace, closingGrace = time.Second, 3 * time.Second, 10 * time.Second
+	// deferred call, its caller may be about to recover, so it waits for longer. Once they all are, it needs time to finish.
+	panicGrace, recoveringGrace, closingGrace = time.Second, 3 * time.Second, 10 * time.Second
 )
 
 // Close finishes an interface and drops its reference.
@@ -211,7 +211,7 @@ func (f *Finalizer) closeInPanic(c Close) error {
 	if err != nil {
 		return err
 	}
-	grace := recoveredGrace
+	grace := recoveringGrace
 	if c.Caller.deferred {
 		grace = panicGrace
 	}

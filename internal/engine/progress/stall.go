@@ -53,12 +53,9 @@ func (l *Loop) Waits(again bool) (s finalize.Waits) {
 			s.Transient = s.Transient || w.Group == 0 // a request on the channel, and not the finalize barrier
 			continue
 		}
-		var deadline bool
-		if w.Ctx != nil {
-			_, deadline = w.Ctx.Deadline()
-		}
+		cancellable := w.Ctx != nil && w.Ctx.Done() != nil // by a timer or a signal too, which no goroutine shows
 		s.Count++
-		s.Transient = s.Transient || deadline || w.uninterruptible || w.Unannounced && !w.AnyWriter
+		s.Transient = s.Transient || cancellable || w.uninterruptible || w.Unannounced && !w.AnyWriter
 		s.Dependent = s.Dependent || w.Dependency.Scope != 0
 		s.Failable = s.Failable || w.AnyWriter
 	}
