@@ -26,6 +26,7 @@ func AfterRunning(ctx context.Context, d time.Duration, f func()) (stop func()) 
 	const fewestSteps, longestStep = 16, time.Second
 	step := min(max(d/fewestSteps, time.Millisecond), longestStep)
 	var mu sync.Mutex
+	var calling sync.WaitGroup
 	var timer *time.Timer
 	var stopped bool
 	mu.Lock()
@@ -38,10 +39,11 @@ func AfterRunning(ctx context.Context, d time.Duration, f func()) (stop func()) 
 		case d > 0:
 			timer.Reset(min(step, d))
 		default:
-			f()
+			calling.Go(f)
 		}
 	})
 	return func() {
+		defer calling.Wait()
 		mu.Lock()
 		defer mu.Unlock()
 		stopped = true
