@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -51,10 +52,12 @@ func passRound(t testing.TB, p *wpool.Pool) {
 	region.Close()
 }
 
+// descriptors lists a socket once: a rank that has joined its launcher keeps a duplicate of that connection, which is no pool's.
 func descriptors() []string {
 	var targets []string
 	for _, fd := range must(filepath.Glob("/proc/self/fd/*")) {
-		if target, err := os.Readlink(fd); err == nil {
+		target, err := os.Readlink(fd)
+		if err == nil && (!strings.HasPrefix(target, "socket:") || !slices.Contains(targets, target)) {
 			targets = append(targets, target)
 		}
 	}
