@@ -18,12 +18,15 @@ var disturbedPaths = []string{"SHM_DIRECT=true", "SHM_DIRECT=false", "TRANSPORTS
 // FARSIDE_TEST_RUNS says how many seeds to run, from FARSIDE_TEST_SEED up.
 func TestNetworkSoak(t *testing.T) {
 	needNetwork(t)
-	t.Parallel()
 	runs, err := strconv.ParseUint(os.Getenv("FARSIDE_TEST_RUNS"), 10, 32)
 	if err != nil {
 		runs = 6
 	}
-	tests := runTogether(t, 24)
+	const atOnce = 24
+	if runs < atOnce { // a longer soak fills the machine, and would stretch the other tests' outages past their timeouts
+		t.Parallel()
+	}
+	tests := runTogether(t, atOnce)
 	defer tests.wait()
 	for run := range runs {
 		tests.run(fmt.Sprint("seed ", seed()+run), func(t *testing.T) { runDisturbed(t, seed()+run) })

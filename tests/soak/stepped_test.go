@@ -186,6 +186,9 @@ func (j *steppedJob) succeeds() {
 
 // pause is a disturbance.
 func (j *steppedJob) pause() (end func()) {
+	for _, r := range j.ranks { // all at once, or the first would be silent while the last still listens
+		_ = r.cmd.Process.Signal(syscall.SIGSTOP)
+	}
 	for _, r := range j.ranks {
 		procs.Stop(j.t, r.cmd.Process.Pid)
 	}

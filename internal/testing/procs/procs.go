@@ -18,6 +18,9 @@ func Stop(t testing.TB, pid int) {
 		if err := syscall.Kill(pid, syscall.SIGSTOP); err != nil {
 			t.Fatalf("stopping process %d: %v", pid, err)
 		}
+		if status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)); bytes.Contains(status, []byte("Z (zombie)")) {
+			t.Fatalf("process %d has exited, and cannot be stopped", pid)
+		}
 		time.Sleep(time.Millisecond)
 	}
 }
