@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -50,6 +51,17 @@ func init() {
 	})
 }
 
+// expectAbort is expect for a job that a rank aborts under Open MPI 5.0's mpirun. That sometimes crashes afterwards,
+// in PMIx_server_finalize, and so loses the status. It has reported the abort by then.
+func (p *process) expectAbort(status int, complaints ...string) {
+	p.t.Helper()
+	p.start().wait()
+	if ws := p.ProcessState.Sys().(syscall.WaitStatus); ws.Signaled() && ws.Signal() == syscall.SIGSEGV {
+		status, complaints = 128+int(syscall.SIGSEGV), append(complaints, `"abort"`)
+	}
+	p.expect(status, complaints...)
+}
+
 func TestPMIx(t *testing.T) {
 	c := newCluster(t, "pmix", openMPI5+"mpirun", "ssh", "/usr/sbin/sshd").withSSH()
 	mpirun := c.prrte("mpirun", "-H", "a:2,b:3")
@@ -58,8 +70,8 @@ func TestPMIx(t *testing.T) {
 		require.Equal(t, gathered(4), c.prrte("prterun", "-H", "a:2,b:3")(t, 4, role("gather", "2")).expect(0).lines())
 	})
 	t.Run("the status of an abort", func(t *testing.T) {
-		mpirun(t, 3, role("fault", "2", "abort", "5")).expect(5, "farside: rank 2: out of luck")
-		mpirun(t, 3, role("global exit with 5")).expect(5)
+		mpirun(t, 3, role("fault", "2", "abort", "5")).expectAbort(5, "farside: rank 2: out of luck")
+		mpirun(t, 3, role("global exit with 5")).expectAbort(5)
 	})
 	c.checkStatus(t, c.prrte("prterun"))
 	if testing.Short() {
