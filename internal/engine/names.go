@@ -8,9 +8,13 @@ import (
 	"github.com/farside/farside/internal/engine/progress"
 )
 
-// The parts' types that the layers above use. Each is documented in its part.
+// Mapped is the start of a rank's segment, as a fast path sees it.
+type Mapped = direct.Control
+
+// The parts' other types that the layers above use. Each is documented in its part.
+//
+//nolint:revive // one comment serves them all
 type (
-	Mapped     = direct.Control
 	Descriptor = direct.Descriptor
 	Atomic     = direct.Atomic
 	EventCount = direct.EventCount

@@ -129,6 +129,10 @@ func inChild(t *testing.T, attr *syscall.SysProcAttr) (child bool, output string
 	if os.Getenv(variable) != "" {
 		return true, "", nil
 	}
+	// The kernel could not execute this binary, and qemu-user can deadlock in the fork before finding that out.
+	if emulator := os.Getenv("FARSIDE_TEST_EXEC"); emulator != "" {
+		t.Skipf("this binary runs under %s", emulator)
+	}
 	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$", "-test.timeout=1m")
 	cmd.Env, cmd.SysProcAttr = append(os.Environ(), variable+"=1"), attr
 	out, err := cmd.CombinedOutput()
