@@ -108,13 +108,13 @@ func (all *sleepers) prepare(w *Wait) *sleeper {
 	return s
 }
 
-func (all *sleepers) take() (s *sleeper) {
+func (all *sleepers) take() *sleeper {
 	if last := len(all.free) - 1; last >= 0 {
-		s, all.free = all.free[last], all.free[:last]
-		s.woken = false
+		s := all.free[last]
+		all.free, s.woken = all.free[:last], false
 		return s
 	}
-	s = &sleeper{wake: make(chan struct{}, 1)}
+	s := &sleeper{wake: make(chan struct{}, 1)}
 	s.notify = func() {
 		all.mu.Lock()
 		defer all.mu.Unlock()
