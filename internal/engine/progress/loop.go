@@ -52,7 +52,9 @@ func (l *Loop) Start(j *job.Job, control *direct.Control, hooks Hooks) {
 	l.job, l.control, l.hooks = j, control, hooks
 	l.hasAgent, l.coalesce = j.HasAgent(j.Rank()), config.Coalesce.Get(j.Settings)
 	l.sleepers.control, l.sleepers.recheck = control, config.WaitRecheck.Get(j.Settings)
-	l.startWaiting()
+	if l.startWaiting(); j.DirectWithinHosts() && j.Size() > 1 {
+		l.ShareCPUTable(j.Rank(), control) // a leader's neighbours map it, though it may never map them
+	}
 }
 
 // AddDriver has the loop poll a driver from now on, and starts the progress thread with the first.

@@ -35,13 +35,10 @@ const (
 	moveEvery = time.Millisecond
 )
 
-// ShareCPUTable is told of each neighbour's segment as it is mapped. Calls must not overlap.
+// ShareCPUTable is told of this rank's segment, and of each neighbour's as it is mapped. Calls must not overlap.
 func (l *Loop) ShareCPUTable(rank int, control *direct.Control) {
 	if l.waiting.oversubscribed || l.waiting.inProcess > 1 {
 		return
-	}
-	if rank > l.job.Rank() {
-		rank, control = l.job.Rank(), l.control
 	}
 	if old := l.placement.table.Load(); old == nil || rank < old.owner {
 		l.placement.table.Store(&placementTable{rank, &control.CPUs})
