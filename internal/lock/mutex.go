@@ -49,12 +49,12 @@ func (ms *Mutexes) Lock(ctx context.Context, m *Mutex) error {
 		return err
 	}
 	ahead, err := s.enqueue()
-	if s.inConvoy = false; err == nil && ahead != 0 {
+	if s.waited = notAtAll; err == nil && ahead != 0 {
 		queuedAt := ms.convoy.queued(m)
 		if err = s.awaitGrant(ctx, ahead); err != nil && (ctx.Err() != nil && ms.abandon(s, ahead) || behindClosingRank(err)) {
 			return err
 		}
-		s.inConvoy = waitedLong(queuedAt)
+		s.waited = waitedSince(queuedAt)
 	}
 	ms.finish(s, err == nil)
 	if began != 0 && err == nil {
@@ -104,9 +104,9 @@ func (ms *Mutexes) Unlock(m *Mutex) error {
 	began := m.Context.Pool().BeginSync()
 	flushed := m.Context.Flush(engine.AllRanks)
 	err := s.dequeue(context.Background())
-	inConvoy := s.inConvoy
+	waited := s.waited
 	if ms.finish(s, false); m.Context.Pool().Oversubscribed() {
-		ms.convoy.released(m, inConvoy)
+		ms.convoy.released(m, waited)
 	}
 	if flushed != nil {
 		return flushed

@@ -15,19 +15,27 @@ import (
 // its unlock then finds the queue as long as before, and sleeps again, and so the convoy never ends.
 //
 // It does end if each such member stays out of the queue until that has drained, which takes one
-// wake-up for each sleeper. So after its unlock the member yields its CPU, which is what the next in
-// line needs, until the queue is empty. It sets no timer: with nothing else to run, a yield returns at
-// once. A member that got the mutex by spinning, or that has work to do between locks, never yields.
-type convoy struct{ releasedAt atomic.Int64 }
+// wake-up for each sleeper. So after its unlock the member gives up its CPU, which is what the next in
+// line needs, in short steps until the queue is empty. A yield would not do: members that stay runnable
+// take the CPU from those that are woken. A member that has work to do between locks never stays out.
+//
+// One that came straight back and got the mutex by spinning backs off for a few microseconds instead. The other
+// then takes it many times with no handover, and neither is often in the queue when it loses its CPU.
+type convoy struct {
+	releasedAt atomic.Int64
+	never      uint32 // a futex that nobody wakes
+}
 
 const (
 	// A member keeps up a convoy if it is back within straightBack, and then waits for longer than
 	// any handover between members that are running.
 	straightBack = 100 * time.Microsecond
 	slowHandover = 10 * time.Microsecond
+	backOff      = 10 * time.Microsecond
 
 	// The queue is given this long to drain, since running members may keep it from ever being seen empty.
 	drainPerMember = 50 * time.Microsecond
+	drainStep      = 200 * time.Microsecond
 	longestDrain   = 800 * time.Microsecond
 )
 
@@ -41,20 +49,36 @@ func (c *convoy) queued(m *Mutex) (at int64) {
 	return 0
 }
 
-// waitedLong reports whether a member that has just got the mutex was in a convoy. at is from queued.
-func waitedLong(at int64) bool { return at != 0 && sys.Nanotime()-at > int64(slowHandover) }
+// waited says how a member that came straight back got the mutex.
+type waited uint8
+
+const (
+	notAtAll waited = iota
+	briefly
+	inConvoy
+)
+
+// waitedSince is for a member that has just got the mutex. at is from queued.
+func waitedSince(at int64) waited {
+	switch {
+	case at == 0:
+		return notAtAll
+	case sys.Nanotime()-at <= int64(slowHandover):
+		return briefly
+	}
+	return inConvoy
+}
 
 // released follows an unlock on an oversubscribed host.
-func (c *convoy) released(m *Mutex, inConvoy bool) {
+func (c *convoy) released(m *Mutex, how waited) {
 	now := sys.Nanotime()
-	if inConvoy {
+	for until := now + int64(backOff); how == briefly && now < until; now = sys.Nanotime() {
+		sys.Pause()
+	}
+	if how == inConvoy {
 		limit := now + int64(min(drainPerMember*time.Duration(len(m.Members)), longestDrain))
-		for turn := 1; now < limit && m.hasQueue(); turn++ {
-			if turn%8 == 0 {
-				m.Context.Pool().Yield() // to goroutines too, which costs more
-			} else {
-				sys.Yield()
-			}
+		for now < limit && m.hasQueue() {
+			sys.FutexWait(&c.never, 0, drainStep) // time.Sleep would take a millisecond or more
 			now = sys.Nanotime()
 		}
 	}
