@@ -29,6 +29,14 @@ func WithPool(p *Pool) Option { return Option{func(o *engine.Options) { o.Shared
 // Without it, the log setting decides, and is silent by default.
 func WithLogger(l *slog.Logger) Option { return Option{func(o *engine.Options) { o.Logger = l }} }
 
+// WithProgress has every wait that lasts call poll, about once a millisecond or more often, so that another
+// library advances while a rank waits in this one. For MPI, poll calls MPI_Iprobe.
+//
+// poll runs on the goroutine that waits, which may be any, the library's own too, and on several at once.
+// Where its library allows no call from the current thread, it does nothing. It must not block, or wait in Farside.
+// A shared pool keeps the last function that it was given, until its last Close.
+func WithProgress(poll func()) Option { return Option{func(o *engine.Options) { o.Progress = poll }} }
+
 // ThreadLevel says how goroutines may call the library.
 type ThreadLevel uint8
 

@@ -3,7 +3,8 @@
 //	CC=mpicc go build && mpiexec -n 4 ./mpibinding
 //
 // The ranks share out tasks through a counter in a window, and put their results in another.
-// Rank 0 serves both while it waits in MPI for each rank's report.
+// Rank 0 serves both while it waits in MPI for each rank's report. At the end it is the other way
+// round: rank 0 takes MPI's messages while it waits in Farside.
 package main
 
 import (
@@ -17,7 +18,10 @@ import (
 	"github.com/farside/farside/wpool"
 )
 
-const tasks = 1000
+const (
+	tasks   = 1000
+	goodbye = "goodbye"
+)
 
 func main() {
 	world := mpi.Init()
@@ -29,7 +33,7 @@ func main() {
 }
 
 func run(world mpi.Comm) error {
-	comm, err := osc.Init(wpool.WithGroup(world)) // all that it takes to start inside MPI
+	comm, err := osc.Init(wpool.WithGroup(world), wpool.WithProgress(mpi.Progress)) // all that it takes to start inside MPI
 	if err != nil {
 		return err
 	}
@@ -48,13 +52,15 @@ func run(world mpi.Comm) error {
 	}
 	if world.Rank() != 0 {
 		world.Send(binary.LittleEndian.AppendUint64(nil, done), 0)
-		return comm.Close()
+		world.Barrier()
+		world.SendSynchronous([]byte(goodbye), 0)
+		return errors.Join(comm.Barrier(), comm.Close())
 	}
 	for rank, report := 1, make([]byte, 8); rank < world.Size(); rank++ {
 		world.Receive(report, rank)
 		done += binary.LittleEndian.Uint64(report)
 	}
-	if err := comm.Close(); err != nil {
+	if err := errors.Join(hearGoodbyes(world, comm), comm.Close()); err != nil {
 		return err
 	}
 	for task, square := range squares {
@@ -63,6 +69,24 @@ func run(world mpi.Comm) error {
 		}
 	}
 	fmt.Printf("%d ranks did %d tasks\n", world.Size(), done)
+	return nil
+}
+
+// hearGoodbyes waits in Farside for ranks that are blocked in MPI until this one has matched their messages.
+func hearGoodbyes(world mpi.Comm, comm *osc.Comm) error {
+	var receives []func() []byte
+	for rank := 1; rank < world.Size(); rank++ {
+		receives = append(receives, world.StartReceive(len(goodbye), rank))
+	}
+	world.Barrier() // so that the messages come after the receives
+	if err := comm.Barrier(); err != nil {
+		return err
+	}
+	for _, wait := range receives {
+		if heard := string(wait()); heard != goodbye {
+			return fmt.Errorf("check failed: a rank said %q", heard)
+		}
+	}
 	return nil
 }
 

@@ -42,3 +42,5 @@ func (e finalizeEnv) Waits(recheck bool) finalize.Waits {
 }
 
 func (e finalizeEnv) FailWaits(cause *finalize.StallError) { e.loop.FailWaits(cause) }
+
+func (e finalizeEnv) AwaitEither(a, b <-chan struct{}) { e.loop.AwaitEither(a, b) }

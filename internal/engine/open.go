@@ -21,6 +21,8 @@ type Options struct {
 	Group    bootstrap.Group
 	Shared   *Pool
 	Logger   *slog.Logger
+	// Progress, if set, becomes the foreign poller, of a shared pool too.
+	Progress func()
 
 	// Providers are preferred to the built-in ones, and are the same on every rank.
 	Providers []transport.Provider
@@ -37,6 +39,14 @@ var launched struct {
 // Open returns a pool that has published its address and nothing more. It is collective,
 // unless it only adds a reference to a pool that is open already.
 func Open(o Options) (*Pool, error) {
+	p, err := openOrShare(o)
+	if err == nil && o.Progress != nil {
+		p.SetForeignPoller(o.Progress)
+	}
+	return p, err
+}
+
+func openOrShare(o Options) (*Pool, error) {
 	switch {
 	case o.Shared != nil && o.Group != nil:
 		return nil, errors.New("WithPool and WithGroup exclude each other")

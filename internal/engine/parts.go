@@ -73,6 +73,9 @@ func (p *Pool) Spin(done func() bool) bool { return p.loop.Spin(done) }
 // Poll is [progress.Loop.Poll].
 func (p *Pool) Poll() bool { return p.loop.Poll() }
 
+// SetForeignPoller is [progress.Loop.SetForeignPoller].
+func (p *Pool) SetForeignPoller(poll func()) { p.loop.SetForeignPoller(poll) }
+
 // HandOff is [progress.Loop.HandOff].
 func (p *Pool) HandOff() { p.loop.HandOff() }
 

@@ -110,7 +110,7 @@ func (p *Pool) start() error {
 		},
 		Lost: p.messages.CloseResponders, Flush: p.messages.FlushAll,
 		WakeAll: p.loop.WakeAll, StillActive: p.loop.StillActive, Blocked: p.loop.Blocked, Poll: p.loop.Poll,
-		Probe: p.finalizer.Receive,
+		Probe: p.finalizer.Receive, HasForeignPoller: p.loop.HasForeignPoller, PollForeign: p.loop.PollForeign,
 	}
 	if p.collector = newCollector(p); p.collector != nil {
 		p.observers.add(p.collector.observer)

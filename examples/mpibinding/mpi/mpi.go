@@ -6,15 +6,39 @@ package mpi
 
 /*
 #include <mpi.h>
+#include <stdlib.h>
 
 // Handles are macros, which cgo cannot always read.
 static MPI_Comm world(void) { return MPI_COMM_WORLD; }
 static MPI_Datatype byte_type(void) { return MPI_BYTE; }
+
+// Nothing is sent on quiet: a probe that finds a message may return without making progress.
+static MPI_Comm quiet;
+
+static void start(void) {
+	int provided;
+	MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);
+	MPI_Comm_dup(MPI_COMM_WORLD, &quiet);
+}
+
+static void finish(void) {
+	MPI_Comm_free(&quiet);
+	MPI_Finalize();
+}
+
+// One call, so that Go cannot change threads between the question and the probe.
+static void progress(void) {
+	int is_main, found;
+	MPI_Is_thread_main(&is_main);
+	if (is_main)
+		MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, quiet, &found, MPI_STATUS_IGNORE);
+}
 */
 import "C"
 
 import (
 	"runtime"
+	"slices"
 	"unsafe"
 )
 
@@ -26,13 +50,15 @@ type Comm struct{ handle C.MPI_Comm }
 
 // Init starts MPI, and returns the communicator of all ranks.
 func Init() Comm {
-	var provided C.int
-	C.MPI_Init_thread(nil, nil, C.MPI_THREAD_FUNNELED, &provided)
+	C.start()
 	return Comm{C.world()}
 }
 
 // Finalize ends MPI.
-func Finalize() { C.MPI_Finalize() }
+func Finalize() { C.finish() }
+
+// Progress lets MPI advance its messages. It is for wpool.WithProgress, and does nothing off the main goroutine.
+func Progress() { C.progress() }
 
 // Abort ends the job.
 func (c Comm) Abort(status int) { C.MPI_Abort(c.handle, C.int(status)) }
@@ -82,6 +108,24 @@ func (c Comm) Send(message []byte, to int) {
 func (c Comm) Receive(buf []byte, from int) {
 	var status C.MPI_Status
 	C.MPI_Recv(address(buf), count(buf), C.byte_type(), C.int(from), 0, c.handle, &status)
+}
+
+// SendSynchronous sends a message, and returns once its receiver has begun to take it.
+func (c Comm) SendSynchronous(message []byte, to int) {
+	C.MPI_Ssend(address(message), count(message), C.byte_type(), C.int(to), 0, c.handle)
+}
+
+// StartReceive starts to receive n bytes from a rank. The function that it returns waits for them.
+func (c Comm) StartReceive(n, from int) (wait func() []byte) {
+	buf := unsafe.Slice((*byte)(C.malloc(C.size_t(n))), n) // MPI keeps the address, so it cannot be Go's
+	var request C.MPI_Request
+	C.MPI_Irecv(address(buf), count(buf), C.byte_type(), C.int(from), 0, c.handle, &request)
+	return func() []byte {
+		defer C.free(address(buf))
+		var status C.MPI_Status
+		C.MPI_Wait(&request, &status)
+		return slices.Clone(buf)
+	}
 }
 
 func address(b []byte) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(b)) }

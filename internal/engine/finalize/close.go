@@ -34,6 +34,8 @@ type Env interface {
 	Waits(recheck bool) Waits
 	// FailWaits ends the waits that are [Waits.Failable], and that a recheck has found unsatisfied.
 	FailWaits(cause *StallError)
+	// AwaitEither returns when a channel is closed. It drives the foreign poller meanwhile.
+	AwaitEither(a, b <-chan struct{})
 }
 
 // A Close is one call of a public Close, which owns a reference to the pool.
@@ -157,7 +159,7 @@ func (f *Finalizer) shutDownAfter(others []*closing) error {
 		other.begin()
 	}
 	for _, other := range others {
-		<-other.done
+		f.env.AwaitEither(other.done, nil)
 	}
 	err := f.env.ShutDown()
 	if err == nil && f.leavesLast.Load() {
@@ -184,10 +186,11 @@ func (f *Finalizer) closeShared(c Close) error {
 		return err
 	}
 	f.BeginAll()
+	f.env.AwaitEither(b.done, b.yielded)
 	select {
 	case <-b.done:
 		return b.err
-	case <-b.yielded:
+	default:
 	}
 	if c.InUse {
 		return &StallError{Closer: f.env.Rank(), inClose: true}
@@ -331,10 +334,7 @@ func (f *Finalizer) EndRun() {
 // Join waits for the Closes that were put off, and returns the error of the pool's shutdown if one of them did that.
 func (f *Finalizer) Join() error {
 	for _, b := range f.pending() {
-		select {
-		case <-b.done:
-		case <-b.yielded:
-		}
+		f.env.AwaitEither(b.done, b.yielded)
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -15,6 +15,13 @@ func (quietEnv) Unref() (bool, error) { return false, nil }
 func (quietEnv) Waits(bool) Waits     { return Waits{} }
 func (quietEnv) SendProbe([]byte)     {}
 
+func (quietEnv) AwaitEither(a, b <-chan struct{}) {
+	select {
+	case <-a:
+	case <-b:
+	}
+}
+
 // A rank that has had the verdict can set another going before the verdict reaches that one.
 func TestVerdictSparesALaterClose(t *testing.T) {
 	var f Finalizer

@@ -111,7 +111,7 @@ func (j *Job) meetSurvivors() (released bool) {
 func (j *Job) awaitEach(ranks []int, possible func() bool, ready func(rank int) bool) bool {
 	b, polls := &j.barrier, !j.HasAgent(j.rank)
 	period := MonitorAfter
-	if polls {
+	if polls || j.hooks.HasForeignPoller() {
 		period = PollPeriod
 	}
 	ticker := time.NewTicker(period)
@@ -125,7 +125,7 @@ func (j *Job) awaitEach(ranks []int, possible func() bool, ready func(rank int) 
 		if len(ranks) == 0 || !possible() {
 			return len(ranks) == 0
 		}
-		if polls && j.hooks.Poll() {
+		if j.hooks.PollForeign(); polls && j.hooks.Poll() {
 			continue
 		}
 		select {

@@ -43,7 +43,9 @@ func startRanks(t *testing.T, n int) []*Job {
 	}
 	settings, err := config.Load([]config.Assignment{{Key: "peer_failure", Value: "report"}}, nil)
 	require.NoError(t, err)
+	never := func() bool { return false }
 	noOtherParts := Hooks{
+		PollForeign: never, HasForeignPoller: never,
 		CutOff: func(int, error) {}, Lost: func(int) {}, WakeAll: func() {},
 		Blocked: func([]int, string, uint64) func() { return func() {} },
 	}

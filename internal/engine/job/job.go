@@ -48,6 +48,8 @@ type Hooks struct {
 	Blocked func(ranks []int, detail string, group uint64) (end func())
 	// Poll makes progress for a rank that has no progress thread.
 	Poll func() bool
+	// PollForeign drives another library for a waiter, who must keep calling it if HasForeignPoller.
+	PollForeign, HasForeignPoller func() bool
 }
 
 // AllRanks stands for every rank.

@@ -17,6 +17,7 @@
 //
 // A wait spins, then yields the CPU, then sleeps: wait.go has the times. On the way it makes sure that it does not
 // share its CPU with the rank that it waits for (placement.go). A sleeper is woken only by what it waits for (sleep.go).
+// With a foreign poller, a wait also drives another library, and its sleeps stay short (foreign.go).
 //
 // # Locks
 //

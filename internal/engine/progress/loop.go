@@ -26,6 +26,7 @@ type Loop struct {
 	served atomic.Bool
 	// pollCost is what one empty poll counts for, in spins.
 	pollCost atomic.Int32
+	foreign  atomic.Pointer[func()]
 
 	job      *job.Job
 	control  *direct.Control

@@ -35,6 +35,8 @@ func (l *Loop) sleepTime(w *Wait, reported bool, quiet time.Duration) time.Durat
 	switch {
 	case !l.hasAgent:
 		bound = job.PollPeriod
+	case l.HasForeignPoller():
+		bound = min(job.PollPeriod, l.sleepers.recheck)
 	case w.Unannounced || l.sleepers.deviceWrites && w.WatchHi != 0:
 		bound = l.sleepers.recheck
 	case !reported:

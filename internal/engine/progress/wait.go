@@ -194,6 +194,7 @@ func (l *Loop) waitLonger(w *Wait, done func() bool) error {
 		l.waiting.waiters.Dec()
 		l.endWait(w.Class, entry, began)
 	}()
+	workedTurns := 0 // for which the foreign poller has put off a sleep
 	for quietSince, queried, turns, now := began, began, 0, began; !done(); {
 		// In this order, since a rank may close because of a loss, which is then the cause.
 		if closing, err := l.job.Unmet(&w.Dependency), l.interruption(w); err != nil || closing != nil {
@@ -218,6 +219,7 @@ func (l *Loop) waitLonger(w *Wait, done func() bool) error {
 		if entry == nil && now-began > int64(reportAfter) {
 			entry = l.beginReport(w, began)
 		}
+		foreignWorked := now-began > int64(foreignAfter) && l.PollForeign()
 		switch quiet := time.Duration(now - quietSince); {
 		case l.Poll():
 			if l.spin(l.waiting.spins, done) {
@@ -237,7 +239,12 @@ func (l *Loop) waitLonger(w *Wait, done func() bool) error {
 		case l.mayYield(w, now, quiet, turns):
 			turns++
 			now = l.timedYield(now, turns)
+		case foreignWorked && workedTurns < mostWork:
+			workedTurns++
+			l.yield(false)
+			now = sys.Nanotime()
 		default:
+			workedTurns = 0
 			here.vacate()
 			if l.sleep(w, entry != nil, quiet, done) {
 				return nil
