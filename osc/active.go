@@ -28,12 +28,12 @@ const (
 func countersSize(ranks int) int64 { return 8 * int64(ranks) }
 
 func (w *Window) counterAt(c counter, rank int) int64 {
-	return int64(len(w.control)) - countersSize(len(w.targets)) + 8*int64(rank) + 4*int64(c)
+	return int64(len(w.control)) - countersSize(w.size) + 8*int64(rank) + 4*int64(c)
 }
 
 // signal raises the caller's counter at a rank, after its earlier operations to that rank.
 func (w *Window) signal(c counter, rank int) error {
-	area, at, raise := w.locks.Area(rank), w.counterAt(c, w.rank), engine.Atomic{Op: apply.AtomicAdd, Width: 4, Operand: 1}
+	area, at, raise := w.target(rank).lock.Area(), w.counterAt(c, w.rank), engine.Atomic{Op: apply.AtomicAdd, Width: 4, Operand: 1}
 	err := w.internal.Signal(area, at, raise)
 	if err != nil && errors.Is(err, engine.ErrRange) {
 		// That is an earlier operation's refusal, which has stopped the signal. The rank still waits for it.
@@ -44,7 +44,7 @@ func (w *Window) signal(c counter, rank int) error {
 
 // signalled reports whether a rank has raised its counter beyond what the caller has matched.
 func (w *Window) signalled(c counter, rank int) bool {
-	return counterIn(w.control, w.counterAt(c, rank)).Load() != w.targets[rank].matched[c]
+	return counterIn(w.control, w.counterAt(c, rank)).Load() != w.target(rank).matched[c]
 }
 
 func (w *Window) await(c counter, rank int) error {
@@ -103,7 +103,7 @@ func (w *Window) Post(ranks []int, a ...Assert) error {
 
 func (w *Window) post(ranks []int, a []Assert) error {
 	asserted, err := combine(a, NoCheck|NoStore|NoPut)
-	if err := cmp.Or(err, checkGroup(ranks, len(w.targets))); err != nil {
+	if err := cmp.Or(err, checkGroup(ranks, w.size)); err != nil {
 		return err
 	}
 	if err := w.beginExposure(ranks); err != nil {
@@ -130,7 +130,7 @@ func (w *Window) beginExposure(ranks []int) error {
 	if w.exposure.state != groupClosed {
 		return faultf(ErrRMASync, "the epoch of an earlier Post still needs its Wait")
 	}
-	if w.disarm() != nil && w.targets[w.rank].epoch.Load() != noEpoch {
+	if w.disarm() != nil && w.target(w.rank).epoch.Load() != noEpoch {
 		return faultf(ErrRMASync, "the caller's part is locked")
 	}
 	if err := w.pool.Err(); err != nil {
@@ -151,7 +151,7 @@ func (w *Window) Start(ranks []int, a ...Assert) error {
 
 func (w *Window) start(ranks []int, a []Assert) error {
 	asserted, err := combine(a, NoCheck)
-	if err := cmp.Or(err, checkGroup(ranks, len(w.targets))); err != nil {
+	if err := cmp.Or(err, checkGroup(ranks, w.size)); err != nil {
 		return err
 	}
 	w.mu.Lock()
@@ -171,7 +171,7 @@ func (w *Window) start(ranks []int, a []Assert) error {
 		}
 	}
 	for _, rank := range ranks {
-		t := &w.targets[rank]
+		t := w.target(rank)
 		if checked {
 			t.matched[posts]++
 		}
@@ -198,7 +198,7 @@ func (w *Window) completeAccess() (err error) {
 	began := w.pool.BeginSync()
 	for _, rank := range w.access.ranks {
 		err = cmp.Or(err, w.completeElsewhere(rank), w.signal(completes, rank))
-		w.targets[rank].epoch.Store(noEpoch)
+		w.target(rank).epoch.Store(noEpoch)
 	}
 	if err = cmp.Or(err, w.ctx.FlushLocal(engine.AllRanks)); err == nil {
 		w.observed(began, engine.SyncEpochClose, w.access.only())
@@ -247,7 +247,7 @@ func (w *Window) endExposure() (err error) {
 		if lost := w.await(completes, rank); lost != nil {
 			err = cmp.Or(err, lost)
 		} else {
-			w.targets[rank].matched[completes]++
+			w.target(rank).matched[completes]++
 		}
 	}
 	if err == nil {

@@ -46,7 +46,7 @@ func (w *Window) Bytes() []byte {
 }
 
 // DispUnit returns how many bytes one displacement is in the caller's part.
-func (w *Window) DispUnit() int { return int(w.targets[w.rank].unit) }
+func (w *Window) DispUnit() int { return int(w.target(w.rank).unit) }
 
 // Flavor returns how the window was made.
 func (w *Window) Flavor() Flavor { return w.flavor }

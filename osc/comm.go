@@ -24,10 +24,11 @@ type Comm struct {
 	size    int
 	subs    coll.SubIDs
 
-	// busy is held through a collective, and guards made and group.
+	// busy is held through a collective, and guards made and the groups.
 	busy  atomic.Bool
 	made  int         // windows, so far
 	group *coll.Group // joined by the first collective; with no users, mu guards it
+	near  *coll.Group // of the neighbours, joined by the first window that needs it
 
 	mu     sync.Mutex // never held across a wait
 	users  int        // windows and collectives, which keep the group
@@ -160,6 +161,28 @@ func (c *Comm) join() (err error) {
 	return err
 }
 
+// neighbours returns the longest run of consecutive ranks around the caller that map each other's memory.
+func (c *Comm) neighbours() (first, n int) {
+	ranks := c.group.Ranks()
+	first, end := c.rank, c.rank+1
+	for first > 0 && c.pool.Direct(ranks[first-1]) {
+		first--
+	}
+	for end < c.size && c.pool.Direct(ranks[end]) {
+		end++
+	}
+	return first, end - first
+}
+
+// joinNeighbours returns their group. They all call it in the same collective.
+func (c *Comm) joinNeighbours() (_ *coll.Group, err error) {
+	if c.near == nil {
+		first, n := c.neighbours()
+		c.near, err = coll.Join(c.pool, coll.Digest(c.id, -1, first), c.group.Ranks()[first:first+n])
+	}
+	return c.near, err
+}
+
 func (c *Comm) leave() {
 	c.busy.Store(false)
 	c.use(-1)
@@ -171,7 +194,10 @@ func (c *Comm) use(n int) {
 	defer c.mu.Unlock()
 	if c.users += n; c.users == 0 && c.closed && c.group != nil {
 		c.group.Close()
-		c.group = nil
+		if c.near != nil {
+			c.near.Close()
+		}
+		c.group, c.near = nil, nil
 		c.session.left(c)
 	}
 }

@@ -46,20 +46,13 @@ type windowArgs struct {
 	err    error // what is wrong with them
 }
 
-// A windowInfo is what the ranks tell each other of a new window.
-type windowInfo struct {
-	mem, control engine.Descriptor
-	unit         int64
-	flavor       int64
-}
-
 func (c *Comm) newWindow(p windowArgs, opts []Option) (*Window, error) {
 	g, err := c.enter()
 	if err != nil {
 		return nil, failed(p.call, c.rank, err)
 	}
 	defer c.leave()
-	w := &Window{pool: c.pool, ctx: c.pool.NewContext(), comm: c, rank: c.rank, flavor: p.flavor, label: label{number: c.made + 1}}
+	w := &Window{pool: c.pool, ctx: c.pool.NewContext(), comm: c, rank: c.rank, size: c.size, flavor: p.flavor, label: label{number: c.made + 1}}
 	w.internal = w.ctx.Internal()
 	if c != c.session.world {
 		w.label.comm = max(uint16(c.id), 1)
@@ -103,17 +96,13 @@ func (w *Window) build(g *coll.Group, p windowArgs, opts []Option) (err error) {
 			mine.control = w.owned.keep(w.pool.ExposeServed(w.control))
 		}
 	}
-	infos := make([]windowInfo, g.Size())
-	if w.group, err = g.Derive(coll.CreateWindow, apply.Bytes(infos), apply.BytesOf(&mine), err); err != nil {
-		return err
-	}
-	if err := w.connect(infos, holder); err != nil {
+	if err := w.meet(g, &mine, holder, err); err != nil {
 		return err
 	}
 	if p.flavor == FlavorDynamic {
 		w.dynamic = newAttachments(w.pool, w.group.ChildID())
 	}
-	return w.checkMemory(infos)
+	return w.checkMemory()
 }
 
 func (p *windowArgs) check() error {
@@ -145,44 +134,29 @@ func (w *Window) expose(mem []byte, size int64) (d engine.Descriptor, err error)
 	return region.Descriptor(), nil
 }
 
-// connect sets the targets up. holder is the rank that has everyone's memory, or -1.
-func (w *Window) connect(infos []windowInfo, holder int) error {
-	ranks := w.group.Ranks()
-	w.targets = make([]target, len(infos))
-	areas := make([]engine.Remote, len(infos))
-	for i, c := range infos {
-		if c.flavor != infos[0].flavor {
-			return faultf(ErrNotSame, "rank 0 asks for a window that is %v, and rank %d for one that is %v", Flavor(infos[0].flavor), i, Flavor(c.flavor))
-		}
-		t, owner := &w.targets[i], ranks[i]
-		if holder >= 0 {
-			owner = ranks[holder]
-		}
-		t.unit = uint64(c.unit)
-		t.mem.Init(w.pool, owner, c.mem)
-		areas[i].Init(w.pool, ranks[i], c.control)
-	}
-	w.locks.Init(w.ctx, areas, w.rank, w.control, &w.label)
-	return nil
-}
-
 // bigWindow is the size, over all ranks, from which a window is checked against its hosts' memory.
 const bigWindow = 32 << 20
 
 // checkMemory refuses a window whose parts fit a host's memory one by one, but not together.
-func (w *Window) checkMemory(infos []windowInfo) error {
-	if w.flavor != FlavorAllocate && w.flavor != FlavorShared {
+func (w *Window) checkMemory() error {
+	if w.flavor != FlavorAllocate && w.flavor != FlavorShared || w.census.total < bigWindow {
 		return nil
 	}
-	var total, here int64
-	for i, rank := range w.group.Ranks() {
-		total += infos[i].mem.Size
-		if w.pool.SameHost(rank) {
-			here += infos[i].mem.Size
+	sizeOf := func(int) int64 { return w.census.size }
+	if len(w.near) == w.size {
+		sizeOf = func(rank int) int64 { return w.nearby(rank).mem.Size }
+	} else if w.census.unlike {
+		sizes := make([]int64, w.size)
+		if err := w.comm.group.Allgather(apply.Bytes(sizes), apply.BytesOf(new(int64(len(w.local))))); err != nil {
+			return err
 		}
+		sizeOf = func(rank int) int64 { return sizes[rank] }
 	}
-	if total < bigWindow {
-		return nil
+	var here int64
+	for rank, inPool := range w.group.Ranks() {
+		if w.pool.SameHost(inPool) {
+			here += sizeOf(rank)
+		}
 	}
 	return w.group.Agree(coll.CreateWindow, 0, engine.CheckHostMemory(here))
 }

@@ -50,7 +50,7 @@ var errFreed = faultf(ErrWin, "the window is freed or closed")
 
 // disarm makes every Lock take w.mu again, and fails if some target is locked. The caller holds w.mu.
 func (w *Window) disarm() error {
-	w.armed = slices.DeleteFunc(w.armed, func(rank int) bool { return w.targets[rank].epoch.CompareAndSwap(armed, noEpoch) })
+	w.armed = slices.DeleteFunc(w.armed, func(rank int) bool { return w.target(rank).epoch.CompareAndSwap(armed, noEpoch) })
 	if len(w.armed) > 0 {
 		return faultf(ErrRMASync, "rank %d is still locked", w.armed[0])
 	}
@@ -122,10 +122,12 @@ func (w *Window) reach(rank int, required uint32) (*target, error) {
 		if state&required != 0 || state == started && required == mayAccess || w.anyLocked() {
 			return nil, nil
 		}
-	case uint(rank) >= uint(len(w.targets)):
-		return nil, checkRank(rank, len(w.targets))
-	case (state|w.targets[rank].epoch.Load())&required != 0:
-		return &w.targets[rank], nil
+	case uint(rank) >= uint(w.size):
+		return nil, checkRank(rank, w.size)
+	default:
+		if t := w.target(rank); (state|t.epoch.Load())&required != 0 {
+			return t, nil
+		}
 	}
 	if required == mayFlush {
 		return nil, faultf(ErrRMASync, "the call needs a lock, from Lock or LockAll")

@@ -12,7 +12,7 @@ import (
 // Flush completes, at origin and target, the operations that any goroutine has issued to a rank.
 // Like the other flushes, it needs a lock, and the epoch goes on.
 func (w *Window) Flush(rank int) error {
-	if w.has(rank) && w.quiet(&w.targets[rank]) {
+	if w.has(rank) && w.quiet(w.nearby(rank)) {
 		apply.Fence()
 		return nil
 	}
@@ -22,7 +22,7 @@ func (w *Window) Flush(rank int) error {
 // FlushLocal completes the operations to a rank at the origin: their sources may be reused, and their
 // results are there. For puts and accumulates it waits for the target only if they are large or many.
 func (w *Window) FlushLocal(rank int) error {
-	if w.has(rank) && w.quiet(&w.targets[rank]) {
+	if w.has(rank) && w.quiet(w.nearby(rank)) {
 		completeLoads()
 		return nil
 	}

@@ -13,6 +13,7 @@ type resources struct {
 	regions []*engine.Region // over the blocks
 	blocks  [][]byte
 	user    *engine.Region // over the caller's own memory, in a created window
+	record  uint64         // under which the windowInfo is published, or 0
 }
 
 func (r *resources) alloc(p *engine.Pool, n, align int64) ([]byte, error) {
@@ -39,6 +40,7 @@ func (r *resources) release(p *engine.Pool, reuse bool) (err error) {
 		r.user.Close()
 	}
 	if reuse {
+		p.Withdraw(r.record)
 		for _, region := range r.regions {
 			region.Close()
 		}
@@ -46,7 +48,7 @@ func (r *resources) release(p *engine.Pool, reuse bool) (err error) {
 			err = cmp.Or(err, p.Free(block))
 		}
 	}
-	*r = resources{}
+	r.regions, r.blocks, r.user = nil, nil, nil
 	return err
 }
 

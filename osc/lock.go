@@ -40,9 +40,9 @@ func modeOf(state uint32) lock.RWMode {
 // The epoch belongs to the process: any goroutine may use or end it, and a second Lock of the same
 // rank is an ErrRMASync. Several ranks may be locked at once.
 func (w *Window) Lock(k LockType, rank int, a ...Assert) error {
-	if uint(rank) < uint(len(w.targets)) && (len(a) == 0 || len(a) == 1 && a[0] == 0) && k.state != 0 {
-		if w.targets[rank].epoch.CompareAndSwap(armed, k.state) {
-			if l := w.locks.Direct(rank); l != nil && k.state == lockedExclusive {
+	if w.isNear(rank) && (len(a) == 0 || len(a) == 1 && a[0] == 0) && k.state != 0 {
+		if t := w.nearby(rank); t.epoch.CompareAndSwap(armed, k.state) {
+			if l := t.lock.Direct(); l != nil && k.state == lockedExclusive {
 				if l.TryExclusive() {
 					return nil
 				}
@@ -55,10 +55,11 @@ func (w *Window) Lock(k LockType, rank int, a ...Assert) error {
 
 // lockArmed is the rest of Lock, for a target that already shows the state which it is to have.
 func (w *Window) lockArmed(state uint32, rank int) error {
-	if l := w.locks.Direct(rank); l != nil && state == lockedShared && l.TryShared() {
+	t := w.nearby(rank)
+	if l := t.lock.Direct(); l != nil && state == lockedShared && l.TryShared() {
 		return nil
 	}
-	w.targets[rank].epoch.Store(changing)
+	t.epoch.Store(changing)
 	return w.failed("Lock", rank, w.acquire(context.Background(), rank, state))
 }
 
@@ -78,7 +79,7 @@ func (w *Window) lock(ctx context.Context, k LockType, rank int, a []Assert) err
 	case rank == ProcNull:
 		return w.lockNobody(1)
 	}
-	if err := checkRank(rank, len(w.targets)); err != nil {
+	if err := checkRank(rank, w.size); err != nil {
 		return err
 	}
 	if err := w.reserve(rank); err != nil {
@@ -114,12 +115,13 @@ func (w *Window) mayLock(own bool) error {
 
 // reserve makes a target's state changing, for the caller alone.
 func (w *Window) reserve(rank int) error {
+	t := w.target(rank)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if err := w.mayLock(rank == w.rank); err != nil {
 		return err
 	}
-	switch t := &w.targets[rank]; {
+	switch {
 	case t.epoch.CompareAndSwap(noEpoch, changing):
 		w.armed = append(w.armed, rank)
 	case !t.epoch.CompareAndSwap(armed, changing):
@@ -133,7 +135,7 @@ func (w *Window) reserve(rank int) error {
 func (w *Window) acquire(ctx context.Context, rank int, state uint32) (err error) {
 	began, kind := w.pool.BeginSync(), engine.SyncLock
 	if state == lockedUnchecked {
-		kind, err = engine.SyncEpochOpen, w.pool.PeerErr(w.locks.Area(rank).Rank)
+		kind, err = engine.SyncEpochOpen, w.pool.PeerErr(w.group.Ranks()[rank])
 	} else {
 		err = w.locks.Lock(ctx, rank, modeOf(state))
 	}
@@ -142,7 +144,7 @@ func (w *Window) acquire(ctx context.Context, rank int, state uint32) (err error
 	} else {
 		w.observed(began, kind, rank)
 	}
-	w.targets[rank].epoch.Store(state)
+	w.target(rank).epoch.Store(state)
 	return err
 }
 
@@ -150,7 +152,8 @@ func (w *Window) acquire(ctx context.Context, rank int, state uint32) (err error
 // The epoch ends even if the rank is lost.
 func (w *Window) Unlock(rank int) error {
 	if w.has(rank) && w.ctx.Idle() {
-		if t, l := &w.targets[rank], w.locks.Direct(rank); l != nil {
+		t := w.nearby(rank)
+		if l := t.lock.Direct(); l != nil {
 			var next uint32
 			var waits bool
 			switch {
@@ -174,10 +177,10 @@ func (w *Window) unlock(rank int) (err error) {
 	if rank == ProcNull {
 		return w.lockNobody(-1)
 	}
-	if err := checkRank(rank, len(w.targets)); err != nil {
+	if err := checkRank(rank, w.size); err != nil {
 		return err
 	}
-	t := &w.targets[rank]
+	t := w.target(rank)
 	state := t.epoch.Load()
 	if state&mayFlush == 0 || !t.epoch.CompareAndSwap(state, changing) {
 		return w.outOfTurn("Lock has not locked that rank")
@@ -197,7 +200,7 @@ func (w *Window) unlock(rank int) (err error) {
 
 // completeElsewhere flushes a rank's part if another holds it, since no signal to the rank would follow those operations.
 func (w *Window) completeElsewhere(rank int) error {
-	if t := &w.targets[rank]; t.mem.Rank != w.locks.Area(rank).Rank {
+	if t := w.target(rank); t.mem.Rank != w.group.Ranks()[rank] {
 		return w.complete(t, true)
 	}
 	return nil
@@ -208,7 +211,7 @@ func (w *Window) anyLocked() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, rank := range w.armed {
-		if w.targets[rank].epoch.Load()&mayFlush != 0 {
+		if w.target(rank).epoch.Load()&mayFlush != 0 {
 			return true
 		}
 	}
@@ -219,7 +222,7 @@ func (w *Window) lockedRanks() (ranks []int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, rank := range w.armed {
-		if w.targets[rank].epoch.Load()&mayFlush != 0 {
+		if w.target(rank).epoch.Load()&mayFlush != 0 {
 			ranks = append(ranks, rank)
 		}
 	}

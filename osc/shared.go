@@ -80,17 +80,20 @@ func (w *Window) sharedQuery(rank int) (mem []byte, dispUnit int, err error) {
 	case w.flavor == FlavorDynamic:
 		return nil, 0, faultf(ErrRMAFlavor, "a dynamic window has no parts")
 	case rank == ProcNull:
-		for rank := range w.targets {
+		for rank := range w.size {
+			if rank < w.size-1 && !w.pool.SameHost(w.group.Ranks()[rank]) {
+				continue // its part cannot be had, so its target need not be made
+			}
 			if mem, dispUnit, err = w.sharedQuery(rank); err != nil || len(mem) > 0 {
 				break
 			}
 		}
 		return mem, dispUnit, err
 	}
-	if err := checkRank(rank, len(w.targets)); err != nil {
+	if err := checkRank(rank, w.size); err != nil {
 		return nil, 0, err
 	}
-	t := &w.targets[rank]
+	t := w.target(rank)
 	if rank == w.rank {
 		return w.local, int(t.unit), nil
 	}

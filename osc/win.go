@@ -48,8 +48,8 @@ func newWin[T any](c *Comm, p windowArgs, opts []Option) (*Win[T], error) {
 		return nil, err
 	}
 	w.typed, w.element = (*T)(nil), e
-	for i := range w.targets {
-		if t := &w.targets[i]; t.unit == uint64(unit) {
+	for i := range w.near {
+		if t := &w.near[i]; t.unit == uint64(unit) {
 			t.elements = uint(t.mem.Size / unit)
 		}
 	}

@@ -15,8 +15,8 @@ import (
 // smallElement is the most bytes that an assignment moves better than a copy.
 const smallElement = 16
 
-// has reports whether a rank exists. If the race detector runs, none does for the direct path.
-func (w *Window) has(rank int) bool { return uint(rank) < uint(len(w.targets)) && !sys.RaceEnabled }
+// has reports whether a rank is near. If the race detector runs, none is for the direct path.
+func (w *Window) has(rank int) bool { return w.isNear(rank) && !sys.RaceEnabled }
 
 // allows reports whether the epoch of the window, or of its target t, allows what is required.
 func (w *Window) allows(t *target, required uint32) bool {
@@ -28,7 +28,7 @@ func (w *Window) allows(t *target, required uint32) bool {
 func (w *Win[T]) Put(src []T, at At) error {
 	// The conditions are nested because the compiler makes worse code of a conjunction.
 	if _, native := w.typed.(*T); native && len(src) == 1 && unsafe.Sizeof(src[0]) <= smallElement && w.has(at.Rank) {
-		if t := &w.targets[at.Rank]; uint(at.Disp) < t.elements {
+		if t := w.nearby(at.Rank); uint(at.Disp) < t.elements {
 			if m := t.mem.Mapped(); m != nil {
 				if w.allows(t, mayAccess) {
 					offset := int64(at.Disp) * int64(unsafe.Sizeof(src[0]))
@@ -48,7 +48,7 @@ func (w *Win[T]) Put(src []T, at At) error {
 // dst holds them after a flush, or when the epoch ends.
 func (w *Win[T]) Get(dst []T, at At) error {
 	if _, native := w.typed.(*T); native && len(dst) == 1 && unsafe.Sizeof(dst[0]) <= smallElement && w.has(at.Rank) {
-		if t := &w.targets[at.Rank]; uint(at.Disp) < t.elements {
+		if t := w.nearby(at.Rank); uint(at.Disp) < t.elements {
 			if m := t.mem.Mapped(); m != nil {
 				if w.allows(t, mayAccess) {
 					dst[0] = *(*T)(t.mem.At(m, int64(at.Disp)*int64(unsafe.Sizeof(dst[0]))))
@@ -62,10 +62,13 @@ func (w *Win[T]) Get(dst []T, at At) error {
 
 // bytesAt returns the memory that holds n > 0 bytes at a displacement, or nil if that needs a look-up or fails a check.
 func (w *Window) bytesAt(rank int, disp int64, n int) (mem *engine.Remote, offset int64) {
-	if !w.has(rank) {
+	var t *target
+	if w.has(rank) {
+		t = w.nearby(rank)
+	} else if t = w.existing(rank); t == nil || sys.RaceEnabled {
 		return nil, 0
 	}
-	switch t := &w.targets[rank]; {
+	switch {
 	case !w.allows(t, mayAccess):
 	case w.dynamic == nil:
 		over, offset := bits.Mul64(uint64(disp), t.unit)
@@ -138,7 +141,7 @@ func copyMapped(mem *engine.Remote, offset int64, dst, src []byte) bool {
 func (w *Win[T]) FetchAndOp(v T, at At, op Op) (T, error) {
 	// A counter is by far the commonest use.
 	if _, native := w.typed.(*T); native && unsafe.Sizeof(v) == 8 && op == Sum && w.counts && w.has(at.Rank) {
-		if t := &w.targets[at.Rank]; uint(at.Disp) < t.elements && w.allows(t, mayAccess) {
+		if t := w.nearby(at.Rank); uint(at.Disp) < t.elements && w.allows(t, mayAccess) {
 			offset := 8 * int64(at.Disp)
 			if m, addr := t.mem.Mapped(), t.mem.Addr+uint64(offset); m != nil && addr%8 == 0 {
 				word, operand := (*uint64)(t.mem.At(m, offset)), *(*uint64)(unsafe.Pointer(&v))

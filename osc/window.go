@@ -9,6 +9,7 @@ import (
 	"github.com/farside/farside/internal/coll"
 	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/internal/lock"
+	"github.com/farside/farside/internal/sparse"
 )
 
 // ProcNull is a rank at which every operation succeeds and does nothing. It still needs an epoch.
@@ -18,7 +19,8 @@ const ProcNull = -2
 // Ranks in its methods are the communicator's.
 type Window struct {
 	// What the direct path reads.
-	targets []target
+	near    []target // of the ranks from first: see meet
+	first   int
 	epoch   atomic.Uint32 // an epoch that covers all ranks; changed under mu
 	ctx     *engine.Context
 	pool    *engine.Pool
@@ -26,18 +28,20 @@ type Window struct {
 	element *element // that T
 	counts  bool     // it is a 64-bit integer
 	holder  uint32   // this rank's name in a table of stripes
-	locks   lock.RWSet
 
-	internal *engine.Context // from ctx.Internal: for the signals of epochs, and look-ups
-	comm     *Comm
-	group    *coll.Group
-	rank     int
-	flavor   Flavor
-	label    label
-	local    []byte
-	control  []byte // this rank's locks and counters, which peers reach as they would allocated memory
-	owned    resources
-	dynamic  *attachments // nil unless the flavor is
+	far        sparse.Table[target] // the other ranks, once used
+	census     census
+	locks      lock.RWSet
+	internal   *engine.Context // from ctx.Internal: for the signals of epochs, and look-ups
+	comm       *Comm
+	group      *coll.Group
+	rank, size int
+	flavor     Flavor
+	label      label
+	local      []byte
+	control    []byte // this rank's locks and counters, which peers reach as they would allocated memory
+	owned      resources
+	dynamic    *attachments // nil unless the flavor is
 
 	// busy is held through a collective, and guards the two flags.
 	busy    atomic.Bool
@@ -67,6 +71,7 @@ type target struct {
 
 	// How many of that rank's posts and completes this one has matched.
 	matched [2]uint32
+	lock    lock.RWMember
 }
 
 // A label tells windows apart in the same way on all ranks.

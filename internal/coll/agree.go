@@ -51,18 +51,13 @@ func (g *Group) Derive(k Kind, dst, src []byte, mine error) (_ *Group, err error
 	}
 	mine = cmp.Or(mine, checkDst(dst, n*len(g.ranks)))
 
-	var areaAt int64
-	if mine == nil && g.localRank == 0 && len(g.local) > 1 {
-		areaAt, mine = g.pool.NewBlock(areaSize(len(g.local), 0))
-	}
+	areaAt, mine := g.newArea(mine)
 	var entry [slotData]byte
 	binary.LittleEndian.PutUint64(entry[:], uint64(areaAt))
 	copy(entry[8:], src)
 	entries, err := g.exchange(signature{kind: k, detail: uint32(n)}, contribution{size: 8 + n, only: everyone}, entry[:], mine)
 	if err != nil {
-		if areaAt != 0 && g.pool.Healthy() {
-			g.pool.DiscardBlock(areaAt)
-		}
+		g.discardArea(areaAt)
 		return nil, err
 	}
 	for member := range g.ranks {
@@ -70,6 +65,48 @@ func (g *Group) Derive(k Kind, dst, src []byte, mine error) (_ *Group, err error
 	}
 	// Only now, since a member that was in another collective has taken no identifier.
 	return newGroup(g.pool, g.shape, g.ChildID(), int64(binary.LittleEndian.Uint64(entries.value(g.local[0]))), 0)
+}
+
+// DeriveReduced is Derive that combines the members' values, in order, instead of listing them. So what a member
+// receives does not grow with the group. value is one element of at most MaxDerive bytes, and is replaced by the result.
+func (g *Group) DeriveReduced(k Kind, value []byte, combine func(acc, in []byte), mine error) (_ *Group, err error) {
+	if err := g.enter(); err != nil {
+		return nil, err
+	}
+	defer g.exit(&err)
+	n := len(value)
+	if n == 0 || n > MaxDerive {
+		mine = cmp.Or(mine, fmt.Errorf("%w: %d bytes are not from 1 to %d", ErrArgument, n, MaxDerive))
+	}
+	areaAt, mine := g.newArea(mine)
+	result, err := g.exchange(signature{kind: k, detail: uint32(MaxDerive + 1 + n)}, contribution{size: n, only: everyone, apply: combine}, value, mine)
+	if err != nil {
+		g.discardArea(areaAt)
+		return nil, err
+	}
+	copy(value, result.value(0))
+	if len(g.local) > 1 {
+		binary.LittleEndian.PutUint64(g.postBuffer(8), uint64(areaAt))
+		if err := g.stepAgain(); err != nil {
+			return nil, err
+		}
+		areaAt = int64(binary.LittleEndian.Uint64(g.posted(0, 8)))
+	}
+	return newGroup(g.pool, g.shape, g.ChildID(), areaAt, 0)
+}
+
+// newArea makes the area of a derived group, if this member is to lead one and has no error so far.
+func (g *Group) newArea(mine error) (offset int64, err error) {
+	if mine != nil || g.localRank != 0 || len(g.local) == 1 {
+		return 0, mine
+	}
+	return g.pool.NewBlock(areaSize(len(g.local), 0))
+}
+
+func (g *Group) discardArea(offset int64) {
+	if offset != 0 && g.pool.Healthy() {
+		g.pool.DiscardBlock(offset)
+	}
 }
 
 func checkDst(dst []byte, n int) error {

@@ -64,6 +64,15 @@ func (p *Pool) DirectWithinHosts() bool { return p.job.DirectWithinHosts() }
 // Route is [job.Job.Route].
 func (p *Pool) Route(rank int) transport.Route { return p.job.Route(rank) }
 
+// Publish is [job.Job.Publish].
+func (p *Pool) Publish(id uint64, record []byte) { p.job.Publish(id, record) }
+
+// Withdraw is [job.Job.Withdraw].
+func (p *Pool) Withdraw(id uint64) { p.job.Withdraw(id) }
+
+// LookUp is [job.Job.LookUp].
+func (p *Pool) LookUp(rank int, id uint64) ([]byte, error) { return p.job.LookUp(rank, id) }
+
 // Wait is [progress.Loop.Wait].
 func (p *Pool) Wait(w *Wait, done func() bool) error { return p.loop.Wait(w, done) }
 

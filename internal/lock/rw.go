@@ -74,7 +74,7 @@ type rwLock struct {
 
 func (l *rwLock) String() string {
 	if l.kind == rwMember {
-		return fmt.Sprintf("rank %d of %v", l.owner, l.set.name)
+		return l.set.Name(int(l.owner))
 	}
 	return fmt.Sprintf("all ranks of %v", l.set.name)
 }
@@ -117,7 +117,7 @@ func (l *rwLock) release(mode RWMode) error {
 	refused := l.set.user.Fence(l.area.Rank) // is no reason to keep others waiting
 	steps := append(make([]rwAtomic, 0, 3), rwCount(l.completions(), mode), rwLoad(l.requests()))
 	if l.set.robust {
-		steps = append(steps, rwStore(l.set.ownerRecordAt(l.set.me), 0))
+		steps = append(steps, rwStore(l.set.ownerRecordAt(l.set.members.Me), 0))
 	}
 	got, err := l.set.fetchBatch(l.area, steps...)
 	if err != nil {

@@ -24,7 +24,7 @@ func (s *RWSet) open(ctx context.Context, member int) error {
 	}
 	s.send(s.global.area, rwAtomic{s.bitmap + 8*int64(member/64), apply.AtomicOr, 1 << (member % 64)})
 	s.send(s.global.area, rwStore(s.global.flag(), 1))
-	l := &s.members[member]
+	l := s.lockOf(member)
 	s.send(l.area, rwStore(l.flag(), 1))
 	return s.global.release(RWExclusive)
 }
@@ -73,7 +73,7 @@ func (s *RWSet) closeAll(ctx context.Context) (err error) {
 		}
 		err, held = s.releaseEach(held[kept:]), held[:kept]
 		for i := kept; i < len(open) && err == nil; i++ {
-			if _, err = s.members[open[i]].acquire(ctx, RWShared); err == nil {
+			if _, err = s.lockOf(open[i]).acquire(ctx, RWShared); err == nil {
 				held = append(held, open[i])
 			}
 		}
@@ -97,7 +97,7 @@ func (s *RWSet) openMembers() (open []int, err error) {
 // close closes all the open members. The caller holds their locks, the global lock and the sweep lock.
 func (s *RWSet) close(open []int) error {
 	for _, member := range open {
-		l := &s.members[member]
+		l := s.lockOf(member)
 		s.send(s.global.area, rwStore(s.bitmap+8*int64(member/64), 0))
 		if _, err := s.fetchBatch(l.area, rwStore(l.flag(), 0)); err != nil {
 			return err
@@ -109,8 +109,8 @@ func (s *RWSet) close(open []int) error {
 
 // lockEach is LockAll where ranks outlive one another, since the global lock would be lost with its owner.
 func (s *RWSet) lockEach(ctx context.Context) error {
-	for i := range s.members {
-		if _, err := s.members[i].acquire(ctx, RWShared); err != nil {
+	for i := range s.size() {
+		if _, err := s.lockOf(i).acquire(ctx, RWShared); err != nil {
 			_ = s.releaseEach(s.pool.Ranks()[:i])
 			return err
 		}
@@ -120,7 +120,7 @@ func (s *RWSet) lockEach(ctx context.Context) error {
 
 func (s *RWSet) releaseEach(members []int) (err error) {
 	for _, member := range slices.Backward(members) {
-		err = cmp.Or(err, s.members[member].release(RWShared))
+		err = cmp.Or(err, s.lockOf(member).release(RWShared))
 	}
 	return err
 }
@@ -128,7 +128,7 @@ func (s *RWSet) releaseEach(members []int) (err error) {
 // UnlockAll undoes LockAll. The caller has flushed the context.
 func (s *RWSet) UnlockAll() error {
 	if s.robust {
-		return s.releaseEach(s.pool.Ranks()[:len(s.members)])
+		return s.releaseEach(s.pool.Ranks()[:s.size()])
 	}
 	return s.global.release(RWShared)
 }

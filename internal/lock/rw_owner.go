@@ -14,14 +14,14 @@ func (s *RWSet) ownerRecordAt(member int) int64 {
 
 func (l *rwLock) recordRequest(mode RWMode) {
 	if s := l.set; s.robust {
-		s.send(l.area, rwStore(s.ownerRecordAt(s.me), uint64(mode)))
+		s.send(l.area, rwStore(s.ownerRecordAt(s.members.Me), uint64(mode)))
 	}
 }
 
 func (l *rwLock) recordTicket(mode RWMode, ticket counter) {
 	if s := l.set; s.robust {
-		s.send(l.area, rwStore(s.ownerRecordAt(s.me)+8, uint64(ticket)))
-		s.send(l.area, rwStore(s.ownerRecordAt(s.me), uint64(mode)|rwTicketed))
+		s.send(l.area, rwStore(s.ownerRecordAt(s.members.Me)+8, uint64(ticket)))
+		s.send(l.area, rwStore(s.ownerRecordAt(s.members.Me), uint64(mode)|rwTicketed))
 		s.internal.Push()
 	}
 }
@@ -32,8 +32,8 @@ func (l *rwLock) lossAhead(ticket counter, mode RWMode) error {
 	if err := s.pool.Err(); err != nil {
 		return err
 	}
-	for member := range s.members {
-		loss := s.pool.PeerErr(s.Area(member).Rank)
+	for member, rank := range s.members.Ranks {
+		loss := s.pool.PeerErr(rank)
 		if loss == nil {
 			continue
 		}

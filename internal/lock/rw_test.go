@@ -34,13 +34,14 @@ func eachRWMember(t *testing.T, n int, start counter, body func(t testing.TB, s 
 		for kind := range rwKinds {
 			copy(apply.Slice[counter](own[int(kind)*rwLine:]), []counter{start, start})
 		}
-		descriptors, areas := make([]engine.Descriptor, n), make([]engine.Remote, n)
+		descriptors, members := make([]engine.Descriptor, n), make([]RWMember, n)
 		require.NoError(t, g.Allgather(apply.Bytes(descriptors), apply.BytesOf(new(p.ExposeServed(own).Descriptor()))))
-		for i := range areas {
-			areas[i].Init(p, i, descriptors[i])
-		}
 		var s RWSet
-		s.Init(p.NewContext(), areas, p.Rank(), own, rwTestName{})
+		find := func(member int) *RWMember { return &members[member] }
+		s.Init(p.NewContext(), RWMembers{Ranks: p.Ranks(), Me: p.Rank(), FirstArea: descriptors[0], Find: find}, own, rwTestName{})
+		for i := range members {
+			members[i].Init(&s, i, descriptors[i])
+		}
 		body(t, &s, g)
 	}, launchtest.Timeout(time.Minute), launchtest.Set("heap.max", "4M"))
 }
@@ -52,17 +53,17 @@ func TestRWCountersWrapAround(t *testing.T) {
 	eachRWMember(t, 4, nearly<<32|nearly, func(t testing.TB, s *RWSet, _ *coll.Group) {
 		for i := range 100 {
 			mode, weight, try, unlock := RWShared, int32(1), (*RWDirect).TryShared, (*RWDirect).UnlockShared
-			if (i+s.me)%3 == 0 {
+			if (i+s.members.Me)%3 == 0 {
 				mode, weight, try, unlock = RWExclusive, writer, (*RWDirect).TryExclusive, (*RWDirect).UnlockExclusive
 			}
-			if l := s.Direct(0); l == nil || !try(l) {
+			if l := s.members.Find(0).Direct(); l == nil || !try(l) {
 				require.NoError(t, s.Lock(context.Background(), 0, mode))
 			}
 			held := holders.Add(weight)
 			require.True(t, held <= writer && (mode == RWExclusive) == (held == writer), "holders: %#x", held)
 			runtime.Gosched()
 			holders.Add(-weight)
-			if l := s.Direct(0); l == nil {
+			if l := s.members.Find(0).Direct(); l == nil {
 				require.NoError(t, s.Unlock(0, mode))
 			} else if next, waits := unlock(l); waits {
 				s.Wake(0, next)
@@ -73,8 +74,8 @@ func TestRWCountersWrapAround(t *testing.T) {
 
 func TestRWLockAllClosesMoreMembersThanAWordHolds(t *testing.T) {
 	eachRWMember(t, 66, 0, func(t testing.TB, s *RWSet, g *coll.Group) {
-		require.NoError(t, s.Lock(context.Background(), s.me, RWExclusive))
-		require.NoError(t, s.Unlock(s.me, RWExclusive))
+		require.NoError(t, s.Lock(context.Background(), s.members.Me, RWExclusive))
+		require.NoError(t, s.Unlock(s.members.Me, RWExclusive))
 		require.NoError(t, g.Barrier(coll.Barrier))
 		require.NoError(t, s.LockAll(context.Background()))
 		require.Zero(t, apply.Slice[uint64](s.own)[2], "its flag")

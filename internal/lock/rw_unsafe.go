@@ -13,11 +13,10 @@ type RWDirect struct{ requests, completions, flag atomic.Uint64 }
 
 func rwEventsIn(area []byte) *atomic.Uint64 { return (*atomic.Uint64)(unsafe.Pointer(&area[rwEvents])) }
 
-// Direct returns a member's lock if it can be taken with plain instructions, and otherwise nil.
-func (s *RWSet) Direct(member int) *RWDirect {
-	area := &s.areas[member]
-	if m := area.Mapped(); m != nil && !s.robust && !sys.RaceEnabled {
-		return (*RWDirect)(area.At(m, 0))
+// Direct returns the member's lock if it can be taken with plain instructions, and otherwise nil.
+func (m *RWMember) Direct() *RWDirect {
+	if mapped := m.area.Mapped(); mapped != nil && !m.robust && !sys.RaceEnabled {
+		return (*RWDirect)(m.area.At(mapped, 0))
 	}
 	return nil
 }
@@ -50,4 +49,4 @@ func (l *RWDirect) UnlockShared() (next uint32, waits bool) {
 }
 
 // Wake wakes whoever waits at a place in the queue for a member's lock.
-func (s *RWSet) Wake(member int, place uint32) { s.members[member].wake(place) }
+func (s *RWSet) Wake(member int, place uint32) { s.lockOf(member).wake(place) }

@@ -45,7 +45,7 @@ func (l *rwLock) leaveQueue() {
 // which may turn out not to have been in its way.
 func (l *rwLock) await(ctx context.Context, ticket counter, mode RWMode, abandoned bool) (flag uint64, err error) {
 	s := l.set
-	for name := uint64(s.me + 1); !s.stopped.Load(); {
+	for name := uint64(s.members.Me + 1); !s.stopped.Load(); {
 		seen, healthy := s.events.Load(), s.pool.Healthy()
 		got, err := s.fetchBatch(l.area, rwStore(l.slot(ticket.place()), name), rwLoad(l.completions()), rwLoad(l.flag()))
 		if err != nil {
@@ -113,9 +113,9 @@ func (l *rwLock) abandon(ticket counter, mode RWMode) {
 
 // notify wakes the member whose name, its index plus one, was in a slot.
 func (s *RWSet) notify(name uint64) {
-	if name-1 < uint64(len(s.members)) {
+	if name-1 < uint64(s.size()) {
 		// A lost member needs no waking.
-		_ = s.internal.Atomic(s.Area(int(name-1)), rwEvents, engine.Atomic{Op: apply.AtomicAdd, Width: 8, Operand: 1})
+		_ = s.internal.Atomic(s.lockOf(int(name-1)).area, rwEvents, engine.Atomic{Op: apply.AtomicAdd, Width: 8, Operand: 1})
 		s.internal.Push()
 	}
 }

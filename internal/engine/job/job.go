@@ -93,6 +93,7 @@ type Job struct {
 
 	barrier      finalizeBarrier
 	dependencies dependencies
+	records      records
 	tasks        tasks
 }
 
@@ -131,6 +132,7 @@ func (j *Job) Open(c Config, failure error) error {
 
 // Prepare makes the state for each peer. The other parts then register their handlers, before Start.
 func (j *Job) Prepare() {
+	j.requests[topicRecord] = j.serveRecord
 	j.peers, j.ranks = make([]peer, j.size), make([]int, j.size)
 	for rank := range j.peers {
 		j.ranks[rank] = rank

@@ -17,6 +17,7 @@ const (
 	TopicConnect                          // see transport.Exchange
 	TopicNameAddress                      // → where the rank keeps its name
 	TopicTrace                            // an offset → a piece of the rank's trace
+	topicRecord                           // see Job.Publish
 
 	// Notices.
 	topicAbort // abortNotice, then the cause
