@@ -21,7 +21,14 @@ var (
 	transportList    = format[[]string]{"auto, or a comma list of shm, tcp and verbs", parseTransports}
 	portRange        = format[PortRange]{"any, a port, or a range such as 5000-5100", parsePorts}
 	networkInterface = format[string]{"a name such as eth0, or a network such as 10.0.0.0/8", parseInterface}
+	partitionKey     = format[uint16]{"auto, or a key such as 0x8001", parsePartitionKey}
 )
+
+// parsePartitionKey drops the bit for membership, which is the port's to have or not. auto is 0, which is no partition's.
+func parsePartitionKey(s string) (uint16, bool) {
+	key, err := strconv.ParseUint(s, 0, 16)
+	return uint16(key & 0x7fff), s == "auto" || err == nil && key&0x7fff != 0
+}
 
 func integer(low, high int) format[int] {
 	accepts := "an integer"

@@ -42,6 +42,11 @@ var (
 	VerbsAtomics = define("verbs.atomics", "false", boolean, "Send all 64-bit shmem atomics through the NIC.")
 	VerbsCache   = define("verbs.cache", "256M", size(0, math.MaxInt64), "Most memory that stays registered for reuse.")
 
+	VerbsQueuePairs   = define("verbs.queue_pairs", "0", integer(0, math.MaxInt), "Most queue pairs that a rank holds. 0 shares out half of the device's among the host's ranks.")
+	VerbsTrafficClass = define("verbs.traffic_class", "-1", integer(-1, 255), "The traffic class, which on RoCE v2 is DSCP and ECN. -1 chooses one.")
+	VerbsServiceLevel = define("verbs.service_level", "0", integer(0, 15), "The InfiniBand service level, or the Ethernet priority.")
+	VerbsPKey         = define("verbs.pkey", "auto", partitionKey, "The InfiniBand partition.")
+
 	Log         = define("log", "off", oneOf[LogLevel](logLevels), "What to log on standard error.")
 	Trace       = define("trace", "", text, "File for a timeline of all ranks, which Perfetto opens.")
 	TraceEvents = define("trace.events", "65536", integer(1, 1<<24), "Most timeline events that one rank keeps.")
