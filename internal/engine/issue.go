@@ -97,7 +97,7 @@ func (c *Context) start(r *Remote, op *Op, method offload.Method, request *Reque
 func (c *Context) pathOf(rank int, way *route) Path {
 	lane := way.lane
 	if way.method == offload.None {
-		lane = c.pool.job.Lanes(rank).Short
+		lane = c.pool.messages.Lane(rank)
 	}
 	if way.at.Owner != nil || lane == transport.NoLane {
 		return DirectPath

@@ -63,6 +63,21 @@ func (r Route) Choose() Lanes {
 	return lanes
 }
 
+// Carries reports whether the pair can exchange messages by a lane.
+func (r Route) Carries(lane Lane) bool {
+	return lane >= 0 && lane < MaxProviders && r.reaches(lane) && r.Table[lane].Has(Messages)
+}
+
+// After returns the next lane that carries messages, for when one cannot connect, or NoLane.
+func (r Route) After(lane Lane) Lane {
+	for lane++; lane < MaxProviders; lane++ {
+		if r.Carries(lane) {
+			return lane
+		}
+	}
+	return NoLane
+}
+
 func (r Route) reaches(lane Lane) bool {
 	return r.Table[lane] != 0 && (r.SameHost || r.Table[lane].Has(Network))
 }

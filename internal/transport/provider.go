@@ -61,6 +61,8 @@ const (
 	AllAtomics
 	// CheapSend sends without a system call, so that a message too many costs little.
 	CheapSend
+	// OrderedWrites promises that a write reaches the target's memory before later writes and reads of its connection do.
+	OrderedWrites
 )
 
 // Has reports whether the set holds all of b.
@@ -86,6 +88,16 @@ type Env struct {
 	Log      *slog.Logger
 	// Address returns what the same provider's Probe returned on a rank.
 	Address func(rank int) []byte
+
+	// LocalRank is this rank's place among those of its host. LocalRanks counts those that share its devices.
+	LocalRank, LocalRanks int
+	// Optional says that another transport takes over for a rank that Dial cannot reach, so Dial should not try for long.
+	Optional bool
+	// Call is an [Exchange] with any rank, this one too, for what an [ExchangeDriver] has to say beside dialling.
+	// It blocks until the rank answers or is given up.
+	Call func(rank int, request []byte) (reply []byte, err error)
+	// GivenUp reports that the rank is lost or the job is over, so that nothing need reach it any more.
+	GivenUp func(rank int) bool
 }
 
 // Allowed reports whether the transports setting lets a transport be used.

@@ -51,3 +51,10 @@ type OneSided interface {
 	// Progress returns how many operations have been taken, and how many of them are complete.
 	Progress() (taken, complete uint64, err error)
 }
+
+// A Refuser is a [OneSided] connection that outlives an operation on a revoked key. That operation completes, with no effect.
+type Refuser interface {
+	// Refused returns the numbers of those that it has not returned before, in order.
+	// It has every one that the last Progress counted.
+	Refused() []uint64
+}

@@ -84,6 +84,7 @@ type ExchangeDriver interface {
 	Dial(ctx context.Context, rank int, exchange Exchange) (Conn, error)
 
 	// Answer is the other end of Dial. It must not wait for the peer.
+	// It is also the other end of [Env.Call], for which it returns no connection.
 	Answer(rank int, offer []byte) (conn Conn, reply []byte, err error)
 }
 

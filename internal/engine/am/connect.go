@@ -17,6 +17,7 @@ import (
 type drivers struct {
 	mu     sync.Mutex
 	byLane [transport.MaxProviders]*driver
+	failed [transport.MaxProviders]error // why a lane's did not open
 	closed bool
 }
 
@@ -44,15 +45,20 @@ func (l *Layer) driver(lane transport.Lane) (*driver, error) {
 	if all.closed {
 		return nil, job.ErrClosed
 	}
-	if d := all.byLane[lane]; d != nil {
-		return d, nil
+	if d := all.byLane[lane]; d != nil || all.failed[lane] != nil {
+		return d, all.failed[lane]
 	}
 	provider := j.Providers[lane]
 	polled, err := provider.Open(transport.Env{
 		Rank: j.Rank(), Settings: j.Settings, Hooks: l.memHooks, Log: j.Log.With("component", provider.Name()),
 		Address: func(rank int) []byte { return j.DriverAddress(lane, rank) },
+
+		LocalRank: l.localRank(), LocalRanks: j.Locality().OnMachine, Optional: l.Optional(lane),
+		Call:    func(rank int, request []byte) ([]byte, error) { return l.callDriver(rank, lane, request) },
+		GivenUp: func(rank int) bool { return j.PeerErr(rank) != nil },
 	})
 	if err != nil {
+		all.failed[lane] = err
 		return nil, err
 	}
 	d := &driver{Driver: polled}
@@ -63,6 +69,15 @@ func (l *Layer) driver(lane transport.Lane) (*driver, error) {
 	all.byLane[lane] = d
 	j.Logger().Info("opened a transport", "transport", provider.Name(), "threads", config.Threads.Get(j.Settings))
 	return d, l.loop.AddDriver(polled, j.Caps(lane).PollCost)
+}
+
+func (l *Layer) localRank() (n int) {
+	for rank := range l.job.Rank() {
+		if l.job.SameHost(rank) {
+			n++
+		}
+	}
+	return n
 }
 
 // RefuseDrivers makes sure that no driver is being opened, or ever will be.
@@ -82,12 +97,25 @@ func (d *driver) wrap(conn transport.Conn) transport.Conn {
 // dial connects an endpoint, on a goroutine of its own.
 func (e *Endpoint) dial() {
 	l := e.layer
-	d, conn, err := l.connect(e.rank, e.lane)
+	var d *driver
+	var conn transport.Conn
+	var err error
+	lane := e.worker.lane
+	if lane == transport.NoLane {
+		d, conn, lane, err = l.connectOrFallBack(e.rank)
+	} else {
+		d, conn, err = l.connect(e.rank, lane)
+	}
 	if err != nil {
 		e.fail(l.job.Unreachable(e.rank, err))
 		return
 	}
 	oneSided, _ := conn.(transport.OneSided)
+	if lane != e.lane {
+		e.mu.Lock()
+		e.caps, oneSided = l.job.Caps(lane), nil // the keys are another transport's
+		e.mu.Unlock()
+	}
 	e.attach(d.wrap(conn), oneSided)
 	l.loop.Connected()
 }
@@ -106,25 +134,28 @@ func (l *Layer) connect(rank int, lane transport.Lane) (d *driver, conn transpor
 			conn, err = maker.Adopt(socket, true)
 		}
 	case transport.ExchangeDriver:
-		conn, err = maker.Dial(l.job.Context(), rank, func(offer []byte) ([]byte, error) {
-			var reply job.Reply
-			var err error
-			if offer = append([]byte{byte(lane)}, offer...); rank == l.job.Rank() {
-				reply, err = l.serveConnect(rank, offer)
-			} else {
-				reply, err = l.job.Call(rank, job.TopicConnect, offer)
-			}
-			return reply.Payload, err
-		})
+		conn, err = maker.Dial(l.job.Context(), rank, func(offer []byte) ([]byte, error) { return l.callDriver(rank, lane, offer) })
 	default:
 		err = job.OwnFault(fmt.Errorf("%s cannot make connections", l.job.Providers[lane].Name()))
 	}
 	return d, conn, err
 }
 
+// callDriver carries a request to the Answer of a rank's driver.
+func (l *Layer) callDriver(rank int, lane transport.Lane, request []byte) ([]byte, error) {
+	var reply job.Reply
+	var err error
+	if request = append([]byte{byte(lane)}, request...); rank == l.job.Rank() {
+		reply, err = l.serveConnect(rank, request)
+	} else {
+		reply, err = l.job.Call(rank, job.TopicConnect, request)
+	}
+	return reply.Payload, err
+}
+
 // accepting returns the driver that a rank's connection asks for, if it is of kind D and that rank may use it.
 func accepting[D transport.Driver](l *Layer, from int, lane transport.Lane) (d *driver, maker D, err error) {
-	if lane != l.job.Lanes(from).Short && (l.workers.newOffload == nil || lane != l.workers.offloadLane) {
+	if !l.job.Route(from).Carries(lane) {
 		return nil, maker, fmt.Errorf("rank %d asked rank %d for a transport that they do not use", from, l.job.Rank())
 	}
 	if d, err = l.driver(lane); err != nil {
@@ -161,7 +192,7 @@ func (l *Layer) serveConnect(from int, offer []byte) (job.Reply, error) {
 		return job.Reply{}, err
 	}
 	conn, reply, err := maker.Answer(from, offer[1:])
-	if err == nil {
+	if err == nil && conn != nil {
 		l.respond(from, d.wrap(conn))
 	}
 	return job.Reply{Payload: reply, FD: -1}, err

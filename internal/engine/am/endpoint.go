@@ -22,9 +22,9 @@ type Endpoint struct {
 	layer   *Layer
 	worker  *worker
 	rank    int
-	lane    transport.Lane
-	caps    transport.Caps
-	offload Offload // nil unless the lane has one
+	lane    transport.Lane // the one that was chosen for it, which it may fall back from
+	caps    transport.Caps // of the one that it uses, under mu
+	offload Offload        // nil unless the lane has one
 
 	// Progress, for waiters, written under mu. A broken endpoint has made all the progress there is.
 	answered atomic.Uint64 // replies received
@@ -278,7 +278,7 @@ func (e *Endpoint) attach(conn transport.Conn, oneSided transport.OneSided) {
 	e.reader, _ = conn.(transport.DirectReader)
 	e.primer, _ = conn.(transport.Primer)
 	if e.offload != nil {
-		e.offload.Attach(oneSided)
+		e.offload.Attach(e, oneSided)
 		e.readies.Inc()
 	}
 	e.send()

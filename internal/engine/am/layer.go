@@ -24,9 +24,10 @@ type Layer struct {
 	responders map[*responder]struct{}
 	handlers   map[uint64]Handler
 
-	mailbox mailbox
-	workers workers
-	drivers drivers
+	mailbox   mailbox
+	workers   workers
+	drivers   drivers
+	fallbacks fallbacks
 }
 
 // Start readies the layer, before the job starts. It opens no transport.

@@ -1,14 +1,15 @@
 package am
 
 import (
+	"github.com/farside/farside/internal/engine/am/wire"
 	"github.com/farside/farside/internal/transport"
 )
 
 // An Offload is the half of an endpoint that moves data without the target's CPU.
 // Its methods are called under the endpoint's lock, but for Reached.
 type Offload interface {
-	// Attach gives it the endpoint's connection.
-	Attach(transport.OneSided)
+	// Attach gives it the endpoint's connection, which is nil if that has fallen back to another lane.
+	Attach(*Endpoint, transport.OneSided)
 	// Post hands over what it has put off, and Reap finishes the requests whose operations are complete.
 	Post() error
 	Reap() error
@@ -36,6 +37,18 @@ func (e *Endpoint) Offload() Offload {
 		return nil
 	}
 	return e.offload
+}
+
+// Issuer identifies the context that has entered the endpoint.
+func (e *Endpoint) Issuer() uint32 { return uint32(e.issuers.latest >> wire.RegionBits) }
+
+// Refuse fails an offloaded operation that found its memory closed: through its request if it has one,
+// and otherwise at its issuer's next flush. The caller has the endpoint's lock.
+func (e *Endpoint) Refuse(issuer uint32, request *Request) {
+	if request == nil {
+		e.noteRefusal(issuer)
+	}
+	request.Finish(e.denial())
 }
 
 func (e *Endpoint) offloadIdle() bool {

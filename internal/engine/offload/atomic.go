@@ -84,7 +84,7 @@ func (s *rdma) startAtomic(c *am.Context, r *memory.Remote, op *am.Op, request *
 		x, err = s.lookUpExtent(c, r, op.Offset)
 	}
 	if err == nil && !x.Registered {
-		err = fmt.Errorf("%w: rank %d has not allocated offset %d", job.ErrRange, op.Rank, op.Offset)
+		err = fmt.Errorf("%w: rank %d has not allocated offset %d, or cannot register it", job.ErrRange, op.Rank, op.Offset)
 	}
 	if err == nil && c.Streaming(op.Rank) { // it could overtake served atomics
 		err = c.Flush(op.Rank)
@@ -121,7 +121,10 @@ func (w nicWord) start(a direct.Atomic, dst []byte, request *am.Request) error {
 		if err != nil {
 			return err
 		}
-		if q := queueOf(w.endpoint); q != nil {
+		if q := queueOf(w.endpoint); q != nil && q.conn == nil {
+			w.endpoint.LeaveOffered(true, false, nil)
+			return fmt.Errorf("the word belongs to the NIC of rank %d, which this rank's cannot reach: allocate it without the hint for remote atomics", q.rank)
+		} else if q != nil {
 			taken, err = q.startAtomic(w.at, a, dst, request)
 		}
 		w.endpoint.LeaveOffered(taken, true, err)

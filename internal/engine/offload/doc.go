@@ -17,6 +17,9 @@
 //     That number is what a flush waits for, beside the replies to messages.
 //
 // A message that was sent earlier may be overtaken. So after a fence, a short transfer follows the messages, and a long one flushes first.
+// A fence between writes costs nothing where the device keeps their order.
+//
+// An endpoint may fall back to a lane without RDMA as it connects. A transfer that was waiting for it then goes as messages.
 //
 // A NIC's atomics are not atomic against a CPU's. So a word belongs either to CPUs or to its owner's NIC, which the owner
 // and its neighbours then go through as well. Every rank comes to the same answer.

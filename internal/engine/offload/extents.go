@@ -85,10 +85,24 @@ type extentsRequest struct {
 
 func (s *rdma) serveExtents(_ int, payload []byte) []byte {
 	request, err := job.Decode[extentsRequest](payload)
-	if r := s.space.Find(request.Region); err == nil && r != nil && r.Key() < memory.SymmetricKeys {
+	r := s.space.Find(request.Region)
+	switch {
+	case err != nil || r == nil || r.Key() >= memory.SymmetricKeys:
+		return nil
+	case !s.onDemand(r):
 		return s.registry.around(r, request.Offset).encode()
+	case request.Offset < 0 || request.Offset >= r.Size():
+		return nil
 	}
-	return nil
+	// The origin never asks again about a gap that it has heard of, so it hears of one only where registering has failed.
+	unit := extent{Lo: request.Offset &^ (demandUnit - 1)}
+	unit.Hi = min(unit.Lo+demandUnit, r.Size())
+	_ = s.register(r, unit.Lo, unit.Hi) // an atomic reports a word that has no key
+	around := s.registry.around(r, request.Offset)
+	if i, found := around.find(request.Offset); found && around[i].Registered {
+		unit = around[i]
+	}
+	return extents{unit}.encode()
 }
 
 // extentAt returns the extent that holds an offset.

@@ -14,11 +14,14 @@ type queue struct {
 
 	rank          int
 	writesOrdered bool // the transport has WritesPrecedeMessages
-	conn          transport.OneSided
+	endpoint      *am.Endpoint
+	conn          transport.OneSided // nil if the endpoint has fallen back to another lane
+	refuser       transport.Refuser  // conn, if it can
 	taken         uint64
 	lastBuffer    uint64 // the latest operation that holds a caller's buffer
 	lastUnordered uint64 // and the latest that a message could overtake
 	requests      fifo.Queue[numberedRequest]
+	issuers       fifo.Queue[issuerRun]
 	discard       uint64 // where atomics leave what nobody asked for
 }
 
@@ -27,13 +30,22 @@ type numberedRequest struct {
 	request *am.Request
 }
 
+// An issuerRun is operations in a row from one context, which hears of any that is refused.
+type issuerRun struct {
+	last   uint64
+	issuer uint32
+}
+
 // queueOf returns the queue of an endpoint that the caller has entered, or nil while it is not connected.
 func queueOf(e *am.Endpoint) *queue {
 	q, _ := e.Offload().(*queue)
 	return q
 }
 
-func (q *queue) Attach(conn transport.OneSided) { q.conn = conn }
+func (q *queue) Attach(e *am.Endpoint, conn transport.OneSided) {
+	q.endpoint, q.conn = e, conn
+	q.refuser, _ = conn.(transport.Refuser)
+}
 
 func (q *queue) Mark(remote bool) uint64 {
 	if remote {
@@ -58,11 +70,34 @@ func (q *queue) Reap() error {
 		return nil
 	}
 	_, complete, err := q.conn.Progress()
-	for q.requests.Len() > 0 && q.requests.At(0).number <= complete {
-		q.requests.Pop().request.Finish(nil)
+	if q.refuser != nil {
+		for _, number := range q.refuser.Refused() {
+			q.refuse(number)
+			complete = max(complete, number)
+		}
 	}
+	q.finish(complete)
 	q.complete.Store(complete)
 	return err
+}
+
+// finish ends the operations up to that number.
+func (q *queue) finish(last uint64) {
+	for q.requests.Len() > 0 && q.requests.At(0).number <= last {
+		q.requests.Pop().request.Finish(nil)
+	}
+	for q.issuers.Len() > 0 && q.issuers.At(0).last <= last {
+		q.issuers.Drop()
+	}
+}
+
+func (q *queue) refuse(number uint64) {
+	q.finish(number - 1)
+	var request *am.Request
+	if q.requests.Len() > 0 && q.requests.At(0).number == number {
+		request = q.requests.Pop().request
+	}
+	q.endpoint.Refuse(q.issuers.At(0).issuer, request)
 }
 
 func (q *queue) Fail(err error) {
@@ -76,6 +111,11 @@ func (q *queue) Fail(err error) {
 func (q *queue) took(isWrite, holdsBuffer bool, request *am.Request) {
 	if q.taken++; !isWrite || !q.writesOrdered {
 		q.lastUnordered = q.taken
+	}
+	if n, issuer := q.issuers.Len(), q.endpoint.Issuer(); n > 0 && q.issuers.At(n-1).issuer == issuer {
+		q.issuers.At(n - 1).last = q.taken
+	} else {
+		q.issuers.Push(issuerRun{q.taken, issuer})
 	}
 	if !holdsBuffer {
 		return

@@ -23,6 +23,8 @@ type rdma struct {
 	registry registry
 	warned   atomic.Bool
 
+	orderedWrites bool
+
 	// known holds the extents that this rank has heard of, by rank and by symmetric region.
 	known [][memory.SymmetricKeys]atomic.Pointer[extents]
 
@@ -34,11 +36,13 @@ type rdma struct {
 
 func startRDMA(j *job.Job, lane transport.Lane, loop *progress.Loop, space *memory.Space, messages *am.Layer) (*rdma, error) {
 	driver, err := messages.Driver(lane)
-	if err != nil {
-		return nil, err
-	}
 	registrar, ok := driver.(transport.Registrar)
-	if !ok {
+	switch {
+	case err != nil && !messages.Optional(lane):
+		return nil, err
+	case err != nil: // every connection will fall back, and say why
+		registrar = noRegistrar{err}
+	case !ok:
 		return nil, fmt.Errorf("%s cannot register memory", j.Providers[lane].Name())
 	}
 	can := j.Everywhere(lane)
@@ -46,7 +50,9 @@ func startRDMA(j *job.Job, lane transport.Lane, loop *progress.Loop, space *memo
 		job: j, space: space, messages: messages, lane: lane, registry: registry{registrar: registrar, log: j.Logger()},
 		known:   make([][memory.SymmetricKeys]atomic.Pointer[extents], j.Size()),
 		atomics: can.Has(transport.Atomics), allWords: can.Has(transport.Atomics | transport.AllAtomics),
+		orderedWrites: j.Caps(lane).Has(transport.OrderedWrites),
 	}
+	s.warned.Store(err != nil)
 	if s.allWords {
 		space.NoteNICAtomics()
 	}
@@ -58,9 +64,27 @@ func startRDMA(j *job.Job, lane transport.Lane, loop *progress.Loop, space *memo
 	return s, nil
 }
 
+// noRegistrar stands in for a driver that did not open. Peers count on this rank's NIC for hinted words, so a hint must fail.
+type noRegistrar struct{ cause error }
+
+func (n noRegistrar) Register([]byte) (transport.Registration, error) { return nil, n.cause }
+
 // Register implements [memory.Registrar]. What cannot be registered takes the served path,
 // so it is an error only for words that belong to the NIC.
 func (s *rdma) Register(r *memory.Region, lo, hi int64) error {
+	if s.onDemand(r) {
+		return nil
+	}
+	return s.register(r, lo, hi)
+}
+
+// onDemand reports whether a region is registered only where peers use it. A C program's globals
+// may hold huge arrays that it never touches, and registering would make them resident.
+func (s *rdma) onDemand(r *memory.Region) bool {
+	return r.Key() < memory.SymmetricKeys && r.Key() != memory.HeapKey && len(r.Bytes()) > demandUnit
+}
+
+func (s *rdma) register(r *memory.Region, lo, hi int64) error {
 	err := s.registry.cover(r, lo, hi)
 	switch {
 	case err == nil:

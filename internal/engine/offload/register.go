@@ -16,6 +16,7 @@ import (
 const (
 	extentUnit = 64 << 10
 	maxAhead   = 64 << 20
+	demandUnit = 2 << 20 // of memory that is registered on demand
 )
 
 // registry holds the registrations of this rank's regions.
