@@ -6,7 +6,7 @@ import (
 	"io/fs"
 )
 
-//go:embed go.mod go.sum capi shmem wpool memhooks internal
+//go:embed go.mod go.sum capi osc shmem wpool memhooks internal
 var sources embed.FS
 
 // Sources returns the part of this module from which the C library is built.

@@ -19,6 +19,7 @@ func commands() []*cobra.Command {
 		newBenchCommand(),
 		newTraceCommand(),
 		newCCCommand(),
+		newMPICommand(),
 		newInstallCommand(),
 		newVersionCommand(),
 		newHelperCommand(),

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/farside/farside/internal/config"
 )
@@ -43,9 +44,7 @@ func (o *runOptions) declare(cmd *cobra.Command) {
 	f.StringVar(&o.job.OutputDir, "output-dir", "", "also keep each rank's output in `DIR`, as RANK.out and RANK.err")
 	f.Func("timeout", "end the job after this `TIME` (90, 90s, 5m), and say what each rank was waiting for",
 		func(text string) (err error) { o.job.Timeout, err = parseTimeout(text); return err })
-	f.StringVar(&o.trace, "trace", "", "write a timeline of all ranks to `FILE`, for Perfetto")
-	f.BoolVar(&o.stats, "stats", false, "print traffic and waiting time at the end")
-	f.StringVar(&o.statsSVG, "stats-svg", "", "write a heat map of the traffic between ranks to `FILE`")
+	o.declareRecording(f)
 	f.BoolVar(&o.debug, "debug", false, "wait for ranks that a debugger holds, and build Go source without optimisation")
 	f.Func("debugger", "like --debug, and run the rank that reads standard input under dlv, gdb or another `COMMAND`", o.parseDebugger)
 	f.StringVar(&o.shell, "ssh", "", "`COMMAND` that reaches another host (default: the scheduler's own, else ssh)")
@@ -53,6 +52,13 @@ func (o *runOptions) declare(cmd *cobra.Command) {
 	_ = cmd.MarkFlagDirname("wdir")
 	_ = cmd.MarkFlagDirname("output-dir")
 	_ = cmd.RegisterFlagCompletionFunc("set", completeSettings)
+}
+
+// declareRecording adds the flags that farside mpi has too.
+func (o *runOptions) declareRecording(f *pflag.FlagSet) {
+	f.StringVar(&o.trace, "trace", "", "write a timeline of all ranks to `FILE`, for Perfetto")
+	f.BoolVar(&o.stats, "stats", false, "print traffic and waiting time at the end")
+	f.StringVar(&o.statsSVG, "stats-svg", "", "write a heat map of the traffic between ranks to `FILE`")
 }
 
 // declareChoice adds a flag whose usual values are shown and completed. The default comes first.

@@ -1,5 +1,5 @@
 // Package cbuild builds the C library from the sources that the farside command carries, caches and installs it,
-// and works out the compiler's command line for a program that uses it.
+// and works out the compiler's command line for a program that uses it. It builds the MPI layer likewise.
 package cbuild
 
 import (
@@ -14,8 +14,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
-
-	"golang.org/x/sys/unix"
 )
 
 const libraryFile = "libfarside.so"
@@ -33,55 +31,26 @@ func (p Prefix) join(parts ...string) string {
 // Cached returns the prefix that holds the library for these sources, and builds it first if there is none.
 // Any number of processes may call it at once: one builds, says so on progress, and the rest wait.
 func Cached(ctx context.Context, sources fs.FS, progress io.Writer) (Prefix, error) {
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		return "", fmt.Errorf("there is nowhere to cache the C library: %w", err)
-	}
 	key, err := fingerprint(sources)
 	if err != nil {
 		return "", err
+	}
+	return cached(ctx, sources, key, progress)
+}
+
+// cached is [Cached] for a caller that has the sources' fingerprint.
+func cached(ctx context.Context, sources fs.FS, key string, progress io.Writer) (Prefix, error) {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return "", fmt.Errorf("there is nowhere to cache the C library: %w", err)
 	}
 	libc, err := libcVersion(ctx)
 	if err != nil {
 		return "", err
 	}
 	dir := filepath.Join(cache, "farside", "c", strings.Join([]string{runtime.GOARCH, libc, key}, "-"))
-	if exists(dir) {
-		return Prefix(dir), nil
-	}
-	lock, err := lockFile(dir + ".lock")
-	if err != nil {
-		return "", fmt.Errorf("caching the C library: %w", err)
-	}
-	defer func() { _ = lock.Close() }()
-	if exists(dir) {
-		return Prefix(dir), nil
-	}
-	_, _ = fmt.Fprintf(progress, "farside: building the C library, once, in %s\n", dir)
-	return Prefix(dir), build(ctx, sources, dir)
-}
-
-func exists(dir string) bool {
-	_, err := os.Stat(Prefix(dir).join("lib", libraryFile))
-	return err == nil
-}
-
-// lockFile holds the lock until the file is closed or the process ends.
-func lockFile(path string) (*os.File, error) {
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return nil, err
-	}
-	f, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o644)
-	if err != nil {
-		return nil, err
-	}
-	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
-		err = unix.Flock(int(f.Fd()), unix.LOCK_EX)
-	}
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("locking %s: %w", path, err), f.Close())
-	}
-	return f, nil
+	e := entry{Prefix(dir), "the C library", []string{libraryFile}}
+	return e.Prefix, e.ensure(progress, func(work string, out Prefix) error { return build(ctx, sources, work, out) })
 }
 
 // eachFile visits the regular files under root, leaving out tests.
@@ -156,29 +125,16 @@ func (p Prefix) linkAliases() (err error) {
 	return err
 }
 
-// build fills dir, which appears whole or not at all. The caller holds its lock.
-func build(ctx context.Context, sources fs.FS, dir string) error {
-	work := dir + ".work"
-	defer func() { _ = os.RemoveAll(work) }()
-	src, out := filepath.Join(work, "src"), Prefix(filepath.Join(work, "out"))
-	err := errors.Join(os.RemoveAll(work), os.RemoveAll(dir)) // what an interrupted build, or a cleaner, has left
-	if err == nil {
-		err = errors.Join(copyTree(src, sources, "."), copyTree(out.join("include"), sources, "capi/include"))
+func build(ctx context.Context, sources fs.FS, work string, out Prefix) error {
+	src := filepath.Join(work, "src")
+	if err := errors.Join(copyTree(src, sources, "."), copyTree(out.join("include"), sources, "capi/include")); err != nil {
+		return err
 	}
-	if err == nil {
-		err = compileLibrary(ctx, src, out.join("lib", libraryFile))
+	if err := compileLibrary(ctx, src, out.join("lib", libraryFile)); err != nil {
+		return err
 	}
-	if err == nil {
-		err = out.linkAliases()
-	}
-	if err == nil {
-		_ = os.Remove(out.join("lib", "libfarside.h")) // cgo's, and of no use to programs
-		err = os.Rename(string(out), dir)
-	}
-	if err != nil {
-		return fmt.Errorf("building the C library: %w", err)
-	}
-	return nil
+	_ = os.Remove(out.join("lib", "libfarside.h")) // cgo's, and of no use to programs
+	return out.linkAliases()
 }
 
 func compileLibrary(ctx context.Context, src, output string) error {
