@@ -45,9 +45,15 @@ func TestTheDirectPathDoesNotAllocate(t *testing.T) {
 				r.ok(w.Wait())
 			})
 		}
-		w, pairs := newWindow[located](r, "allocated", 2), make([]located, 3)
+		w, pairs, fetched := newWindow[located](r, "allocated", 2), make([]located, 3), make([]located, 2)
+		spaced := must(osc.Vector(2, 1, 2, osc.ShortInt))
 		r.ok(w.LockAll())
 		allocs.None(r, "padded pairs", 100, func() {
+			for _, typ := range []*osc.Datatype{osc.LongInt, osc.ShortInt} {
+				r.ok(w.Window.GetAccumulate(osc.BufAs(fetched, 2, typ), osc.BufAs(pairs, 2, typ), w.target(r.next, 0, 0, nil), osc.MaxLoc))
+				r.ok(w.Window.FetchAndOp(osc.BufAs(fetched, 1, typ), osc.BufAs(pairs, 1, typ), w.target(r.next, 0, 0, nil), osc.MaxLoc))
+			}
+			r.ok(w.Window.Accumulate(osc.BufAs(pairs, 2, osc.ShortInt), w.target(r.next, 0, 1, spaced), osc.MinLoc))
 			r.ok(w.Window.Accumulate(osc.Buf(pairs[:2]), w.target(r.next, 0, 0, nil), osc.MaxLoc))
 			r.ok(w.GetAccumulate(pairs[2:], pairs[:1], w.at(r.next, 1), osc.MinLoc))
 		})

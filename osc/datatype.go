@@ -32,6 +32,13 @@ var (
 	Byte       = predefined(apply.Byte)
 )
 
+// C's long double and its complex type, of 16 and 32 bytes: x87's extended format on amd64, and binary128 on arm64.
+// Go has no such types, so give them with [BufAs] or [UnsafeBuf].
+var (
+	LongDouble        = predefined(apply.LongDouble)
+	LongDoubleComplex = predefined(apply.LongDoubleComplex)
+)
+
 // The value-index pairs of MaxLoc and MinLoc. A Go struct of just those two fields is one too.
 var (
 	FloatInt  = predefined(apply.FloatInt)  // float32, int32
@@ -41,6 +48,8 @@ var (
 	ShortInt  = predefined(apply.ShortInt)  // int16, int32
 	TwoFloat  = predefined(apply.TwoFloat)  // float32, float32
 	TwoDouble = predefined(apply.TwoDouble) // float64, float64
+
+	LongDoubleInt = predefined(apply.LongDoubleInt) // LongDouble, int32
 )
 
 // Size returns the bytes of data in one element.

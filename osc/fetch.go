@@ -22,7 +22,7 @@ func (w *Window) FetchAndOp(dst, src Buffer, t Target, op Op) error {
 //go:noinline
 func (w *Window) fetchAndOpSlow(dst, src Buffer, t Target, op Op) error {
 	basic, mems, err := singles(op, t, dst, src)
-	if err == nil && basic.Padded() {
+	if err == nil && basic.Trimmed().Padded() {
 		err = w.transfer(op.operation(getAccumulate), &dst, &src, t) // which waits for these
 	} else if err == nil {
 		err = w.fetchAndOp(mems[0], mems[1], t.Rank, t.Disp, op, basic)
@@ -89,11 +89,13 @@ func (w *Window) fetchAndOp(dst, src []byte, rank int, disp int64, op Op, basic 
 	if err := op.check(basic, true); err != nil {
 		return err
 	}
+	basic = basic.Trimmed()
+	dst = dst[:basic.Size()]
 	mem, offset, err := w.word(rank, disp, len(dst))
 	if mem == nil {
 		return err
 	}
-	var operand [16]byte // dst may be src
+	var operand [apply.MaxSize]byte // dst may be src
 	copy(operand[:], src)
 	return w.update(mem, offset, engine.Update{Op: apply.Op(op), Type: basic}, dst, operand[:len(dst)])
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/engine"
+	"github.com/farside/farside/internal/sys"
 )
 
 // A transfer is an operation between buffers of any datatype.
@@ -112,9 +113,7 @@ func (w *Window) transfer(o operation, dst, src *Buffer, at Target) error {
 	if err != nil {
 		return err
 	}
-	if x.bytes > 0 && mem != nil && x.wholePairs() {
-		return w.updatePairs(&x, mem, offset)
-	}
+	x.update.Type = x.update.Type.Trimmed()
 	if x.bytes == 0 || mem != nil && !x.update.Type.Padded() && !x.short() && x.src.contiguous() && x.dst.contiguous() && x.target.contiguous() {
 		return w.issue(x.operation, mem, offset+x.target.lo, x.src.front(x.bytes), x.dst.front(x.bytes))
 	}
@@ -123,36 +122,12 @@ func (w *Window) transfer(o operation, dst, src *Buffer, at Target) error {
 			return err
 		}
 	}
-	issue := func(o operation, runs []apply.Run, src, dst engine.Layout) error {
-		if mem == nil {
-			return w.issueSplit(o, t, at.Disp, runs, src, dst)
-		}
-		return w.issueRuns(o, mem, offset, runs, src, dst)
-	}
-	if x.short() {
-		return w.scattered(&x, fetchingTheRest(issue))
-	}
-	return w.scattered(&x, issue)
+	return w.scattered(&x, &place{t, at.Disp, mem, offset})
 }
 
 // short reports whether a GetAccumulate has operands for only the start of its target.
 func (x *transfer) short() bool {
 	return x.verb == getAccumulate && x.update.Op != apply.NoOp && x.src.bytes < x.bytes
-}
-
-// fetchingTheRest combines as much of the target as there are operands for, and only fetches what is beyond.
-func fetchingTheRest(issue issuer) issuer {
-	return func(o operation, runs []apply.Run, src, dst engine.Layout) error {
-		target, result := apply.NewCursor(runs), apply.NewCursor(dst.Runs)
-		if _, _, n, _ := apply.Span(src.Runs); n > 0 {
-			dst.Runs = take(&result, n)
-			if err := issue(o, take(&target, n), src, dst); err != nil {
-				return err
-			}
-		}
-		o.update.Op, dst.Runs = apply.NoOp, take(&result, math.MaxInt64)
-		return issue(o, take(&target, math.MaxInt64), engine.Layout{}, dst)
-	}
 }
 
 // transferPlain runs the commonest kind of transfer, if that is what it is: one buffer of numbers,
@@ -181,21 +156,53 @@ func (w *Window) transferPlain(o operation, t *target, dst, src *Buffer, at *Tar
 	}
 }
 
-// An issuer starts an operation on the target's runs.
-type issuer func(o operation, runs []apply.Run, src, dst engine.Layout) error
+// A place is where a transfer's target has been found. mem is nil if that covers several attachments.
+type place struct {
+	target *target
+	disp   int64
+	mem    *engine.Remote
+	offset int64
+}
 
-func (w *Window) scattered(x *transfer, issue issuer) error {
-	src, badSrc := x.src.layout(x.bytes)
-	dst, badDst := x.dst.layout(x.bytes)
+// scattered runs a transfer between layouts. Those of a few runs stay on the stack: the engine keeps none.
+func (w *Window) scattered(x *transfer, at *place) error {
+	room := sys.UnescapedPointer(new([3][4]apply.Run))
+	src, badSrc := x.src.layout(room[0][:0], x.bytes)
+	dst, badDst := x.dst.layout(room[1][:0], x.bytes)
 	if err := cmp.Or(badSrc, badDst); err != nil {
 		return err
 	}
 	if x.update.Type.Padded() {
-		return w.padded(x, src, dst, issue)
+		return w.padded(x, at, room[2][:0], src, dst)
 	}
-	target, err := x.target.layout(x.bytes)
+	target, err := x.target.layout(room[2][:0], x.bytes)
 	if err != nil {
 		return err
 	}
-	return issue(x.operation, target.Runs, src, dst)
+	return w.issueTransfer(x, at, target.Runs, src, dst)
+}
+
+// issueTransfer starts a transfer on the target's runs. If it is short, it combines as much of the target
+// as there are operands for, and only fetches what is beyond.
+func (w *Window) issueTransfer(x *transfer, at *place, runs []apply.Run, src, dst engine.Layout) error {
+	o := x.operation
+	if !x.short() {
+		return w.issueAt(o, at, runs, src, dst)
+	}
+	target, result := apply.NewCursor(runs), apply.NewCursor(dst.Runs)
+	if _, _, n, _ := apply.Span(src.Runs); n > 0 {
+		dst.Runs = take(&result, n)
+		if err := w.issueAt(o, at, take(&target, n), src, dst); err != nil {
+			return err
+		}
+	}
+	o.update.Op, dst.Runs = apply.NoOp, take(&result, math.MaxInt64)
+	return w.issueAt(o, at, take(&target, math.MaxInt64), engine.Layout{}, dst)
+}
+
+func (w *Window) issueAt(o operation, at *place, runs []apply.Run, src, dst engine.Layout) error {
+	if at.mem == nil {
+		return w.issueSplit(o, at.target, at.disp, runs, src, dst)
+	}
+	return w.issueRuns(o, at.mem, at.offset, runs, src, dst)
 }

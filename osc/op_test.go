@@ -1,6 +1,8 @@
 package osc_test
 
 import (
+	"math/bits"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -134,6 +136,56 @@ func TestAPairLeavesItsPaddingAlone(t *testing.T) {
 			r.equal([]record{{5, 2, 11}, {9, 1, 12}, {5, 2, 13}}, w.local)
 			r.equal([]record{{9, 1, 31}, {1, 1, 32}}, dst)
 			r.equal(record{1, 1, 22}, src[1])
+		})
+	})
+}
+
+func TestAPairMayEndWithItsWindow(t *testing.T) {
+	each(t, 2, func(r *rank) {
+		eachKind(r, 7, func(w *window[int32]) { // two of LongInt, but for the last one's padding
+			src, dst := []int32{5, 0, 1, -1, 6, 0, 2}, make([]int32, 7)
+			r.ok(w.Fence())
+			r.ok(w.Window.Accumulate(osc.BufAs(src, 2, osc.LongInt), w.target(r.next, 0, 0, nil), osc.MaxLoc))
+			r.ok(w.Window.GetAccumulate(osc.BufAs(dst, 2, osc.LongInt), osc.Buffer{}, w.target(r.next, 0, 0, nil), osc.NoOp))
+			r.ok(w.Window.FetchAndOp(osc.BufAs(src[4:], 1, osc.LongInt), osc.BufAs(src, 1, osc.LongInt), w.target(r.next, 4, 0, nil), osc.MinLoc))
+			r.fails(osc.ErrRMARange, w.Window.Accumulate(osc.BufAs(src, 1, osc.LongInt), w.target(r.next, 5, 0, nil), osc.MaxLoc))
+			r.ok(w.Fence())
+			r.equal([]int32{5, 0, 1, 0, 6, 0, 2}, dst)
+			r.equal([]int32{5, 0, 1, 0, 5, 0, 1}, w.local)
+		})
+	})
+}
+
+// longDouble returns C's form of an integer that is not negative.
+func longDouble(n uint64) [2]uint64 {
+	if n == 0 {
+		return [2]uint64{}
+	}
+	exponent, significand := uint64(16382+bits.Len64(n)), n<<bits.LeadingZeros64(n)
+	if runtime.GOARCH == "amd64" {
+		return [2]uint64{significand, exponent}
+	}
+	return [2]uint64{significand << 49, exponent<<48 | significand<<1>>16}
+}
+
+func TestLongDoubles(t *testing.T) {
+	const big, n = 1<<62 + 1, 5000 // more bits than a float64 has, and more elements than a frame
+	type long = [2]uint64
+	each(t, 2, func(r *rank) {
+		eachKind(r, n, func(w *window[long]) {
+			one, fetched := slices.Repeat([]long{longDouble(1)}, n), make([]long, 2)
+			apply := func(at int, typ *osc.Datatype, op osc.Op, operand ...long) {
+				r.ok(w.Window.FetchAndOp(osc.BufAs(fetched, 1, typ), osc.BufAs(operand, 1, typ), w.target(r.next, at, 0, nil), op))
+			}
+			r.ok(w.Fence())
+			r.ok(w.Window.Accumulate(osc.BufAs(one, n, osc.LongDouble), w.target(r.next, 0, 0, nil), osc.Sum))
+			apply(0, osc.LongDouble, osc.Sum, longDouble(big))
+			apply(1, osc.LongDoubleComplex, osc.Prod, longDouble(3), longDouble(2))
+			apply(n-2, osc.LongDoubleInt, osc.MaxLoc, longDouble(7), long{9, 1})
+			r.ok(w.Fence())
+			one[0], one[2], one[n-2] = longDouble(big+1), longDouble(5), longDouble(7)
+			one[n-1][0] = one[n-1][0]&^(1<<32-1) | 9
+			r.equal(one, w.local)
 		})
 	})
 }

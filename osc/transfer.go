@@ -139,12 +139,12 @@ func (s *side) contiguous() bool { return s.bytes == 0 || s.typ.IsContiguous(s.c
 // front returns up to n bytes of a contiguous side.
 func (s *side) front(n int64) []byte { return s.mem[:min(n, s.bytes)] }
 
-// layout returns up to n bytes of the side.
-func (s *side) layout(n int64) (engine.Layout, error) {
+// layout returns up to n bytes of the side, with the runs in room if they fit.
+func (s *side) layout(room []apply.Run, n int64) (engine.Layout, error) {
 	if s.bytes == 0 {
 		return engine.Layout{}, nil
 	}
-	runs, err := s.typ.AppendRuns(nil, s.count)
+	runs, err := s.typ.AppendRuns(room, s.count)
 	if n < s.bytes {
 		c := apply.NewCursor(runs)
 		runs = take(&c, n)

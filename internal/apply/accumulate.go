@@ -69,7 +69,7 @@ func (o *operands) update(op Op, t Type, target []byte, at int) {
 func (g *Guard) accumulate(op Op, t Type, target []byte, ownerAddr uint64, o *operands, at int) error {
 	size := t.Size()
 	for len(target) > 0 {
-		n := max(min(len(target), spanRoom(ownerAddr))&-size, size)
+		n := max(wholeElements(min(len(target), spanRoom(ownerAddr)), size), size)
 		h, err := g.lockRange(ownerAddr, n)
 		if err != nil {
 			return err

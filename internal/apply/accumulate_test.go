@@ -14,7 +14,7 @@ import (
 )
 
 func TestAccumulateAcrossSpans(t *testing.T) {
-	const n = 1024
+	const n = 960 // whole elements of every type
 	g := newGuard()
 	for op, typ := range allowedPairs() {
 		for _, addr := range []uint64{0, spanSize - 3, spanSize - 512, spanSize - 509} {
@@ -61,7 +61,7 @@ func TestAccumulateOneElement(t *testing.T) {
 
 func TestAccumulateRuns(t *testing.T) {
 	g, start := newGuard(), noise(1, 2*layoutReach)
-	for op, typ := range map[Op]Type{Sum: Int64, Prod: Float32, BXor: Byte, MaxLoc: DoubleInt, Replace: ShortInt, NoOp: Int16} {
+	for op, typ := range map[Op]Type{Sum: Int64, Prod: Float32, BXor: Byte, MaxLoc: DoubleInt, MinLoc: TrimmedLongInt, Replace: ShortInt, NoOp: Int16} {
 		rapid.Check(t, func(t *rapid.T) {
 			size := typ.Size()
 			runs := layouts(int64(size)).Draw(t, "runs")
@@ -83,10 +83,14 @@ func TestAccumulateRuns(t *testing.T) {
 
 // Rows with and without a part of a vector at their end, in both directions, with a span's end among them.
 func TestAccumulateRows(t *testing.T) {
-	const rows, base = 6, 2048
+	const rows, base = 6, 2400
 	g := newGuard()
 	for op, typ := range allowedPairs() {
 		for _, r := range []Run{{0, 256, 320, rows}, {16, 112, 112, rows}, {0, 80, -200, rows}} {
+			if size := int64(typ.Size()); typ >= TrimmedDoubleInt {
+				r.Len, r.Offset = r.Len/size*size, 0
+				r.Stride = r.Stride / size * size
+			}
 			mem, in := awkward(1, typ, 2*base), awkward(2, typ, int(r.Len*rows))
 			want := bytes.Clone(mem)
 			for i := range int64(rows) {

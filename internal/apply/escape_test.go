@@ -27,6 +27,8 @@ func TestNothingEscapesOrAllocates(t *testing.T) {
 		Copy(long[:len(long)/2], long[len(long)/2:])
 		Reduce(Sum, TypeOf[float64](), x, y)
 		Combine(MinLoc, DoubleInt, x, y, z)
+		Combine(Prod, LongDoubleComplex, x, y, z)
+		Combine(MinLoc, TrimmedLongInt, x, y, z[:24])
 		Fence()
 		Atomic32(AtomicXor, &narrow, 1, 0)
 		Atomic64(AtomicAddFloat, &wide, 1, 0)

@@ -50,6 +50,7 @@ var pairShapes = map[Type]pairShape{
 	FloatInt: {Float32, Int32, 4}, DoubleInt: {Float64, Int32, 8}, LongInt: {Int64, Int32, 8},
 	TwoInt: {Int32, Int32, 4}, ShortInt: {Int16, Int32, 4},
 	TwoFloat: {Float32, Float32, 4}, TwoDouble: {Float64, Float64, 8},
+	TrimmedDoubleInt: {Float64, Int32, 8}, TrimmedLongInt: {Int64, Int32, 8}, LongDoubleInt: {LongDouble, Int32, 16},
 }
 
 func modelCombine(op Op, t Type, dst, a, b []byte) {
@@ -61,6 +62,10 @@ func modelCombine(op Op, t Type, dst, a, b []byte) {
 			modelAssign(t, d, y)
 		case op == NoOp:
 			modelAssign(t, d, x)
+		case t == LongDouble:
+			copy(d, modelLong(nativeLong(), op, x, y))
+		case t == LongDoubleComplex:
+			copy(d, modelComplexLong(nativeLong(), op, x, y))
 		case t >= FloatInt:
 			modelAssign(t, d, modelLoc(op, pairShapes[t], x, y))
 		case t == Float32 || t == Float64:
@@ -89,6 +94,9 @@ func order(t Type, a, b []byte) (less, equal bool) {
 	switch t {
 	case Float32, Float64:
 		return loadFloat(a) < loadFloat(b), loadFloat(a) == loadFloat(b)
+	case LongDouble:
+		x, y := loadBig(nativeLong(), a), loadBig(nativeLong(), b)
+		return x != nil && y != nil && x.Cmp(y) < 0, x != nil && y != nil && x.Cmp(y) == 0
 	case Int8, Int16, Int32, Int64:
 		return loadSigned(a) < loadSigned(b), load(a) == load(b)
 	}
@@ -165,6 +173,9 @@ func modelComplex(op Op, dst, a, b []byte) {
 // awkward returns n bytes of t in which half the numbers are edge cases: zeros
 // of both signs, infinities, quiet and signalling NaNs, denormals and extremes.
 func awkward(seed byte, t Type, n int) []byte {
+	if t >= TrimmedDoubleInt {
+		return awkwardWide(seed, t, n)
+	}
 	width := t.Size()
 	if t == Complex64 || t == Complex128 || t >= FloatInt {
 		width /= 2
@@ -181,6 +192,24 @@ func awkward(seed byte, t Type, n int) []byte {
 	for i := 0; i+width <= n; i += width {
 		if random.IntN(2) == 0 {
 			store(b[i:i+width], edges[random.IntN(len(edges))]^sign*random.Uint64N(2))
+		}
+	}
+	return b
+}
+
+// awkwardWide is awkward for the trimmed pairs and the long doubles.
+func awkwardWide(seed byte, t Type, n int) []byte {
+	b, random := noise(seed, n), rand.New(rand.NewPCG(uint64(seed), 0))
+	if t < LongDoubleInt {
+		values := awkward(seed, pairShapes[t].value, n)
+		for i := 0; i+t.Size() <= n; i += t.Size() {
+			copy(b[i:i+8], values[i/t.Size()*8:])
+		}
+		return b
+	}
+	for i := 0; i+longSize <= n; i += longSize {
+		if copy(b[i:], awkwardLong(nativeLong(), random)); t == LongDoubleInt {
+			i += 4
 		}
 	}
 	return b

@@ -32,7 +32,7 @@ func Combine(op Op, t Type, dst, a, b []byte) {
 }
 
 func wellFormed(op Op, t Type, bytes int) bool {
-	return Allowed(op, t) && bytes&(t.Size()-1) == 0
+	return Allowed(op, t) && wholeElements(bytes, t.Size()) == bytes
 }
 
 // malformed says why wellFormed was false.
@@ -113,5 +113,15 @@ func combineScalar(op Op, t Type, dst, a, b []byte) {
 		combinePairs[float32, float32](op, dst, a, b)
 	case TwoDouble:
 		combinePairs[float64, float64](op, dst, a, b)
+	case TrimmedDoubleInt:
+		combineTrimmedPairs[float64](op, dst, a, b)
+	case TrimmedLongInt:
+		combineTrimmedPairs[int64](op, dst, a, b)
+	case LongDoubleInt:
+		nativeLong().combineLongPairs(op, dst, a, b)
+	case LongDouble:
+		nativeLong().combineLongs(op, dst, a, b)
+	case LongDoubleComplex:
+		nativeLong().combineComplexLongs(op, dst, a, b)
 	}
 }

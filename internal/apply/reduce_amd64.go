@@ -61,7 +61,7 @@ const (
 	kernelCount
 )
 
-var kernels = [TwoDouble + 1][NoOp + 1]kernel{
+var kernels = [Types][NoOp + 1]kernel{
 	// The columns: invalid, Sum, Prod, Min, Max, LAnd, LOr, LXor, BAnd, BOr, BXor.
 	Int8:       {0, sum8, prod8, minI8, maxI8, land8, lor8, lxor8, band, bor, bxor},
 	Int16:      {0, sum16, prod16, minI16, maxI16, land16, lor16, lxor16, band, bor, bxor},

@@ -19,11 +19,11 @@ func TestAllowedIsTheTableOfMPI(t *testing.T) {
 		}
 	}
 	allow(integers, Sum, Prod, Min, Max, LAnd, LOr, LXor, BAnd, BOr, BXor)
-	allow([]Type{Float32, Float64}, Sum, Prod, Min, Max)
-	allow([]Type{Complex64, Complex128}, Sum, Prod)
+	allow([]Type{Float32, Float64, LongDouble}, Sum, Prod, Min, Max)
+	allow([]Type{Complex64, Complex128, LongDoubleComplex}, Sum, Prod)
 	allow([]Type{Bool}, LAnd, LOr, LXor)
 	allow([]Type{Byte}, BAnd, BOr, BXor)
-	allow([]Type{FloatInt, DoubleInt, LongInt, TwoInt, ShortInt, TwoFloat, TwoDouble}, MaxLoc, MinLoc)
+	allow([]Type{FloatInt, DoubleInt, LongInt, TwoInt, ShortInt, TwoFloat, TwoDouble, TrimmedDoubleInt, TrimmedLongInt, LongDoubleInt}, MaxLoc, MinLoc)
 	for i := range 1 << 16 {
 		op, typ := Op(i>>8), Type(i)
 		if Allowed(op, typ) != want[[2]uint8{uint8(op), uint8(typ)}] {
@@ -68,7 +68,7 @@ func TestCombineAtEveryAlignmentAndLength(t *testing.T) {
 
 // The buffers end at a page that faults, so reading past them shows too.
 func TestCombineInPlaceOnEdgeCases(t *testing.T) {
-	const n = 16<<10 - 16
+	const n = 16<<10 - 64 // whole elements of every type
 	mem := fenced(t, n)
 	dst := mem[len(mem)-n:]
 	for op, typ := range allowedPairs() {

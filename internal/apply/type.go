@@ -6,7 +6,7 @@ import "strconv"
 // Its values travel between processes, and zero is invalid.
 type Type uint8
 
-// The element types. Those from FloatInt on are MPI's value-index pairs, laid
+// The element types. Those from FloatInt to LongDoubleInt are MPI's value-index pairs, laid
 // out as C lays out a struct of the value and then the index.
 const (
 	Int8 Type = iota + 1
@@ -30,6 +30,17 @@ const (
 	ShortInt  // int16, 2 bytes of padding, int32
 	TwoFloat  // float32, float32
 	TwoDouble // float64, float64
+
+	// These pairs end with their index, so that none reaches beyond its data. See [Type.Trimmed].
+	TrimmedDoubleInt
+	TrimmedLongInt
+	LongDoubleInt
+
+	LongDouble // C's, in 16 bytes: x87's format on amd64, and binary128 on arm64
+	LongDoubleComplex
+
+	// Types is one more than the last.
+	Types
 )
 
 // typeFacts has a row for every value of Type, so that looking up an invalid
@@ -59,6 +70,12 @@ var typeFacts = [256]struct {
 	ShortInt:   {8, pairOps},
 	TwoFloat:   {8, pairOps},
 	TwoDouble:  {16, pairOps},
+
+	TrimmedDoubleInt:  {12, pairOps},
+	TrimmedLongInt:    {12, pairOps},
+	LongDoubleInt:     {longSize + 4, pairOps},
+	LongDouble:        {longSize, floatOps},
+	LongDoubleComplex: {2 * longSize, complexOps},
 }
 
 var typeNames = [...]string{
@@ -68,11 +85,36 @@ var typeNames = [...]string{
 	Bool: "bool", Byte: "byte",
 	FloatInt: "FloatInt", DoubleInt: "DoubleInt", LongInt: "LongInt", TwoInt: "TwoInt",
 	ShortInt: "ShortInt", TwoFloat: "TwoFloat", TwoDouble: "TwoDouble",
+	TrimmedDoubleInt: "trimmed DoubleInt", TrimmedLongInt: "trimmed LongInt",
+	LongDoubleInt: "LongDoubleInt", LongDouble: "LongDouble", LongDoubleComplex: "LongDoubleComplex",
 }
 
 // Size returns the bytes that one element occupies, a pair's padding included.
-// It is a power of two, or 0 if t is invalid.
+// It is 0 if t is invalid, and at most [MaxSize].
 func (t Type) Size() int { return int(typeFacts[t].size) }
+
+// MaxSize is the size of the largest element.
+const MaxSize = 2 * longSize
+
+// Trimmed returns t without any padding at its end, which may be another variable or lie outside a window.
+// The elements of an array of t are then blocks of a layout.
+func (t Type) Trimmed() Type {
+	switch t {
+	case DoubleInt:
+		return TrimmedDoubleInt
+	case LongInt:
+		return TrimmedLongInt
+	}
+	return t
+}
+
+// wholeElements rounds a number of bytes down to a multiple of size. Most sizes spare it the division.
+func wholeElements(bytes, size int) int {
+	if size&(size-1) == 0 {
+		return bytes & -size
+	}
+	return bytes - bytes%size
+}
 
 // Valid reports whether t is one of the element types.
 func (t Type) Valid() bool { return t.Size() != 0 }

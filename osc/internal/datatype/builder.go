@@ -64,7 +64,7 @@ func (b *builder) addData(old *Type, offset, count, stride int64) {
 	}
 	b.parts = appendRepetition(b.parts, repetition{old.sig, count})
 	t.runs, b.err = appendRepeated(t.runs, old.runs, offset, count, stride)
-	if t.basic.Padded() && b.err == nil {
+	if t.basic.Trimmed().Padded() && b.err == nil {
 		t.padded, b.err = appendRepeated(t.padded, old.padded, offset, count, stride)
 	}
 }

@@ -41,6 +41,8 @@ func predefinedModel(basic apply.Type) model {
 		apply.ShortInt:  {{apply.Int16, 0}, {apply.Int32, 4}},
 		apply.TwoFloat:  {{apply.Float32, 0}, {apply.Float32, 4}},
 		apply.TwoDouble: {{apply.Float64, 0}, {apply.Float64, 8}},
+
+		apply.LongDoubleInt: {{apply.LongDouble, 0}, {apply.Int32, 16}},
 	}[basic]
 	if !isPair {
 		fields = []entry{{basic, 0}}
@@ -81,7 +83,7 @@ func (m *model) bounds() (lb, ub int64) {
 	align := 1
 	for _, e := range m.entries {
 		size := e.basic.Size()
-		if e.basic == apply.Complex64 || e.basic == apply.Complex128 {
+		if e.basic == apply.Complex64 || e.basic == apply.Complex128 || e.basic == apply.LongDoubleComplex {
 			size /= 2
 		}
 		align = max(align, size)
@@ -109,7 +111,7 @@ func (m *model) signature() (types []apply.Type) {
 
 func bytesOf(entries []entry) (offsets []int64) {
 	for _, e := range entries {
-		for i := range int64(e.basic.Size()) {
+		for i := range int64(e.basic.Trimmed().Size()) {
 			offsets = append(offsets, e.at+i)
 		}
 	}

@@ -3,7 +3,7 @@ package datatype
 import "github.com/farside/farside/internal/apply"
 
 // Predefined returns the datatype of one element of basic, always the same
-// one, or nil if basic is invalid. A pair's size leaves out its padding.
+// one, or nil if basic is invalid or trimmed. A pair's size leaves out its padding.
 func Predefined(basic apply.Type) *Type {
 	if !basic.Valid() {
 		return nil
@@ -19,12 +19,14 @@ var pairs = [...]struct{ pair, value, index apply.Type }{
 	{apply.ShortInt, apply.Int16, apply.Int32},
 	{apply.TwoFloat, apply.Float32, apply.Float32},
 	{apply.TwoDouble, apply.Float64, apply.Float64},
+	{apply.LongDoubleInt, apply.LongDouble, apply.Int32},
 }
 
-var predefined = func() (table [apply.TwoDouble + 1]*Type) {
+var predefined = func() (table [apply.Types]*Type) {
 	for basic := apply.Int8; basic <= apply.Byte; basic++ {
 		table[basic] = newScalar(basic)
 	}
+	table[apply.LongDouble], table[apply.LongDoubleComplex] = newScalar(apply.LongDouble), newScalar(apply.LongDoubleComplex)
 	for _, p := range pairs {
 		table[p.pair] = newPair(p.pair, table[p.value], table[p.index])
 	}
@@ -34,10 +36,10 @@ var predefined = func() (table [apply.TwoDouble + 1]*Type) {
 func newScalar(basic apply.Type) *Type {
 	size := int64(basic.Size())
 	t := &Type{
-		size: size, bounds: interval{0, size}, data: interval{0, size}, align: size,
+		size: size, scalarSize: size, bounds: interval{0, size}, data: interval{0, size}, align: size,
 		basic: basic, sig: scalarSignature(basic), runs: []apply.Run{block(0, size)},
 	}
-	if basic == apply.Complex64 || basic == apply.Complex128 {
+	if basic == apply.Complex64 || basic == apply.Complex128 || basic == apply.LongDoubleComplex {
 		t.align = size / 2
 	}
 	return t
@@ -45,14 +47,13 @@ func newScalar(basic apply.Type) *Type {
 
 // newPair builds a pair as the standard defines it: a struct of its two fields.
 func newPair(pair apply.Type, value, index *Type) *Type {
-	size := int64(pair.Size())
-	t, err := Struct([]int{1, 1}, []int64{0, size / 2}, []*Type{value, index})
+	t, err := Struct([]int{1, 1}, []int64{0, max(value.size, index.size)}, []*Type{value, index})
 	if err != nil {
 		panic(err) // the arguments are constants
 	}
 	t.basic = pair
-	if pair.Padded() {
-		t.padded = []apply.Run{block(0, size)}
+	if pair.Trimmed().Padded() {
+		t.padded = []apply.Run{block(0, t.Extent())}
 	}
 	return t
 }

@@ -12,7 +12,7 @@ import (
 
 // drawAny builds a type from one or two predefined types.
 func drawAny(t *rapid.T) (*Type, model) {
-	basics := rapid.SliceOfN(rapid.Uint8Range(uint8(apply.Int8), uint8(apply.TwoDouble)), 1, 2).Draw(t, "basics")
+	basics := rapid.SliceOfN(rapid.Uint8Range(uint8(apply.Int8), uint8(apply.Types-1)).Filter(func(b uint8) bool { return Predefined(apply.Type(b)) != nil }), 1, 2).Draw(t, "basics")
 	d := drawer{T: t}
 	for _, basic := range basics {
 		d.basics = append(d.basics, apply.Type(basic))
@@ -70,7 +70,7 @@ func TestBasicElementsFollowTheTypeMap(t *testing.T) {
 		require.NoError(t, err)
 		require.True(t, slices.Equal(bytesOf(m.times(3).elements), bytesOfRuns(runs)), "%v", runs)
 		for _, r := range runs {
-			require.Zero(t, r.Len%int64(basic.Size()))
+			require.Zero(t, r.Len%int64(basic.Trimmed().Size()))
 		}
 	})
 }

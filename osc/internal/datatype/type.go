@@ -24,7 +24,10 @@ var (
 
 // A Type is an MPI datatype. It is immutable, and safe for concurrent use.
 type Type struct {
-	size   int64
+	size int64
+	// scalarSize is size in a predefined type that is no pair, and otherwise 0.
+	scalarSize int64
+
 	bounds interval // from lb to ub, which is the lesser if the extent is negative
 	data   interval // the true bounds
 	align  int64    // the strictest alignment among the basic types
@@ -33,7 +36,7 @@ type Type struct {
 	basic apply.Type
 	sig   *signature
 	runs  []apply.Run // the data of one element, in type-map order
-	// padded is runs with each pair's padding, if basic has any, and otherwise nil.
+	// padded is runs with the padding inside each pair, if basic has any, and otherwise nil.
 	padded []apply.Run
 
 	overlap overlapCache
@@ -41,6 +44,9 @@ type Type struct {
 
 // Size returns the number of bytes of data in one element.
 func (t *Type) Size() int64 { return t.size }
+
+// ScalarSize returns the size of a predefined number, Bool or Byte, and 0 for any other type.
+func (t *Type) ScalarSize() int64 { return t.scalarSize }
 
 // LB returns the lower bound.
 func (t *Type) LB() int64 { return t.bounds.lo }
@@ -90,8 +96,8 @@ func (t *Type) AppendRuns(dst []apply.Run, count int) ([]apply.Run, error) {
 }
 
 // AppendElementRuns is AppendRuns for the target of an accumulate: its blocks
-// hold whole elements of Basic. The two differ only if that is a padded pair,
-// whose padding is then included and may reach 4 bytes beyond Span.
+// hold whole elements of Basic, trimmed. The two differ only if that is a pair
+// with padding between its fields, which is then included.
 func (t *Type) AppendElementRuns(dst []apply.Run, count int) ([]apply.Run, error) {
 	if t.padded == nil {
 		return t.AppendRuns(dst, count)
