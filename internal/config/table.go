@@ -53,7 +53,7 @@ var (
 	Stats       = define("stats", "false", boolean, "Print traffic and waiting time when the job ends.")
 	StatsSVG    = define("stats.svg", "", text, "File for a heat map of the traffic between ranks.")
 
-	DebugDelay = define("debug.delay", "0", integer(math.MinInt, math.MaxInt), "If not 0, a seed: served traffic is delayed, cut up and reordered as far as the rules allow.")
+	DebugDelay = define("debug.delay", "0", integer(math.MinInt, math.MaxInt), "If not 0, a seed: operations are delayed and reordered on every path, and served traffic is cut up, so that a missing flush or fence shows.")
 )
 
 // JobWide names the settings on which all ranks of a job must agree.

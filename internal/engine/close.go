@@ -52,7 +52,7 @@ func (p *Pool) shutDown() error {
 
 func (p *Pool) finalize() error {
 	p.job.Finalize(job.EveryScope)
-	p.messages.FlushAll(AllRanks)
+	p.flushAll(AllRanks)
 	p.job.FinalizeBarrier()
 	if p.collector == nil || p.Err() != nil {
 		return nil

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"cmp"
+
 	"github.com/farside/farside/internal/engine/am"
 )
 
@@ -89,7 +91,8 @@ func (c *Context) Fence(rank int) error {
 
 func (c *Context) observeSync(kind SyncKind, rank int, synchronise func(rank int) error) error {
 	began := c.pool.BeginSync()
-	err := synchronise(rank)
+	err := c.releaseDelayed(kind, rank)
+	err = cmp.Or(err, synchronise(rank))
 	if err == nil {
 		c.pool.EndSync(began, Sync{Kind: kind, Internal: c.internal, Rank: rank, ID: c.queues.ID()})
 	}

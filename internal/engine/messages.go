@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/farside/farside/internal/engine/am"
@@ -31,7 +32,7 @@ func (c *Context) beginMessage(rank int, tag uint64, n int) error {
 		return fmt.Errorf("a message of %d bytes is over the limit of %d", n, MaxMessage)
 	}
 	if !c.queues.Idle() {
-		if err := c.queues.Fence(rank); err != nil {
+		if err := cmp.Or(c.releaseDelayed(SyncFence, rank), c.queues.Fence(rank)); err != nil {
 			return err
 		}
 	}

@@ -187,7 +187,9 @@ func TestFlushesOfOneRankAndOfAllLeaveNothing(t *testing.T) {
 			switch rank := random.IntN(j.Size()); random.IntN(5) {
 			case 0:
 				j.must(j.h.Flush(engine.AllRanks))
-				j.must(j.Wait(&engine.Wait{Unannounced: true}, j.h.Idle)) // a hint, cleared just after the last answer
+				if !j.Observed() { // or else no context is ever idle
+					j.must(j.Wait(&engine.Wait{Unannounced: true}, j.h.Idle)) // a hint, cleared just after the last answer
+				}
 			case 1:
 				j.must(j.h.Flush(rank))
 				got := make([]byte, 1)

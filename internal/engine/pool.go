@@ -13,6 +13,7 @@ import (
 	"github.com/farside/farside/internal/engine/memory"
 	"github.com/farside/farside/internal/engine/offload"
 	"github.com/farside/farside/internal/engine/progress"
+	"github.com/farside/farside/internal/transport/delay"
 	"github.com/farside/farside/memhooks"
 )
 
@@ -37,7 +38,8 @@ type Pool struct {
 	starting  sync.Once
 	startErr  error
 	memHooks  *memhooks.Hooks
-	collector *collector // nil unless the settings ask for a trace or statistics
+	collector *collector       // nil unless the settings ask for a trace or statistics
+	reorderer *delay.Reorderer // nil unless debug.delay is set
 
 	foreignGates atomic.Pointer[func() (reopen func())]
 
@@ -108,7 +110,7 @@ func (p *Pool) start() error {
 			p.space.CutOff(rank)
 			p.messages.CutOff(rank, err)
 		},
-		Lost: p.messages.CloseResponders, Flush: p.messages.FlushAll,
+		Lost: p.messages.CloseResponders, Flush: p.flushAll,
 		WakeAll: p.loop.WakeAll, StillActive: p.loop.StillActive, Blocked: p.loop.Blocked, Poll: p.loop.Poll,
 		Probe: p.finalizer.Receive, HasForeignPoller: p.loop.HasForeignPoller, PollForeign: p.loop.PollForeign,
 	}
@@ -116,6 +118,7 @@ func (p *Pool) start() error {
 		p.observers.add(p.collector.observer)
 		jobHooks.BeforeFailure = p.collector.atFailure
 	}
+	p.startDelaying()
 	loopHooks := progress.Hooks{Locate: p.describeAddress}
 	if p.observers.always = p.observers.list.Load() != nil; p.observers.always {
 		p.space.ShutGates()

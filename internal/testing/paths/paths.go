@@ -31,6 +31,7 @@ var all = []path{
 	{name: "tcp", settings: []string{"transports=tcp"}},
 	{name: "mixed", hosts: 2, settings: []string{"transports=shm,tcp"}},
 	{name: "delayed", settings: []string{"shm.direct=false", "shm.queue=16K", "debug.delay=1"}},
+	{name: "delayed-direct", onRequest: true, settings: []string{"debug.delay=1"}},
 	{name: "processes", processes: true},
 	{name: "processes-tcp", processes: true, onRequest: true, settings: []string{"transports=tcp"}},
 	{name: "verbs", onRequest: true, settings: []string{"transports=verbs"}},

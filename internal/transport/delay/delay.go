@@ -1,6 +1,6 @@
-// Package delay makes a transport as awkward as its contract allows: it holds bytes back, cuts
-// them at random places, and so reorders connections against each other. A program that lacks a
-// flush or a fence then fails on one machine.
+// Package delay makes communication as awkward as the rules allow, so that a program which lacks a
+// flush or a fence fails on one machine. A [Driver] holds a transport's bytes back, cuts them at random places,
+// and so reorders connections against each other. A [Reorderer] reorders the operations to one target.
 package delay
 
 import (
