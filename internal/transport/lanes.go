@@ -15,10 +15,24 @@ const (
 // Table holds each provider's abilities, by lane. One that is absent has none.
 type Table [MaxProviders]Abilities
 
-// Common returns what both tables have.
+// Common returns what two ranks with these tables both have.
 func (t Table) Common(u Table) Table {
+	t, u = t.oneRegistrar(), u.oneRegistrar()
 	for lane := range t {
 		t[lane] &= u[lane]
+	}
+	return t
+}
+
+// oneRegistrar leaves RMA to the first lane that has it. A rank registers its memory with one transport,
+// whose keys mean nothing to another.
+func (t Table) oneRegistrar() Table {
+	taken := false
+	for lane, can := range t {
+		if taken {
+			t[lane] &^= RMA
+		}
+		taken = taken || can.Has(RMA)
 	}
 	return t
 }

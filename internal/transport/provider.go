@@ -78,6 +78,8 @@ type Caps struct {
 	PollCost int32
 	// ZeroCopyFrom is the least that is worth [ZeroCopySender.SendZeroCopy], or 0 for never.
 	ZeroCopyFrom int64
+	// RMAFrom is the least that is worth a [OneSided] write or read. Messages carry shorter puts and gets.
+	RMAFrom int64
 }
 
 // Env is what a driver gets from its rank.
@@ -98,6 +100,8 @@ type Env struct {
 	Call func(rank int, request []byte) (reply []byte, err error)
 	// GivenUp reports that the rank is lost or the job is over, so that nothing need reach it any more.
 	GivenUp func(rank int) bool
+	// OneMachine says that the whole job shares a loopback interface, and so should listen on no other.
+	OneMachine bool
 }
 
 // Allowed reports whether the transports setting lets a transport be used.

@@ -16,10 +16,11 @@ type Registration interface {
 	Revoke() error
 }
 
-// RemoteAddr is a place inside one of a peer's registrations.
+// RemoteAddr is a place inside one of a peer's registrations. Some devices go by Addr, and others by Offset.
 type RemoteAddr struct {
-	Addr uint64 // in the owner's address space
-	Key  uint64
+	Addr   uint64 // in the owner's address space
+	Offset uint64 // from the registration's first byte
+	Key    uint64
 }
 
 // CopyLimit is the longest source that [OneSided.Write] always copies.

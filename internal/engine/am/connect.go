@@ -56,6 +56,8 @@ func (l *Layer) driver(lane transport.Lane) (*driver, error) {
 		LocalRank: l.localRank(), LocalRanks: j.Locality().OnMachine, Optional: l.Optional(lane),
 		Call:    func(rank int, request []byte) ([]byte, error) { return l.callDriver(rank, lane, request) },
 		GivenUp: func(rank int) bool { return j.PeerErr(rank) != nil },
+
+		OneMachine: j.Locality().OnMachine == j.Size(),
 	})
 	if err != nil {
 		all.failed[lane] = err

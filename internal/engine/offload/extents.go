@@ -12,7 +12,7 @@ import (
 	"github.com/farside/farside/internal/transport"
 )
 
-// An extent is a range of a region that has one registration, or none.
+// An extent is a range of a region that is exactly one registration, or has none.
 type extent struct {
 	Lo, Hi     int64
 	Addr, Key  uint64 // Addr is that of Lo
@@ -38,7 +38,7 @@ func compareRange(lo, hi, offset int64) int {
 }
 
 func (x extent) at(offset int64) transport.RemoteAddr {
-	return transport.RemoteAddr{Addr: x.Addr + uint64(offset-x.Lo), Key: x.Key}
+	return transport.RemoteAddr{Addr: x.Addr + uint64(offset-x.Lo), Offset: uint64(offset - x.Lo), Key: x.Key}
 }
 
 // extents are in order. Those that an origin knows are replaced, never changed.

@@ -63,7 +63,7 @@ func (o *Offloads) Choose(c *am.Context, r *memory.Remote, op *am.Op) (Method, t
 	switch lanes := o.crossMemory.job.Lanes(op.Rank); {
 	case lanes.Offload == transport.CrossMemory && o.crossMemory.takes(c, r, op):
 		return CrossMemory, lanes.Bulk, nil
-	case lanes.Offload == transport.RMA && lanes.Bulk == o.rdma.lane:
+	case lanes.Offload == transport.RMA && lanes.Bulk == o.rdma.lane && op.Bytes >= o.rdma.least:
 		if takes, err := o.rdma.takes(c, r, op); takes || err != nil {
 			return RDMA, lanes.Bulk, err
 		}

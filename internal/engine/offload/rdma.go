@@ -20,6 +20,7 @@ type rdma struct {
 	space    *memory.Space
 	messages *am.Layer
 	lane     transport.Lane
+	least    int64 // shorter puts and gets are messages
 	registry registry
 	warned   atomic.Bool
 
@@ -53,6 +54,7 @@ func startRDMA(j *job.Job, lane transport.Lane, loop *progress.Loop, space *memo
 		orderedWrites: j.Caps(lane).Has(transport.OrderedWrites),
 	}
 	s.warned.Store(err != nil)
+	s.least = j.Caps(lane).RMAFrom
 	if s.allWords {
 		space.NoteNICAtomics()
 	}
