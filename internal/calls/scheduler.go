@@ -112,7 +112,7 @@ func (n *node) asWorker(f func(w *worker)) {
 func (n *node) work() { n.asWorker((*worker).runReady) }
 
 // closeTogether is the longest sleep after which the server polls for the next call. Polling for calls that come
-// further apart would only take the CPU from the program.
+// further apart would only take the CPU from the program, unless that waits.
 const closeTogether = 100 * time.Microsecond
 
 func (n *node) serve() {
@@ -124,13 +124,11 @@ func (n *node) serve() {
 				return
 			}
 			if !poll {
-				poll = n.sleep() < closeTogether
+				poll = n.sleep() < closeTogether || n.pool.ProgramWaits()
 				continue
 			}
 			n.mu.Unlock()
-			if poll = n.pool.Spin(n.anyReady.Load); !poll {
-				n.pool.HandOff()
-			}
+			poll = n.pool.Serve(n.anyReady.Load)
 			n.mu.Lock()
 		}
 	})

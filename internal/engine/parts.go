@@ -76,8 +76,11 @@ func (p *Pool) LookUp(rank int, id uint64) ([]byte, error) { return p.job.LookUp
 // Wait is [progress.Loop.Wait].
 func (p *Pool) Wait(w *Wait, done func() bool) error { return p.loop.Wait(w, done) }
 
-// Spin is [progress.Loop.Spin].
-func (p *Pool) Spin(done func() bool) bool { return p.loop.Spin(done) }
+// Serve is [progress.Loop.Serve].
+func (p *Pool) Serve(ready func() bool) bool { return p.loop.Serve(ready) }
+
+// ProgramWaits is [progress.Loop.ProgramWaits].
+func (p *Pool) ProgramWaits() bool { return p.loop.ProgramWaits() }
 
 // Poll is [progress.Loop.Poll].
 func (p *Pool) Poll() bool { return p.loop.Poll() }

@@ -89,6 +89,7 @@ func (c *Context) StartCall(rank int, id uint64, payload []byte, result *[]byte,
 type mailbox struct {
 	arrivals atomic.Uint64
 	sent     atomic.Uint64
+	wakeup   progress.Wakeup // so that other traffic does not wake a receiver
 
 	mu     sync.Mutex
 	queues map[envelope][][]byte
@@ -108,6 +109,7 @@ func (m *mailbox) deliver(to envelope, payload []byte) {
 	m.queues[to] = append(m.queues[to], message)
 	m.mu.Unlock()
 	m.arrivals.Inc()
+	m.wakeup.Notify()
 }
 
 func (m *mailbox) take(at envelope) []byte {
@@ -131,12 +133,13 @@ func (l *Layer) MessagesSent() uint64 { return l.mailbox.sent.Load() }
 // Receive waits for the mailbox's next message from a rank with that tag.
 func (l *Layer) Receive(w *progress.Wait, from int, tag uint64) (message []byte, err error) {
 	seen := ^uint64(0)
-	w.Sender = l.job.Only(from)
+	w.Sender, w.Wakeup = l.job.Only(from), &l.mailbox.wakeup
 	err = l.loop.Wait(w, func() bool {
 		if arrivals := l.mailbox.arrivals.Load(); message == nil && arrivals != seen {
 			seen, message = arrivals, l.mailbox.take(envelope{from, tag})
 		}
 		return message != nil
 	})
+	w.Wakeup = nil
 	return message, err
 }

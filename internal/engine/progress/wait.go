@@ -100,6 +100,7 @@ type waiting struct {
 	inProcess      int // ranks in this process
 
 	waiters       atomic.Int32 // goroutines that are past spinning
+	serving       atomic.Bool  // a goroutine is in Serve
 	noYieldTill   atomic.Int64
 	lastSlowYield atomic.Int64
 }
@@ -220,15 +221,15 @@ func (l *Loop) waitLonger(w *Wait, done func() bool) error {
 			entry = l.beginReport(w, began)
 		}
 		foreignWorked := now-began > int64(foreignAfter) && l.PollForeign()
-		switch quiet := time.Duration(now - quietSince); {
-		case l.Poll():
+		switch quiet, awake := time.Duration(now-quietSince), !l.shouldGiveWay(time.Duration(now-began)); {
+		case awake && l.Poll():
 			if l.spin(l.waiting.spins, done) {
 				return nil
 			}
 			if now = sys.Nanotime(); l.awake() <= 2 { // more would only take turns at the polling lock
 				quietSince, turns = now, 0
 			}
-		case l.shouldKeepCPU(here, now, quiet):
+		case awake && l.shouldKeepCPU(here, now, quiet):
 			if l.spin(turnSpins, done) {
 				return nil
 			}
@@ -236,7 +237,7 @@ func (l *Loop) waitLonger(w *Wait, done func() bool) error {
 				runtime.Gosched()
 			}
 			now = sys.Nanotime()
-		case l.mayYield(w, now, quiet, turns):
+		case awake && l.mayYield(w, now, quiet, turns):
 			turns++
 			now = l.timedYield(now, turns)
 		case foreignWorked && workedTurns < mostWork:
