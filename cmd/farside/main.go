@@ -17,6 +17,7 @@ func commands() []*cobra.Command {
 		newStatusCommand(),
 		newInfoCommand(),
 		newBenchCommand(),
+		newCheckNetworkCommand(),
 		newTraceCommand(),
 		newCCCommand(),
 		newMPICommand(),

@@ -21,6 +21,7 @@ func TestSSH(t *testing.T) {
 	for _, hosts := range []string{"a:2,b:2", "a:1,b:3", "b:3,a:1"} {
 		t.Run("wordcount on "+hosts, func(t *testing.T) { checkWordcount(t, 4, c.starter(farside(t), "run", "--hosts", hosts)) })
 	}
+	t.Run("check-network", func(t *testing.T) { checkNetworkOfCluster(t, c) })
 	t.Run("a rank dies", func(t *testing.T) {
 		run(t, "--hosts", "a:2,b:2", role("fault", "3", "kill")).expect(137, "rank 3 on b was killed by SIGKILL")
 	})

@@ -1,0 +1,60 @@
+package netcheck
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestEveryPairOfHostsIsTriedOnceAndAlone(t *testing.T) {
+	for n := 1; n <= 7; n++ {
+		hosts := make([][]int, n)
+		for i := range hosts {
+			hosts[i] = []int{i, n + i, 2*n + i}[:1+i%3]
+		}
+		tried := map[[2]int]int{}
+		for round := range hosts {
+			for rank := range 3 * n {
+				p := pairOf(hosts, round, rank)
+				if p.Origin == rank {
+					tried[[2]int{p.From, p.To}]++
+					require.Equal(t, p, pairOf(hosts, round, p.Target), "the target is in no other pair")
+				}
+			}
+		}
+		for i := range hosts {
+			for j := i; j < n; j++ {
+				want := 1
+				if i == j && len(hosts[i]) == 1 {
+					want = 0
+				}
+				require.Equal(t, want, tried[[2]int{i, j}], "hosts %d and %d of %d", i, j, n)
+			}
+		}
+	}
+}
+
+func TestAWrongByteIsFound(t *testing.T) {
+	b := make([]byte, 1000)
+	fill(b, 1, 2)
+	require.EqualValues(t, -1, firstWrong(b, 1, 2))
+	require.NotEqualValues(t, -1, firstWrong(b, 2, 1), "each direction has its own pattern")
+	b[777] ^= 4
+	require.EqualValues(t, 777, firstWrong(b, 1, 2))
+}
+
+func TestTheReportNamesASlowLinkAndAWrongOne(t *testing.T) {
+	var out strings.Builder
+	r := report{w: &out}
+	r.begin([]host{{Number: 2, Name: "c"}, {Number: 0, Name: "a"}, {Number: 1, Name: "b"}})
+	r.add([]link{
+		{Pair: pair{From: 0, To: 1}, Latency: time.Microsecond, Puts: 9e9, Gets: 9e9},
+		{Pair: pair{From: 0, To: 2}, Latency: time.Microsecond, Puts: 9e9, Gets: 1e9},
+		{Pair: pair{From: 1, To: 2}, Latency: time.Microsecond, Puts: 9e9, Gets: 9e9, Fault: fault("put", 5)},
+	})
+	require.ErrorContains(t, r.end(), "on 1 of 3 links:\n  b to c: a put delivered wrong data at byte 5")
+	require.Contains(t, out.String(), "On a to c: under half the bandwidth")
+	require.Regexp(t, `b +c .* WRONG`, out.String())
+}

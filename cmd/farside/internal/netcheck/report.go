@@ -1,0 +1,133 @@
+package netcheck
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/farside/farside/internal/transport"
+)
+
+// A report is rank 0's output.
+type report struct {
+	w     io.Writer
+	hosts []host
+	width int // of the longest host name
+	links []link
+	ways  []string // the explanations so far, which rows refer to by number
+}
+
+func (r *report) begin(hosts []host) {
+	slices.SortFunc(hosts, func(a, b host) int { return cmp.Compare(a.Number, b.Number) })
+	r.hosts, r.width = hosts, len("FROM")
+	table := tabwriter.NewWriter(r.w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "HOST\tRANKS\tCPUS\tOPEN FILES\tLOCKED MEMORY\tKERNEL\tFARSIDE\tSETTINGS")
+	for _, h := range hosts {
+		locked := "unlimited"
+		if h.Locked != unix.RLIM_INFINITY {
+			locked = fmt.Sprintf("%d KiB", h.Locked>>10)
+		}
+		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%s\t%s\t%s\t%s\n", h.Name, h.Ranks, h.CPUs, h.OpenFiles, locked, h.Kernel, h.Version,
+			cmp.Or(strings.Join(h.Settings, " "), "defaults"))
+		r.width = max(r.width, len(h.Name))
+	}
+	_ = table.Flush()
+	fmt.Fprintf(r.w, "\n%-*s  %-*s  %13s  %9s  %9s  %-5s  %s\n", r.width, "FROM", r.width, "TO", "ROUND TRIP µs", "PUT MB/s", "GET MB/s", "DATA", "TRANSPORT")
+}
+
+// add prints a round. A choice of transport is explained under the first row that has it.
+func (r *report) add(links []link) {
+	slices.SortFunc(links, func(a, b link) int { return cmp.Compare(a.Pair.From, b.Pair.From) })
+	for _, l := range links {
+		data, why := "right", strings.Join(l.Way.Why, "\n      ")
+		if l.Fault != "" {
+			data = "WRONG"
+		}
+		known := slices.Contains(r.ways, why)
+		if !known {
+			r.ways = append(r.ways, why)
+		}
+		note := slices.Index(r.ways, why) + 1
+		fmt.Fprintf(r.w, "%-*s  %-*s  %13.2f  %9.0f  %9.0f  %-5s  %s [%d]\n", r.width, r.hosts[l.Pair.From].Name, r.width, r.hosts[l.Pair.To].Name,
+			l.Latency.Seconds()*1e6, l.Puts/1e6, l.Gets/1e6, data, strings.TrimSuffix(l.Way.Transport+" on "+l.Way.Device, " on "), note)
+		if !known {
+			fmt.Fprintf(r.w, "  %-3s %s\n", fmt.Sprintf("[%d]", note), why)
+		}
+	}
+	r.links = append(r.links, links...)
+}
+
+// end lists what is in the way, and returns an error if any data was wrong.
+func (r *report) end() error {
+	found := r.limits()
+	if len(found.order) == 0 {
+		fmt.Fprintln(r.w, "\nNo limit is in the way of a job of this size.")
+	}
+	for _, limit := range found.order {
+		fmt.Fprintf(r.w, "\nOn %s: %s\n  Remedy: %s\n", strings.Join(found.where[limit], ", "), limit.What, limit.Remedy)
+	}
+	var faults []string
+	for _, l := range r.links {
+		if l.Fault != "" {
+			faults = append(faults, fmt.Sprintf("%s: %s", r.name(l.Pair), l.Fault))
+		}
+	}
+	if len(faults) > 0 {
+		return fmt.Errorf("data arrived wrong on %d of %d links:\n  %s", len(faults), len(r.links), strings.Join(faults, "\n  "))
+	}
+	return nil
+}
+
+func (r *report) name(p pair) string { return r.hosts[p.From].Name + " to " + r.hosts[p.To].Name }
+
+// findings has each limit once, with all the places where it was met.
+type findings struct {
+	order []transport.Limit
+	where map[transport.Limit][]string
+}
+
+func (f *findings) add(place string, limits ...transport.Limit) {
+	for _, limit := range limits {
+		if f.where[limit] == nil {
+			f.order = append(f.order, limit)
+		}
+		if !slices.Contains(f.where[limit], place) {
+			f.where[limit] = append(f.where[limit], place)
+		}
+	}
+}
+
+var (
+	otherVersion = transport.Limit{What: "Farside's version is not that of the first host", Remedy: "install one build on every host"}
+	slowLink     = transport.Limit{
+		What:   "under half the bandwidth that most pairs of hosts have",
+		Remedy: "look at the cables, the ports' speeds and errors, and what else runs there",
+	}
+)
+
+func (r *report) limits() findings {
+	f := findings{where: map[transport.Limit][]string{}}
+	for _, h := range r.hosts {
+		if f.add(h.Name, h.Limits...); h.Version != r.hosts[0].Version {
+			f.add(h.Name, otherVersion)
+		}
+	}
+	var rates []float64
+	for _, l := range r.links {
+		if f.add(r.name(l.Pair), l.Way.Limits...); l.Pair.From != l.Pair.To {
+			rates = append(rates, min(l.Puts, l.Gets))
+		}
+	}
+	slices.Sort(rates)
+	for _, l := range r.links {
+		if l.Pair.From != l.Pair.To && min(l.Puts, l.Gets) < rates[len(rates)/2]/2 {
+			f.add(r.name(l.Pair), slowLink)
+		}
+	}
+	return f
+}
