@@ -33,6 +33,7 @@ func (w *Window) counterAt(c counter, rank int) int64 {
 
 // signal raises the caller's counter at a rank, after its earlier operations to that rank.
 func (w *Window) signal(c counter, rank int) error {
+	w.checkSignal(c, rank)
 	area, at, raise := w.target(rank).lock.Area(), w.counterAt(c, w.rank), engine.Atomic{Op: apply.AtomicAdd, Width: 4, Operand: 1}
 	err := w.internal.Signal(area, at, raise)
 	if err != nil && errors.Is(err, engine.ErrRange) {
@@ -174,6 +175,7 @@ func (w *Window) start(ranks []int, a []Assert) error {
 		t := w.target(rank)
 		if checked {
 			t.matched[posts]++
+			w.checkMatch(posts, rank)
 		}
 		t.epoch.Store(accessed)
 	}
@@ -248,6 +250,7 @@ func (w *Window) endExposure() (err error) {
 			err = cmp.Or(err, lost)
 		} else {
 			w.target(rank).matched[completes]++
+			w.checkMatch(completes, rank)
 		}
 	}
 	if err == nil {

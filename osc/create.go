@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/check"
 	"github.com/farside/farside/internal/coll"
 	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/internal/lock"
@@ -54,6 +55,7 @@ func (c *Comm) newWindow(p windowArgs, opts []Option) (*Window, error) {
 	defer c.leave()
 	w := &Window{pool: c.pool, ctx: c.pool.NewContext(), comm: c, rank: c.rank, size: c.size, flavor: p.flavor, label: label{number: c.made + 1}}
 	w.internal = w.ctx.Internal()
+	check.Of(w.pool).Declare(w.ctx, check.MPI, 0)
 	if c != c.session.world {
 		w.label.comm = max(uint16(c.id), 1)
 	}

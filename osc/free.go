@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 
+	"github.com/farside/farside/internal/check"
 	"github.com/farside/farside/internal/coll"
 	"github.com/farside/farside/internal/engine"
 )
@@ -101,6 +102,7 @@ func disagreed(err error) bool {
 }
 
 func (w *Window) release(reuse bool) error {
+	check.Of(w.pool).Retire(w.ctx)
 	if w.dynamic != nil {
 		w.dynamic.close()
 	}

@@ -138,6 +138,7 @@ func (w *Window) acquire(ctx context.Context, rank int, state uint32) (err error
 		kind, err = engine.SyncEpochOpen, w.pool.PeerErr(w.group.Ranks()[rank])
 	} else {
 		err = w.locks.Lock(ctx, rank, modeOf(state))
+		w.checkLock(rank, state, err)
 	}
 	if err != nil {
 		state = armed
@@ -190,7 +191,7 @@ func (w *Window) unlock(rank int) (err error) {
 	if state == lockedUnchecked {
 		kind, err = engine.SyncEpochClose, w.complete(t, true)
 	} else {
-		err = cmp.Or(w.completeElsewhere(rank), w.locks.Unlock(rank, modeOf(state)))
+		err = cmp.Or(w.completeElsewhere(rank), w.checkUnlock(rank, state), w.locks.Unlock(rank, modeOf(state)))
 	}
 	if err == nil {
 		w.observed(began, kind, rank)

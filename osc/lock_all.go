@@ -38,6 +38,7 @@ func (w *Window) lockAll(ctx context.Context, a []Assert) error {
 		if state, err = allLocked, w.locks.LockAll(ctx); err != nil {
 			state = noEpoch
 		}
+		w.checkLock(ProcNull, state, err)
 	}
 	if !w.epoch.CompareAndSwap(switching, state) { // Close has overtaken the call
 		return cmp.Or(err, w.unlockAll(state), errFreed)
@@ -63,7 +64,7 @@ func (w *Window) unlockAll(state uint32) error {
 	began, kind := w.pool.BeginSync(), engine.SyncEpochClose
 	err := w.ctx.Flush(engine.AllRanks)
 	if state == allLocked {
-		kind, err = engine.SyncUnlock, cmp.Or(err, w.locks.UnlockAll())
+		kind, err = engine.SyncUnlock, cmp.Or(err, w.checkUnlock(ProcNull, state), w.locks.UnlockAll())
 	}
 	if err = cmp.Or(err, w.pool.Err()); err == nil {
 		w.observed(began, kind, ProcNull)

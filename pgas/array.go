@@ -13,6 +13,7 @@ import (
 
 	"github.com/farside/farside/internal/agree"
 	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/check"
 	"github.com/farside/farside/internal/codec"
 	"github.com/farside/farside/internal/coll"
 	"github.com/farside/farside/internal/engine"
@@ -95,6 +96,7 @@ func (a *array) open(h *coll.Held) (err error) {
 	group, _ := coll.OfTeam(a.team) // which the caller holds
 	a.pool = group.Pool()
 	a.ctx = a.pool.NewContext()
+	check.Of(a.pool).Declare(a.ctx, check.ProgramOrder, 0)
 	a.walkers.New = func() any { return newWalker(len(a.axes)) }
 	a.ghostPlan = sync.OnceValue(a.planGhosts)
 
@@ -146,6 +148,7 @@ func (a *array) allocate(ranks []int) (err error) {
 }
 
 func (a *array) release() error {
+	check.Of(a.pool).Retire(a.ctx)
 	if a.mem == nil {
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/farside/farside/internal/agree"
 	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/check"
 	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/internal/sys"
 	"github.com/farside/farside/shmem"
@@ -26,6 +27,7 @@ func (a *Array[T]) StartGet(dst []T, b Box) *Request {
 	defer a.array.walkers.Put(w)
 	err := a.array.transfer(w, opGet, mem, b)
 	if err == nil && w.request.Done() && w.request.Err() == nil {
+		check.Of(a.array.pool).Done(w.request)
 		return completed
 	}
 	a.array.ctx.Push()
@@ -57,7 +59,11 @@ func (r *Request) Test() bool {
 	if r.engine != nil && !r.engine.Done() {
 		r.array.pool.Poll()
 	}
-	return r.engine == nil || r.engine.Done()
+	done := r.engine == nil || r.engine.Done()
+	if done && r.engine != nil {
+		check.Of(r.array.pool).Done(r.engine)
+	}
+	return done
 }
 
 // Put copies the start of src to any box of the array. It is not collective. src is reusable on return,

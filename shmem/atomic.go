@@ -93,7 +93,7 @@ func AtomicFetchXorNBI[T AtomicInt](pe PE, fetched, p *T, v T) {
 
 func startUpdate[T Atomic](pe PE, fetched, p *T, how mode, v, compare T) {
 	r, offset := pe.locateWord("p", bytesOf(pe.ctx, p))
-	pe.must(pe.context().StartFetchAtomic(r, offset, describe(operation[T](how), v, compare), bytesOf(pe.ctx, fetched), nil))
+	pe.must(pe.contextFor(kindOf[T]()).StartFetchAtomic(r, offset, describe(operation[T](how), v, compare), bytesOf(pe.ctx, fetched), nil))
 }
 
 // update is the slow path of the function of that name.
@@ -104,7 +104,7 @@ func (pe PE) update(word []byte, how mode, a engine.Atomic) (prev uint64) {
 	}
 	r, offset := pe.locateWord(arg, word)
 	var err error
-	switch h := pe.context(); {
+	switch h := pe.contextFor(how); {
 	case how&fetching != 0:
 		prev, err = h.FetchAtomic(r, offset, a)
 	case how&signalling != 0:
@@ -114,4 +114,11 @@ func (pe PE) update(word []byte, how mode, a engine.Atomic) (prev uint64) {
 	}
 	pe.must(err)
 	return prev
+}
+
+func (pe PE) contextFor(how mode) *engine.Context {
+	if how&floating != 0 {
+		return pe.context().Floating()
+	}
+	return pe.context()
 }

@@ -20,8 +20,9 @@ const (
 	xor         = mode(apply.AtomicXor)
 	compareSwap = mode(apply.AtomicCompareSwap)
 
-	fetching   mode = 1 << 8 // wait for the previous value
-	signalling mode = 1 << 9 // after the earlier puts, and at once
+	fetching   mode = 1 << 8  // wait for the previous value
+	signalling mode = 1 << 9  // after the earlier puts, and at once
+	floating   mode = 1 << 10 // on a floating-point number; only the slow path sets it
 )
 
 // operation returns what m does to a T.
@@ -69,7 +70,14 @@ func update[T Atomic](pe PE, p *T, how mode, v, compare T) T {
 
 //go:noinline
 func updateSlowly[T Atomic](pe PE, p *T, how mode, v, compare T) T {
-	return fromBits[T](pe.update(bytesOf(pe.ctx, p), how, describe(operation[T](how), v, compare)))
+	return fromBits[T](pe.update(bytesOf(pe.ctx, p), how|kindOf[T](), describe(operation[T](how), v, compare)))
+}
+
+func kindOf[T Atomic]() mode {
+	if T(1)/2 != 0 {
+		return floating
+	}
+	return 0
 }
 
 // compareSwap64 is small enough to inline, which apply.Atomic64 is not.

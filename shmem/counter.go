@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/check"
 	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/internal/sys"
 )
@@ -113,5 +114,6 @@ func (d *counterOp) sendTo(pe int, request *engine.Request) (err error) {
 	if err != nil {
 		return err
 	}
+	check.Of(h.Pool()).Signalling(h, rank, d.counter.space.Key(), d.counter.offset)
 	return h.Signal(&d.counter.space.Remotes()[rank], d.counter.offset, engine.Atomic{Op: apply.AtomicAdd, Width: 8, Operand: 1})
 }

@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/check"
 	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/internal/sys"
 )
@@ -54,7 +55,7 @@ func (t *Team) NewCtx(_ ...CtxOption) (*Ctx, error) {
 		return nil, t.job.wrap("NewCtx", err)
 	}
 	c := new(Ctx)
-	c.init(t, t.ctx.peers, &stream{ctx: t.job.pool.NewPrivateContext()})
+	c.init(t, t.ctx.peers, newStream(t.job.pool.NewPrivateContext(), t.domain))
 	if t.contexts == nil {
 		t.contexts = map[*Ctx]struct{}{}
 	}
@@ -101,6 +102,7 @@ func (c *Ctx) release() error {
 	delete(c.team.contexts, c)
 	c.team.mu.Unlock()
 	c.stream.setSession(false)
+	defer check.Of(c.pool).Retire(c.stream.ctx)
 	return c.stream.ctx.Release()
 }
 

@@ -115,7 +115,7 @@ func newJob(pool *engine.Pool, l *library) (*job, error) {
 	if err != nil {
 		return nil, err
 	}
-	j := &job{pool: pool, rank: run.Of(pool), library: l, scope: group.ID(), log: env.logger(pool), stream: &stream{ctx: pool.NewContext()}}
+	j := &job{pool: pool, rank: run.Of(pool), library: l, scope: group.ID(), log: env.logger(pool), stream: newStream(pool.NewContext(), worldDomain)}
 	j.world = newTeam(j, group)
 	j.internal = j.stream.ctx.Internal()
 	pool.AddReporter(&j.locks)

@@ -55,5 +55,6 @@ func SignalFetch(t *Team, sig *uint64) uint64 {
 	t.poll()
 	v := loadWord(sig)
 	sys.RaceAcquire()
+	t.saw(apply.BytesOf(sig))
 	return v
 }

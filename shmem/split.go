@@ -123,7 +123,7 @@ func (t *Team) Shared() *Team {
 		pes := slices.DeleteFunc(slices.Clone(j.pool.Ranks()), func(rank int) bool { return !j.pool.SameHost(rank) })
 		team, err := j.world.join(coll.Digest(j.world.group.ID(), noPE, pes[0]), pes)
 		j.must(err)
-		team.predefined, j.shared = true, team
+		team.predefined, team.domain, j.shared = true, sharedDomain, team
 	}
 	return j.shared
 }
@@ -143,6 +143,7 @@ func (t *Team) join(id uint64, pes []int) (*Team, error) {
 	}
 	group.EndsWith(j.scope)
 	team := newTeam(j, group)
+	team.domain = t.domain
 	j.log.Debug("made a team", "pes", ranks)
 	j.mu.Lock()
 	defer j.mu.Unlock()

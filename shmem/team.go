@@ -13,11 +13,12 @@ import (
 // PE's one default context. A nil *Team is the specification's invalid team: it may be asked
 // Valid, MyPE, NPEs and Translate, and closed.
 type Team struct {
-	ctx   Ctx // the default context, in this team's numbering
-	job   *job
-	group *coll.Group
-	tasks taskCount
-	subs  coll.SubIDs
+	ctx    Ctx // the default context, in this team's numbering
+	job    *job
+	group  *coll.Group
+	tasks  taskCount
+	subs   coll.SubIDs
+	domain uint8 // of atomicity
 
 	finished Request // stands for every request that was not queued
 	adapter  atomic.Pointer[adapter]

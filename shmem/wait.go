@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/check"
 	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/internal/sys"
 )
@@ -30,6 +31,9 @@ func waitUntil[T AtomicInt](ctx context.Context, t *Team, p *T, c Cmp, v T) (see
 		seen = loadWord(p)
 		return holds(seen, c, v) || !t.ctx.isOpen()
 	})
+	if err == nil {
+		t.saw(apply.BytesOf(p))
+	}
 	return seen, err
 }
 
@@ -38,7 +42,11 @@ func Test[T AtomicInt](t *Team, p *T, c Cmp, v T) bool {
 	t.checkCmp(c)
 	checkWords(t, "p", pointee(&t.ctx, p))
 	t.job.pool.Polled(apply.BytesOf(p))
-	return t.test(func() bool { return holds(loadWord(p), c, v) })
+	met := t.test(func() bool { return holds(loadWord(p), c, v) })
+	if met {
+		t.saw(apply.BytesOf(p))
+	}
+	return met
 }
 
 // WaitFunc calls done until it returns true, and drives progress meanwhile. It returns an error if
@@ -49,6 +57,9 @@ func (t *Team) WaitFunc(ctx context.Context, done func() bool) error {
 	err := t.check()
 	if err == nil {
 		err = t.await(ctx, t.ctx.heap.Bytes(), "for a condition", func() bool { return !t.ctx.isOpen() || done() })
+	}
+	if err == nil {
+		check.Of(t.job.pool).MayHaveSeen(t.ctx.heap.Bytes())
 	}
 	return t.job.wrap("WaitFunc", cancellation(ctx, err))
 }

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/check"
 )
 
 // WaitUntilAll waits until each of the caller's own symmetric words has compared with v as c says.
@@ -115,6 +116,12 @@ func (s *wordSet[T]) holds(i int) bool {
 	return !s.skips(i) && holds(loadWord(&s.words[i]), s.cmp, v)
 }
 
+func (s *wordSet[T]) saw(i int) {
+	if !s.skips(i) {
+		s.team.saw(apply.BytesOf(&s.words[i]))
+	}
+}
+
 func (s wordSet[T]) empty() bool {
 	for i := range s.words {
 		if !s.skips(i) {
@@ -140,12 +147,18 @@ func (s wordSet[T]) try(p blocking, done func() bool) bool {
 
 func (s wordSet[T]) all(p blocking) bool {
 	next := 0
-	return s.try(p, func() bool {
+	met := s.try(p, func() bool {
 		for next < len(s.words) && (s.skips(next) || s.holds(next)) {
 			next++
 		}
 		return next == len(s.words)
 	})
+	if met && check.Of(s.team.job.pool) != nil {
+		for i := range s.words {
+			s.saw(i)
+		}
+	}
+	return met
 }
 
 func (s wordSet[T]) any(p blocking) int {
@@ -164,6 +177,9 @@ func (s wordSet[T]) any(p blocking) int {
 		}
 		return false
 	})
+	if found >= 0 {
+		s.saw(found)
+	}
 	return found
 }
 
@@ -181,5 +197,8 @@ func (s wordSet[T]) some(p blocking, indices []int) int {
 		}
 		return n > 0
 	})
+	for _, i := range indices[:n] {
+		s.saw(i)
+	}
 	return n
 }

@@ -27,7 +27,8 @@ type runOptions struct {
 	buildFlags              []string
 	shell, agent, agentArgs string // --ssh, and the MPIs' ways to say it
 	trace, statsSVG         string
-	stats, debug, dryRun    bool
+	stats, check            bool
+	debug, dryRun           bool
 	noStdin, mergeOutput    bool
 
 	showVersion, showHosts, showMap, quiet bool
@@ -145,6 +146,9 @@ func (o *runOptions) report(w io.Writer) error {
 func (o *runOptions) addSettings() error {
 	if o.debug { // they come first, so that --set can still change them
 		o.job.Settings = append([]string{config.PeerTimeout.Name() + "=0", config.StartTimeout.Name() + "=8760h"}, o.job.Settings...)
+	}
+	if o.check {
+		o.job.Settings = append(o.job.Settings, config.CheckRaces.Name()+"=true")
 	}
 	if o.stats {
 		o.job.Settings = append(o.job.Settings, config.Stats.Name()+"=true")

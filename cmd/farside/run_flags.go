@@ -45,6 +45,7 @@ func (o *runOptions) declare(cmd *cobra.Command) {
 	f.Func("timeout", "end the job after this `TIME` (90, 90s, 5m), and say what each rank was waiting for",
 		func(text string) (err error) { o.job.Timeout, err = parseTimeout(text); return err })
 	o.declareRecording(f)
+	f.BoolVar(&o.check, "check", false, "report races between ranks, and exit with 66 if there are any")
 	f.BoolVar(&o.debug, "debug", false, "wait for ranks that a debugger holds, and build Go source without optimisation")
 	f.Func("debugger", "like --debug, and run the rank that reads standard input under dlv, gdb or another `COMMAND`", o.parseDebugger)
 	f.StringVar(&o.shell, "ssh", "", "`COMMAND` that reaches another host (default: the scheduler's own, else ssh)")

@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/farside/farside/internal/check"
 	"github.com/farside/farside/internal/engine"
 )
 
@@ -60,6 +61,7 @@ func (p *peer) postLater(h header, body []byte) error {
 
 // write adds a frame to the batch, and sends the messages that it fills. A frame that fits one message is not cut.
 func (p *peer) write(h *header, body []byte) error {
+	check.Of(p.node.pool).Tell(p.rank)
 	if len(p.batch)+headerSize+len(body) > engine.MaxMessage {
 		if err := p.flush(); err != nil {
 			return err

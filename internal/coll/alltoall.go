@@ -14,6 +14,7 @@ func (g *Group) AllToAll(e Element, dst, src []byte) (err error) {
 		return err
 	}
 	defer g.exit(&err)
+	g.uses(dst[:min(len(dst), len(src))], src)
 	n, mine := len(g.ranks), checkDst(dst, len(src))
 	if len(src)%n != 0 {
 		mine = cmp.Or(mine, fmt.Errorf("%w: %d bytes are not %d equal blocks", ErrArgument, len(src), n))

@@ -27,6 +27,7 @@ func (g *Group) BroadcastOf(e Element, dst, src []byte, root int) (err error) {
 		mine = checkDst(dst, len(src))
 		dst = dst[:min(len(src), len(dst))]
 	}
+	g.usesForBroadcast(dst, src, root)
 	sig := signature{kind: kindBroadcast, element: e, detail: uint32(root), value: uint64(len(dst))}
 	if g.isShort(len(dst)) {
 		return g.broadcastShort(sig, dst, src, root, mine)

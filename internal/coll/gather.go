@@ -14,6 +14,7 @@ func (g *Group) AllgatherOf(e Element, dst, src []byte) (err error) {
 		return err
 	}
 	defer g.exit(&err)
+	g.uses(dst[:min(len(dst), len(src)*len(g.ranks))], src)
 	return g.allgather(e, dst, src)
 }
 
@@ -29,6 +30,7 @@ func (g *Group) Collect(e Element, dst, src []byte) (total int, err error) {
 		return 0, err
 	}
 	defer g.exit(&err)
+	defer func() { g.uses(dst[:min(len(dst), max(total, 0))], src) }()
 	sig := signature{kind: kindCollect, element: e}
 	var length [8]byte
 	binary.LittleEndian.PutUint64(length[:], uint64(len(src)))

@@ -26,7 +26,8 @@ type Group struct {
 	state atomic.Uint64
 
 	area      area
-	began     int64         // from BeginSync
+	began     int64 // from BeginSync
+	checked   checked
 	arguments func() string // see Held.AgreeOn
 	finalized error         // a member is closing, which has left the others out of step for good
 	wait      engine.Wait
@@ -165,7 +166,9 @@ func (g *Group) enter() error {
 		g.state.Store(state)
 		return g.finalized
 	}
-	g.wait.Seq, g.began = state/2+1, g.pool.BeginSync()
+	if g.wait.Seq, g.began = state/2+1, g.pool.BeginSync(); g.began != 0 {
+		g.checked = checked{}
+	}
 	return nil
 }
 
@@ -180,6 +183,7 @@ func (g *Group) waitFailed(err error) error {
 // exit ends the collective, whose result is *err, and shows it to the observer if it has succeeded.
 func (g *Group) exit(err *error) {
 	if g.began != 0 && *err == nil {
+		g.checkExit()
 		g.pool.EndSync(g.began, engine.Sync{Kind: engine.SyncCollective, Rank: engine.AllRanks, ID: g.id})
 	}
 	g.state.Store(2 * g.wait.Seq)

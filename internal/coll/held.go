@@ -16,7 +16,8 @@ func (g *Group) Hold(steps func(h *Held) error) (err error) {
 
 // Agree is [Group.Agree] as a step.
 func (h *Held) Agree(k Kind, value uint64, mine error) error {
-	return (*Group)(h).agree(signature{kind: k, value: value}, mine)
+	g := (*Group)(h)
+	return g.stepped(g.agree(signature{kind: k, value: value}, mine))
 }
 
 // Arguments are what the members of a collective must agree on.
@@ -33,11 +34,14 @@ func (h *Held) AgreeOn(k Kind, args Arguments, mine error) error {
 	g.arguments = args.Describe
 	err := g.agree(signature{kind: k, element: args.Element, value: args.Digest}, mine)
 	g.arguments = nil
-	return err
+	return g.stepped(err)
 }
 
 // Allgather is [Group.Allgather] as a step.
-func (h *Held) Allgather(dst, src []byte) error { return (*Group)(h).allgather(Untyped, dst, src) }
+func (h *Held) Allgather(dst, src []byte) error {
+	g := (*Group)(h)
+	return g.stepped(g.allgather(Untyped, dst, src))
+}
 
 // A Team is a *shmem.Team, which this package cannot name.
 type Team interface{ NPEs() int }

@@ -29,6 +29,7 @@ func (g *Group) Reduce(dst, src []byte, r Reduction) (err error) {
 		return err
 	}
 	defer g.exit(&err)
+	g.uses(dst[:min(len(dst), len(src))], src)
 	sig, mine := r.signature(kindReduce, src), r.check(dst, src)
 	if g.isShort(len(src)) {
 		return g.reduceShort(sig, dst, src, r, mine)

@@ -7,6 +7,7 @@ func (g *Group) Scan(dst, src []byte, r Reduction, exclusive bool) (err error) {
 		return err
 	}
 	defer g.exit(&err)
+	g.uses(dst[:min(len(dst), len(src))], src)
 	sig := r.signature(kindInclusiveScan, src)
 	if exclusive {
 		sig.kind = kindExclusiveScan

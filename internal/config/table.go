@@ -53,10 +53,11 @@ var (
 	Stats       = define("stats", "false", boolean, "Print traffic and waiting time when the job ends.")
 	StatsSVG    = define("stats.svg", "", text, "File for a heat map of the traffic between ranks.")
 
+	CheckRaces = define("check", "false", boolean, "Report accesses that conflict and that the program has not ordered. The job's status is then 66.")
 	DebugDelay = define("debug.delay", "0", integer(math.MinInt, math.MaxInt), "If not 0, a seed: operations are delayed and reordered on every path, and served traffic is cut up, so that a missing flush or fence shows.")
 )
 
 // JobWide names the settings on which all ranks of a job must agree.
 func JobWide() string {
-	return Transports.Name() + ", " + PeerFailure.Name() + ", " + ShmDirect.Name() + ", " + ShmCMA.Name() + " or " + VerbsAtomics.Name()
+	return Transports.Name() + ", " + PeerFailure.Name() + ", " + CheckRaces.Name() + ", " + ShmDirect.Name() + ", " + ShmCMA.Name() + " or " + VerbsAtomics.Name()
 }

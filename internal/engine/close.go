@@ -50,14 +50,22 @@ func (p *Pool) shutDown() error {
 	return cmp.Or(failure, err)
 }
 
-func (p *Pool) finalize() error {
+func (p *Pool) finalize() (err error) {
+	if p.checker != nil {
+		p.checker.Closing()
+	}
 	p.job.Finalize(job.EveryScope)
 	p.flushAll(AllRanks)
 	p.job.FinalizeBarrier()
-	if p.collector == nil || p.Err() != nil {
-		return nil
+	if p.collector != nil && p.Err() == nil {
+		err = p.collector.atClose()
 	}
-	return p.collector.atClose()
+	if p.checker != nil {
+		if status, cause := p.checker.Verdict(); cause != nil {
+			p.Abort(status, cause)
+		}
+	}
+	return err
 }
 
 // releaseParts stops everything that could touch memory, and then unmaps it.

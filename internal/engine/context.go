@@ -14,6 +14,7 @@ type Context struct {
 	queues   *am.Context // own, or for an internal context those of the one that it serves
 	pool     *Pool
 	internal bool
+	floating bool
 }
 
 // NewContext returns a context on the pool's common worker. It is cheap, and needs no release.

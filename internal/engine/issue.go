@@ -36,7 +36,7 @@ func (c *Context) issue(r *Remote, op *Op, request *Request) (err error) {
 		return c.execute(r, op, &way, request)
 	}
 	began := observeOp(observers, op, c.pathOf(op.Rank, &way))
-	err = c.executeOrDelay(r, op, &way, request)
+	err = c.executeChecked(r, op, &way, request)
 	observeReturn(observers, op, began)
 	return err
 }

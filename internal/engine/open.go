@@ -103,6 +103,9 @@ func open(o Options, session *bootstrap.Session, settings *config.Settings, fail
 	if o.Observer != nil {
 		p.observers.add(o.Observer)
 	}
+	if failure == nil {
+		failure = checkable(settings, o.Group.Size())
+	}
 	err := p.job.Open(job.Config{
 		Group: o.Group, Session: session, Settings: settings, Providers: slices.Concat(o.Providers, providers.All()),
 		Log: config.Logger(settings, o.Logger, o.Group.Rank()),
@@ -110,6 +113,7 @@ func open(o Options, session *bootstrap.Session, settings *config.Settings, fail
 	if err != nil {
 		return nil, err
 	}
+	p.openChecker(o.Group)
 	if server, ok := o.Group.(interface{ Serve(func() status.Report) }); ok {
 		server.Serve(p.answerStatus)
 	}

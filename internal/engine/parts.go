@@ -168,7 +168,13 @@ func (p *Pool) OpenBlock(owner int, offset, n int64, members int) (*Block, error
 func (p *Pool) DiscardBlock(offset int64) { p.space.DiscardBlock(offset) }
 
 // Await is [am.Layer.Await].
-func (p *Pool) Await(r *Request) error { return p.messages.Await(r) }
+func (p *Pool) Await(r *Request) error {
+	err := p.messages.Await(r)
+	if p.checker != nil {
+		p.checker.Done(r)
+	}
+	return err
+}
 
 // SetHandler is [am.Layer.SetHandler].
 func (p *Pool) SetHandler(id uint64, h Handler) { p.messages.SetHandler(id, h) }

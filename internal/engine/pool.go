@@ -31,6 +31,7 @@ type Pool struct {
 
 	// Set by Open.
 	threads   config.ThreadLevel
+	checker   Checker // nil unless the setting check is on
 	ownLogger bool
 	released  chan struct{}
 
@@ -132,6 +133,9 @@ func (p *Pool) start() error {
 	if err := p.offloads.Start(&p.job, &p.loop, &p.space, &p.messages); err != nil {
 		p.releaseParts(false)
 		return err
+	}
+	if p.checker != nil {
+		p.checker.Start()
 	}
 	p.job.Start(jobHooks)
 	p.job.Logger().Info("started")

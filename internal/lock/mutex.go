@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/farside/farside/internal/check"
 	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/internal/status"
 )
@@ -103,6 +104,9 @@ func (ms *Mutexes) Unlock(m *Mutex) error {
 	}
 	began := m.Context.Pool().BeginSync()
 	flushed := m.Context.Flush(engine.AllRanks)
+	if began != 0 {
+		check.Of(m.Context.Pool()).Unlocking(m.Members[m.Home].Rank, m.dependency(nil).ID, check.Exclusive)
+	}
 	err := s.dequeue(context.Background())
 	waited := s.waited
 	if ms.finish(s, false); m.Context.Pool().Oversubscribed() {

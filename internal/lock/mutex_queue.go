@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/check"
 	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/internal/sys"
 	"github.com/farside/farside/internal/trace"
@@ -54,6 +55,9 @@ func (m *Mutex) dependency(ranks []int) engine.Dependency {
 
 // observed shows the observer a lock or an unlock.
 func (m *Mutex) observed(began int64, kind engine.SyncKind) {
+	if kind == engine.SyncLock {
+		check.Of(m.Context.Pool()).Locked(m.Members[m.Home].Rank, m.dependency(nil).ID, check.Exclusive)
+	}
 	m.Context.Pool().EndSync(began, engine.Sync{Kind: kind, Rank: m.Members[m.Home].Rank, ID: m.dependency(nil).ID})
 }
 

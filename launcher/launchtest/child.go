@@ -38,7 +38,7 @@ func beRank(t testing.TB, f func(testing.TB, Group), o *options) {
 			session.Interrupt(1, "the test failed")
 		}
 	}}
-	result := rank.run(func() { f(rank, &joined{session, o.settingsOf(session.Rank())}) })
+	result := rank.run(func() { f(rank, &joined{session, o.settingsOf(session.Rank()), rank}) })
 	if result == passed {
 		if err := session.Leave(); err != nil {
 			t.Fatal(err)
@@ -52,7 +52,11 @@ func beRank(t testing.TB, f func(testing.TB, Group), o *options) {
 type joined struct {
 	session  *bootstrap.Session
 	settings []config.Assignment
+	t        *rankT
 }
+
+// Raced takes a report of the race checker.
+func (g *joined) Raced(report string) { g.t.Error(report) }
 
 func (g *joined) Rank() int                         { return g.session.Rank() }
 func (g *joined) Size() int                         { return g.session.Size() }

@@ -121,7 +121,11 @@ type member struct {
 	job      *localJob
 	rank     int
 	settings []config.Assignment
+	t        *rankT
 }
+
+// Raced takes a report of the race checker.
+func (g *member) Raced(report string) { g.t.Error(report) }
 
 func (g *member) Rank() int                     { return g.rank }
 func (g *member) Size() int                     { return g.job.size }

@@ -25,6 +25,7 @@ func InProcess(t testing.TB, n int, f func(t testing.TB, g Group), opts ...Optio
 		ranks[rank] = &rankT{TB: t, prefix: fmt.Sprintf("[%d] ", rank), stop: func(o outcome, message string) {
 			j.stop(o, fmt.Errorf("rank %d %s: %s", rank, o, message))
 		}}
+		g.t = ranks[rank]
 		running.Go(func() {
 			ranks[rank].run(func() { f(ranks[rank], g) })
 			j.depart(rank)

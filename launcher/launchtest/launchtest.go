@@ -35,6 +35,9 @@ func Set(key, value string) Option {
 	return Option{func(o *options) { o.settings = append(o.settings, config.Assignment{Key: key, Value: value}) }}
 }
 
+// Check looks for races between the ranks, as farside run --check does. A race fails the test, with its report.
+func Check() Option { return Set(config.CheckRaces.Name(), "true") }
+
 // Timeout fails the test if the job lasts longer than d. In any case the job ends shortly before the test's deadline.
 func Timeout(d time.Duration) Option { return Option{func(o *options) { o.timeout = d }} }
 

@@ -7,6 +7,7 @@ import (
 	"go.uber.org/atomic"
 
 	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/check"
 	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/internal/fifo"
 )
@@ -95,6 +96,7 @@ func (n *network) load(word int) uint64 { return stdatomic.LoadUint64(&n.words[w
 
 // signal sets a neighbour's word, after all that was put there before.
 func (n *network) signal(pe, word int, value uint64) error {
+	check.Of(n.plumbing.Pool()).Tell(n.remotes[pe].Rank)
 	return n.plumbing.Signal(n.remotes[pe], int64(word*wordSize), engine.Atomic{Op: apply.AtomicSwap, Width: wordSize, Operand: value})
 }
 

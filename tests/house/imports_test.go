@@ -41,6 +41,7 @@ var floors = [][]string{
 	{"internal/engine/am"},
 	{"internal/engine/offload"},
 	{"internal/engine"},
+	{"internal/check"},
 	{"internal/atclose", "internal/coll", "internal/lock", "internal/launch"},
 	{"wpool", "internal/run"},
 	{"atomics"},

@@ -94,6 +94,9 @@ func (j *Job) ownAddress() address {
 // jobWideSettings digests what the settings mean, so that two spellings of one choice agree.
 func (j *Job) jobWideSettings() uint32 {
 	meaning := []byte{byte(config.PeerFailure.Get(j.Settings))}
+	if config.CheckRaces.Get(j.Settings) {
+		meaning = append(meaning, config.CheckRaces.Name()...)
+	}
 	for lane, p := range j.Providers {
 		meaning = binary.LittleEndian.AppendUint16(append(meaning, p.Name()...), uint16(j.offered[lane]))
 	}

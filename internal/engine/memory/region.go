@@ -50,7 +50,7 @@ func (m *Space) Expose(mem []byte) *Region {
 		r.pinned = m.memHooks.Pin(mem)
 	}
 	_ = r.open(0, int64(len(mem))) // only symmetric memory can fail
-	m.hooks.Changed(Change{r.key, 0, r.Size(), true})
+	m.hooks.Changed(Change{r.key, 0, r.Size(), true, sys.Address(mem)})
 	return r
 }
 
@@ -144,7 +144,7 @@ func (r *Region) Close() {
 	if r.pinned != nil {
 		r.pinned.Unpin()
 	}
-	m.hooks.Changed(Change{r.key, 0, r.Size(), false})
+	m.hooks.Changed(Change{r.key, 0, r.Size(), false, sys.Address(r.mem)})
 }
 
 // Span returns n bytes at offset, or nil if they are not all open. r may be nil.

@@ -43,6 +43,7 @@ type Change struct {
 	Region       uint64
 	Offset, Size int64
 	Open         bool
+	Address      uint64 // of the byte at Offset
 }
 
 // Space is one rank's memory. Its methods are safe for concurrent use.

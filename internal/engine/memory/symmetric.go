@@ -49,7 +49,7 @@ func (m *Space) HeapAlloc(n, align int64) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	m.hooks.Changed(Change{HeapKey, offset - heapOffset, taken, true})
+	m.hooks.Changed(Change{HeapKey, offset - heapOffset, taken, true, m.heap.base + uint64(offset-heapOffset)})
 	return m.segment.Bytes()[offset : offset+n : offset+n], nil
 }
 
@@ -74,7 +74,7 @@ func (m *Space) heapAlloc(n, align int64) (offset, taken int64, err error) {
 func (m *Space) HeapFree(mem []byte) error {
 	offset, n, err := m.free(m.heapBlocks, mem)
 	if err == nil {
-		m.hooks.Changed(Change{HeapKey, offset - heapOffset, n, false})
+		m.hooks.Changed(Change{HeapKey, offset - heapOffset, n, false, sys.Address(mem)})
 	}
 	return err
 }
@@ -93,7 +93,7 @@ func (m *Space) HeapBlock(mem []byte) (lo, hi int64, err error) {
 func (m *Space) Adopt(fd int, mem []byte) (*Symmetric, error) {
 	s, err := m.adopt(fd, mem)
 	if err == nil {
-		m.hooks.Changed(Change{s.key, 0, s.Size(), true})
+		m.hooks.Changed(Change{s.key, 0, s.Size(), true, s.base})
 	}
 	return s, err
 }
