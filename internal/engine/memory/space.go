@@ -62,6 +62,7 @@ type Space struct {
 	control     *direct.Control
 	reserve     int64 // for the symmetric heap, and again for the arena
 	ranksOnHost int64
+	outlives    bool // Close leaves the segment mapped
 	heap        Symmetric
 	adopted     atomic.Pointer[Symmetric]
 	holder      uint32 // this rank, as a stripe names it
@@ -86,32 +87,42 @@ func (m *Space) Start(j *job.Job, loop *progress.Loop, memHooks *memhooks.Hooks,
 	near := j.Locality()
 	m.ranksOnHost = int64(near.OnMachine)
 	onGoHeap := sys.RaceEnabled && j.Size() > 1 && near.InProcess == j.Size()
-	m.reserve = m.chooseReserve(onGoHeap, near.InProcess)
-	size := heapOffset + 2*m.reserve
-	if onGoHeap {
-		m.segment = segment.OnHeap(size)
-		heapSegments.Store(*j.Name(j.Rank()), m.segment)
-	} else if m.segment, err = segment.Create("farside", size); err != nil {
-		return fmt.Errorf("reserving %s (see %s): %w", config.FormatSize(size), config.HeapMax.Name(), err)
+	if m.segment == nil { // or else it is inherited
+		if err := m.makeSegment(m.chooseReserve(j.Settings, onGoHeap, near.InProcess), onGoHeap); err != nil {
+			return err
+		}
 	}
-	m.control, m.checkedUpTo = direct.NewControl(m.segment.Bytes()), unchecked
-	m.heapBlocks = segment.NewAllocator(heapOffset, m.reserve)
-	m.arenaBlocks = segment.NewAllocator(heapOffset+m.reserve, m.reserve)
-	m.arenaEnd = heapOffset + m.reserve
+	if onGoHeap {
+		heapSegments.Store(*j.Name(j.Rank()), m.segment)
+	}
+	m.control = direct.NewControl(m.segment.Bytes())
 	m.regions, m.mappings.peers, m.stall = map[uint64]*Region{}, make([]peer, j.Size()), m.stalled
 	m.holder = uint32(j.Rank() + 1)
 	memHooks.Track(m.segment.Bytes())
 	j.HandleRequests(job.TopicSegment, m.serveSegment)
 	j.HandleRequests(job.TopicBlock, m.serveBlock)
 	m.heap.init(m, mainSegment, heapOffset, m.segment.Bytes()[heapOffset:][:m.reserve])
-	return m.install(j.Rank(), mainSegment, &mapping{Segment: m.segment, ownerAddr: sys.Address(m.segment.Bytes())})
+	return m.install(j.Rank(), mainSegment, &mapping{Segment: m.segment, ownerAddr: sys.Address(m.segment.Bytes()), borrowed: m.outlives})
+}
+
+func (m *Space) makeSegment(reserve int64, onGoHeap bool) (err error) {
+	size := heapOffset + 2*reserve
+	if onGoHeap {
+		m.segment = segment.OnHeap(size)
+	} else if m.segment, err = segment.Create("farside", size); err != nil {
+		return fmt.Errorf("reserving %s (see %s): %w", config.FormatSize(size), config.HeapMax.Name(), err)
+	}
+	m.reserve, m.checkedUpTo, m.arenaEnd = reserve, unchecked, heapOffset+reserve
+	m.heapBlocks = segment.NewAllocator(heapOffset, reserve)
+	m.arenaBlocks = segment.NewAllocator(heapOffset+reserve, reserve)
+	return nil
 }
 
 // Control returns this rank's control words.
 func (m *Space) Control() *direct.Control { return m.control }
 
-func (m *Space) chooseReserve(onGoHeap bool, inProcess int) int64 {
-	reserve := config.HeapMax.Get(m.job.Settings)
+func (m *Space) chooseReserve(settings *config.Settings, onGoHeap bool, inProcess int) int64 {
+	reserve := config.HeapMax.Get(settings)
 	switch {
 	case reserve != 0:
 	case onGoHeap:
