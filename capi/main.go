@@ -15,7 +15,7 @@ import "embed"
 
 // Embedding the headers and the linker script is what makes the build cache notice a change in them.
 //
-//go:embed include generated runtime.ld
+//go:embed include generated runtime.ld mpi/bridge.h
 var _ embed.FS
 
 func main() {}

@@ -1,0 +1,282 @@
+// Translates the host's datatypes, by asking it how each was made. No constructor is intercepted, so types that are never
+// used on a window cost nothing, and it does not matter which language made them.
+//
+// A translation is kept in a table. An attribute on the type takes it out again, before the host can reuse the handle.
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "shape.h"
+
+struct table datatypes;
+
+#if HAVE_LARGE_COUNTS
+typedef MPI_Count length;
+#define LARGE(call) PMPI_Type_##call##_c
+#else
+typedef int length;
+#define LARGE(call) PMPI_Type_##call##_x
+#endif
+
+struct envelope {
+    length integers, addresses, counts, types;
+    int combiner;
+};
+
+static bool open_envelope(MPI_Datatype type, struct envelope *e) {
+    *e = (struct envelope){0};
+#if HAVE_LARGE_COUNTS
+    return PMPI_Type_get_envelope_c(type, &e->integers, &e->addresses, &e->counts, &e->types, &e->combiner) == MPI_SUCCESS;
+#else
+    return PMPI_Type_get_envelope(type, &e->integers, &e->addresses, &e->types, &e->combiner) == MPI_SUCCESS;
+#endif
+}
+
+static bool is_predefined(const struct envelope *e) {
+    return e->combiner == MPI_COMBINER_NAMED || e->combiner == MPI_COMBINER_F90_INTEGER || e->combiner == MPI_COMBINER_F90_REAL ||
+           e->combiner == MPI_COMBINER_F90_COMPLEX;
+}
+
+// The arguments of a constructor: its integers, then its addresses, then its large counts. That is the order of its
+// parameters, except in the large-count forms of the two array constructors.
+struct contents {
+    struct envelope envelope;
+    int64_t *numbers;
+    MPI_Datatype *types;
+};
+
+static struct contents read_contents(MPI_Datatype type, const struct envelope *e) {
+    _Static_assert(sizeof(MPI_Aint) == sizeof(int64_t) && sizeof(MPI_Count) == sizeof(int64_t), "the host writes them in place");
+    int64_t count = e->integers + e->addresses + e->counts;
+    struct contents c = {.envelope = *e, .numbers = allocate(count + e->types + e->integers, sizeof(int64_t))};
+    c.types = (MPI_Datatype *)(c.numbers + count);
+    int *integers = (int *)(c.numbers + count + e->types);
+    MPI_Aint *addresses = (MPI_Aint *)(c.numbers + e->integers);
+#if HAVE_LARGE_COUNTS
+    PMPI_Type_get_contents_c(type, e->integers, e->addresses, e->counts, e->types, integers, addresses,
+                             (MPI_Count *)(addresses + e->addresses), c.types);
+#else
+    PMPI_Type_get_contents(type, e->integers, e->addresses, e->types, integers, addresses, c.types);
+#endif
+    for (length i = 0; i < e->integers; i++) c.numbers[i] = integers[i];
+    return c;
+}
+
+static void free_contents(struct contents *c) {
+    for (length i = 0; i < c->envelope.types; i++) {
+        const struct datatype *known = (struct datatype *)table_find(&datatypes, KEY(c->types[i]));
+        struct envelope e;
+        if (known ? !known->predefined : open_envelope(c->types[i], &e) && !is_predefined(&e)) PMPI_Type_free(&c->types[i]);
+    }
+    free(c->numbers);
+}
+
+static int64_t extent_of(MPI_Datatype type) {
+    MPI_Count lb, extent;
+    LARGE(get_extent)(type, &lb, &extent);
+    return extent;
+}
+
+static struct shape shape_of(MPI_Datatype type, int64_t *extent);
+
+static void subarray(struct shape *s, int64_t extent, const struct contents *c) {
+    bool large = c->envelope.counts > 0;
+    int64_t n = c->numbers[0], *sizes = c->numbers + (large ? 2 : 1), *subsizes = sizes + n, *starts = subsizes + n;
+    bool fortran = (large ? c->numbers[1] : starts[n]) == MPI_ORDER_FORTRAN;
+    for (int64_t i = 0; i < n; i++) {
+        int64_t d = fortran ? i : n - 1 - i;
+        repeat(s, subsizes[d], extent);
+        s->layout.offset += starts[d] * extent;
+        extent *= sizes[d];
+    }
+}
+
+// deal keeps, of size copies of s, every period-th block from the first-th on. The last may be cut short.
+static void deal(struct shape *s, int64_t extent, int64_t size, int64_t block, int64_t first, int64_t period) {
+    int64_t blocks = (size + block - 1) / block, mine = first < blocks ? (blocks - first - 1) / period + 1 : 0;
+    int64_t *lengths = allocate(2 * mine, sizeof *lengths), *displacements = lengths + mine;
+    for (int64_t i = 0; i < mine; i++) {
+        int64_t start = (first + i * period) * block;
+        lengths[i] = size - start < block ? size - start : block;
+        displacements[i] = start * extent;
+    }
+    scatter(s, extent, mine, lengths, displacements);
+    free(lengths);
+}
+
+static void darray(struct shape *s, int64_t extent, const struct contents *c) {
+    bool large = c->envelope.counts > 0;
+    int64_t rank = c->numbers[1], n = c->numbers[2];
+    int64_t *sizes = c->numbers + (large ? c->envelope.integers : 3), *distributions = c->numbers + 3 + (large ? 0 : n);
+    int64_t *arguments = distributions + n, *grid = arguments + n;
+    bool fortran = grid[n] == MPI_ORDER_FORTRAN;
+    for (int64_t i = 0; i < n; i++) {
+        int64_t d = fortran ? i : n - 1 - i, coordinate = rank, block = arguments[d];
+        for (int64_t later = d + 1; later < n; later++) coordinate /= grid[later]; // the grid is in C's order, whatever the array's
+        if (block == MPI_DISTRIBUTE_DFLT_DARG) block = distributions[d] == MPI_DISTRIBUTE_CYCLIC ? 1 : (sizes[d] + grid[d] - 1) / grid[d];
+        if (distributions[d] == MPI_DISTRIBUTE_NONE || sizes[d] == 0) repeat(s, sizes[d], extent);
+        else deal(s, extent, sizes[d], block, coordinate % grid[d], grid[d]);
+        extent *= sizes[d];
+    }
+}
+
+static void indexed(struct shape *s, int64_t extent, const struct contents *c, bool one_length, bool in_bytes) {
+    int64_t n = c->numbers[0], *lengths = c->numbers + 1, *displacements = lengths + (one_length ? 1 : n);
+    if (one_length) lengths = allocate(n, sizeof *lengths);
+    for (int64_t i = 0; i < n; i++) {
+        if (one_length) lengths[i] = c->numbers[1];
+        if (!in_bytes) displacements[i] *= extent;
+    }
+    scatter(s, extent, n, lengths, displacements);
+    if (one_length) free(lengths);
+}
+
+static struct shape structure(const struct contents *c) {
+    int64_t count = c->numbers[0], *lengths = c->numbers + 1, *displacements = lengths + count, n = 0, extent;
+    MPI_Datatype *types = allocate(count, sizeof *types);
+    bool alike = true;
+    for (int64_t i = 0; i < count; i++) {
+        MPI_Count size;
+        LARGE(size)(c->types[i], &size);
+        if (lengths[i] == 0 || size == 0) continue;
+        lengths[n] = lengths[i], displacements[n] = displacements[i], types[n] = c->types[i];
+        alike = alike && types[n] == types[0];
+        n++;
+    }
+    struct shape s = {.layout.basic = BASIC_BYTE};
+    if (n > 0 && alike) {
+        s = shape_of(types[0], &extent);
+        scatter(&s, extent, n, lengths, displacements);
+    } else if (n > 0) {
+        struct blocks blocks = {n, n, lengths, displacements, allocate(n, sizeof(go_handle))};
+        enum basic basic = BASIC_MIXED;
+        for (int64_t i = 0; i < n; i++) {
+            s = shape_of(types[i], &extent);
+            basic = i == 0 || basic == s.layout.basic ? s.layout.basic : BASIC_MIXED;
+            blocks.type[i] = to_go(&s, extent);
+        }
+        s = from_blocks(&blocks, basic);
+        free(blocks.type);
+    }
+    free(types);
+    return s;
+}
+
+static struct shape construct(const struct contents *c) {
+    int combiner = c->envelope.combiner;
+    const int64_t *v = c->numbers;
+    if (combiner == MPI_COMBINER_STRUCT) return structure(c);
+    int64_t extent = 0;
+    struct shape s = {.layout.basic = BASIC_BYTE};
+    if (c->envelope.types == 1) s = shape_of(c->types[0], &extent);
+    switch (combiner) {
+    case MPI_COMBINER_DUP:
+    case MPI_COMBINER_RESIZED: break; // the host knows the extent
+    case MPI_COMBINER_CONTIGUOUS: repeat(&s, v[0], extent); break;
+    case MPI_COMBINER_VECTOR: repeat(&s, v[1], extent), repeat(&s, v[0], v[2] * extent); break;
+    case MPI_COMBINER_HVECTOR: repeat(&s, v[1], extent), repeat(&s, v[0], v[2]); break;
+    case MPI_COMBINER_INDEXED: indexed(&s, extent, c, false, false); break;
+    case MPI_COMBINER_HINDEXED: indexed(&s, extent, c, false, true); break;
+    case MPI_COMBINER_INDEXED_BLOCK: indexed(&s, extent, c, true, false); break;
+    case MPI_COMBINER_HINDEXED_BLOCK: indexed(&s, extent, c, true, true); break;
+    case MPI_COMBINER_SUBARRAY: subarray(&s, extent, c); break;
+    case MPI_COMBINER_DARRAY: darray(&s, extent, c); break;
+    default: s.failed = fault(CLASS_TYPE, "the datatype comes from a constructor that Farside does not know: combiner %d", combiner);
+    }
+    return s;
+}
+
+static struct shape shape_in(MPI_Datatype type, const struct envelope *e) {
+    if (is_predefined(e)) {
+        MPI_Count size;
+        LARGE(size)(type, &size);
+        enum basic basic = basic_of(type, e->combiner, size);
+        if (size == 0 || size == extent_of(type)) return (struct shape){.layout = {.basic = basic, .block = size}};
+        if (basic != BASIC_BYTE) return (struct shape){.layout.basic = basic, .inner = basic}; // a pair with padding
+        return (struct shape){.layout.basic = basic, .failed = fault(CLASS_TYPE, "the datatype holds a pair that Farside does not know")};
+    }
+    struct contents c = read_contents(type, e);
+    struct shape s = construct(&c);
+    free_contents(&c);
+    return s;
+}
+
+// shape_of is for the types inside another. It keeps only the predefined ones: the host may have made the others just now.
+static struct shape shape_of(MPI_Datatype type, int64_t *extent) {
+    const struct datatype *known = (struct datatype *)table_find(&datatypes, KEY(type));
+    struct envelope e;
+    if (!known || known->layout.levels == IRREGULAR) {
+        open_envelope(type, &e);
+        known = is_predefined(&e) ? datatype_of(type) : NULL;
+    }
+    if (known && known->layout.levels != IRREGULAR) return *extent = known->extent, (struct shape){.layout = known->layout};
+    *extent = extent_of(type);
+    return shape_in(type, &e);
+}
+
+static void find_bounds(struct datatype *t) {
+    const struct layout *l = &t->layout;
+    t->size = l->block, t->true_lb = l->offset, t->true_ub = l->offset + l->block;
+    for (const struct level *at = l->level; at < l->level + l->levels; at++) {
+        t->size *= at->count;
+        *(at->stride < 0 ? &t->true_lb : &t->true_ub) += (at->count - 1) * at->stride;
+    }
+}
+
+static int keyval;
+
+static int forget(MPI_Datatype type, int key, void *kept, void *unused) {
+    (void)type, (void)key, (void)unused;
+    struct datatype *t = kept;
+    if (t->go) GO(free_type, t->go);
+    table_vacate(&t->entry);
+    return MPI_SUCCESS;
+}
+
+// keep adds a translation to the table, unless another thread has been quicker.
+static struct datatype *keep(MPI_Datatype handle, const struct datatype *fresh) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static bool have_keyval;
+    pthread_mutex_lock(&lock);
+    struct datatype *t = (struct datatype *)table_find(&datatypes, KEY(handle));
+    bool first = !t;
+    if (first) {
+        t = table_claim(&datatypes, KEY(handle), sizeof *t);
+        memcpy(&t->entry + 1, &fresh->entry + 1, sizeof *t - sizeof t->entry);
+        if (!have_keyval) have_keyval = PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, forget, &keyval, NULL) == MPI_SUCCESS;
+        if (!t->predefined && PMPI_Type_set_attr(handle, keyval, t) != MPI_SUCCESS) die("the MPI cannot keep an attribute on a datatype");
+        table_publish(&t->entry, KEY(handle));
+    }
+    pthread_mutex_unlock(&lock);
+    if (!first && fresh->go) GO(free_type, fresh->go);
+    return t;
+}
+
+struct datatype *translate_datatype(MPI_Datatype handle) {
+    struct envelope e;
+    if (handle == MPI_DATATYPE_NULL || !handle || !open_envelope(handle, &e)) return fault(CLASS_TYPE, "a datatype is null or invalid"), NULL;
+    struct shape s = shape_in(handle, &e);
+    if (is_empty(&s)) s.layout.offset = 0;
+    struct datatype t = {.extent = extent_of(handle), .predefined = is_predefined(&e), .layout = s.layout};
+    if (!s.inner && !s.failed) {
+        find_bounds(&t);
+        t.dense = t.layout.levels == 0 && (t.size == t.extent || t.size == 0);
+        if (t.dense && t.layout.offset == 0 && t.predefined && t.size == basic_size(t.layout.basic)) t.go = t.layout.basic;
+        return keep(handle, &t);
+    }
+    MPI_Count size, lb, extent;
+    LARGE(size)(handle, &size);
+    LARGE(get_true_extent)(handle, &lb, &extent);
+    t.size = size, t.true_lb = lb, t.true_ub = lb + extent, t.layout.levels = IRREGULAR;
+    t.go = t.predefined ? s.inner : to_go(&s, t.extent);
+    return t.go ? keep(handle, &t) : NULL;
+}
+
+go_handle go_type_of(struct datatype *t) {
+    go_handle known = __atomic_load_n(&t->go, __ATOMIC_ACQUIRE);
+    if (known) return known;
+    go_handle made = to_go(&(struct shape){.layout = t->layout}, t->extent);
+    if (__atomic_compare_exchange_n(&t->go, &known, made, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) return made;
+    GO(free_type, made);
+    return known;
+}

@@ -1,0 +1,15 @@
+// The end of the program's MPI.
+#include "layer.h"
+
+// Attributes' callbacks run inside the host's MPI_Finalize, and may use and free windows there. So the pools close
+// afterwards, for which they need nothing of the host. Memory from MPI_Alloc_mem stays readable.
+int MPI_Finalize(void) {
+    if (!go_loaded() || !host_running()) return PMPI_Finalize();
+    reap_requests();
+    free_idle_twins();
+    free_self_comm();
+    int code = PMPI_Finalize();
+    enum error_class error = GO(finalize);
+    if (error) print_cause(__func__);
+    return code != MPI_SUCCESS ? code : mpi_class(error);
+}

@@ -1,0 +1,78 @@
+// The communication calls. Each verb has one body, which its plain, request and large-count forms share.
+#include "layer.h"
+
+INLINE int put(const char *routine, struct window *w, struct buffer origin, int rank, MPI_Aint disp, struct buffer target, MPI_Request *request) {
+    return transfer(routine, w, &(struct transfer){VERB_PUT, .origin = origin, .target = target, .rank = rank, .disp = disp, .request = request});
+}
+
+INLINE int get(const char *routine, struct window *w, struct buffer result, int rank, MPI_Aint disp, struct buffer target, MPI_Request *request) {
+    return transfer(routine, w, &(struct transfer){VERB_GET, .result = result, .target = target, .rank = rank, .disp = disp, .request = request});
+}
+
+INLINE int accumulate(const char *routine, struct window *w, struct buffer origin, int rank, MPI_Aint disp, struct buffer target, MPI_Op op,
+                      MPI_Request *request) {
+    return transfer(routine, w,
+                    &(struct transfer){VERB_ACCUMULATE, .origin = origin, .target = target, .rank = rank, .disp = disp, .op = op, .request = request});
+}
+
+INLINE int get_accumulate(const char *routine, struct window *w, struct buffer origin, struct buffer result, int rank, MPI_Aint disp,
+                          struct buffer target, MPI_Op op, MPI_Request *request) {
+    return transfer(routine, w, &(struct transfer){VERB_GET_ACCUMULATE, origin, result, target, .rank = rank, .disp = disp, .op = op, .request = request});
+}
+
+static int no_request(const char *routine, struct window *w) {
+    return raise_error(routine, w, fault(CLASS_ARG, "the pointer for the request is null"));
+}
+
+// The parameters that the calls have in common, as they are declared, as the host takes them, and as a body does.
+#define BUFFER_PARAMETERS(name, qualifier, count) qualifier void *name, count name##_count, MPI_Datatype name##_type
+#define BUFFER_ARGUMENTS(name) name, name##_count, name##_type
+#define BUFFER(name) (struct buffer){BUFFER_ARGUMENTS(name)}
+#define TARGET_PARAMETERS(count) int rank, MPI_Aint disp, count target_count, MPI_Datatype target_type
+#define TARGET_ARGUMENTS rank, disp, target_count, target_type
+#define TARGET rank, disp, (struct buffer){NULL, target_count, target_type}
+
+#define LIST(...) __VA_ARGS__
+
+// FORMS defines a call, and its form with a request.
+#define FORMS(plain, requesting, body, parameters, host_arguments, body_arguments)                            \
+    int plain(LIST parameters, MPI_Win win) {                                                                 \
+        struct window *w = window_of(win);                                                                    \
+        return LIKELY(w) ? body(__func__, w, LIST body_arguments, NULL) : P##plain(LIST host_arguments, win); \
+    }                                                                                                         \
+    int requesting(LIST parameters, MPI_Win win, MPI_Request *request) {                                      \
+        struct window *w = window_of(win);                                                                    \
+        if (!w) return P##requesting(LIST host_arguments, win, request);                                      \
+        return request ? body(__func__, w, LIST body_arguments, request) : no_request(__func__, w);           \
+    }
+
+#define OPERATIONS(suffix, count)                                                                                             \
+    FORMS(MPI_Put##suffix, MPI_Rput##suffix, put, (BUFFER_PARAMETERS(origin, const, count), TARGET_PARAMETERS(count)),        \
+          (BUFFER_ARGUMENTS(origin), TARGET_ARGUMENTS), (BUFFER(origin), TARGET))                                             \
+    FORMS(MPI_Get##suffix, MPI_Rget##suffix, get, (BUFFER_PARAMETERS(result, , count), TARGET_PARAMETERS(count)),             \
+          (BUFFER_ARGUMENTS(result), TARGET_ARGUMENTS), (BUFFER(result), TARGET))                                             \
+    FORMS(MPI_Accumulate##suffix, MPI_Raccumulate##suffix, accumulate,                                                        \
+          (BUFFER_PARAMETERS(origin, const, count), TARGET_PARAMETERS(count), MPI_Op op),                                     \
+          (BUFFER_ARGUMENTS(origin), TARGET_ARGUMENTS, op), (BUFFER(origin), TARGET, op))                                     \
+    FORMS(MPI_Get_accumulate##suffix, MPI_Rget_accumulate##suffix, get_accumulate,                                            \
+          (BUFFER_PARAMETERS(origin, const, count), BUFFER_PARAMETERS(result, , count), TARGET_PARAMETERS(count), MPI_Op op), \
+          (BUFFER_ARGUMENTS(origin), BUFFER_ARGUMENTS(result), TARGET_ARGUMENTS, op), (BUFFER(origin), BUFFER(result), TARGET, op))
+
+OPERATIONS(, int)
+#if HAVE_LARGE_COUNTS
+OPERATIONS(_c, MPI_Count)
+#endif
+
+int MPI_Fetch_and_op(const void *origin, void *result, MPI_Datatype type, int rank, MPI_Aint disp, MPI_Op op, MPI_Win win) {
+    struct window *w = window_of(win);
+    if (UNLIKELY(!w)) return PMPI_Fetch_and_op(origin, result, type, rank, disp, op, win);
+    return transfer(__func__, w,
+                    &(struct transfer){VERB_FETCH_AND_OP, {origin, 1, type}, {result, 1, type}, {NULL, 1, type}, .rank = rank, .disp = disp, .op = op});
+}
+
+int MPI_Compare_and_swap(const void *origin, const void *compare, void *result, MPI_Datatype type, int rank, MPI_Aint disp, MPI_Win win) {
+    struct window *w = window_of(win);
+    if (UNLIKELY(!w)) return PMPI_Compare_and_swap(origin, compare, result, type, rank, disp, win);
+    return transfer(__func__, w,
+                    &(struct transfer){VERB_COMPARE_AND_SWAP, {origin, 1, type}, {result, 1, type}, {NULL, 1, type}, compare, .rank = rank, .disp = disp});
+}

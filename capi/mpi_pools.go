@@ -1,0 +1,275 @@
+package main
+
+// #include "mpi_host.h"
+import "C"
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"unsafe"
+
+	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/config"
+	"github.com/farside/farside/internal/engine"
+	"github.com/farside/farside/internal/status"
+	"github.com/farside/farside/osc"
+	"github.com/farside/farside/wpool"
+)
+
+// An mpiPool is an engine for some of the ranks of MPI_COMM_WORLD, most often all.
+//
+// Only a communicator's members take part in making a window, and so in opening a pool. The first window on a
+// communicator therefore begins like this:
+//
+//  1. Its rank 0 looks for a pool that has all the members, takes the next Sub of that list of ranks, and tells the
+//     others which pool and which turn. It alone decides, since threads may be doing the same for other communicators,
+//     in another order on each rank.
+//  2. If there is no such pool, the members open one. It is offered to later communicators only once all have it.
+//
+// A pool lasts until MPI_Finalize.
+type mpiPool struct {
+	id          uint64
+	members     []int // as the world numbers them, in order: the pool's ranks are the indices
+	all         *osc.Comm
+	report      func() status.Report
+	descriptors *descriptorLimit
+
+	// Under pools.
+	offered bool
+	subs    map[string]*subSeries // by list of ranks
+}
+
+// A subSeries is the results of Sub for one list, which osc matches among ranks by their order.
+type subSeries struct {
+	made    uint64
+	unasked map[uint64]*osc.Comm // by turn
+}
+
+var pools struct {
+	sync.Mutex // never held across a wait
+	open       []*mpiPool
+}
+
+var communicators = newHandles[osc.Comm](nil)
+
+func (p *mpiPool) engine() *engine.Pool { return (*engine.Pool)(p.all.Pool()) }
+
+// ranksOf returns the pool's numbers for ranks of the world, or nil if it lacks one.
+func (p *mpiPool) ranksOf(worldRanks []int) []int {
+	ranks := make([]int, len(worldRanks))
+	for i, rank := range worldRanks {
+		var found bool
+		if ranks[i], found = slices.BinarySearch(p.members, rank); !found {
+			return nil
+		}
+	}
+	return ranks
+}
+
+func (p *mpiPool) series(ranks []int) *subSeries {
+	key := string(apply.Bytes(ranks))
+	if p.subs[key] == nil {
+		p.subs[key] = &subSeries{unasked: map[uint64]*osc.Comm{}}
+	}
+	return p.subs[key]
+}
+
+// reach makes the Subs of a list up to that turn.
+func (p *mpiPool) reach(ranks []int, turn uint64) (*subSeries, error) {
+	s := p.series(ranks)
+	for ; s.made <= turn; s.made++ {
+		sub, err := p.all.Sub(ranks)
+		if err != nil {
+			return nil, err
+		}
+		s.unasked[s.made] = sub
+	}
+	return s, nil
+}
+
+// A choice is what a communicator's rank 0 decides.
+type choice struct {
+	pool, turn uint64
+	isNew      uint64
+}
+
+func choosePool(worldRanks []int) choice {
+	pools.Lock()
+	defer pools.Unlock()
+	for _, p := range slices.Backward(pools.open) { // no pool is inside an earlier one
+		if ranks := p.ranksOf(worldRanks); p.offered && ranks != nil {
+			turn := p.series(ranks).made
+			_, _ = p.reach(ranks, turn) // takeSub meets the same error
+			return choice{pool: p.id, turn: turn}
+		}
+	}
+	return choice{pool: rand.Uint64(), isNew: 1}
+}
+
+func takeSub(c choice, worldRanks []int) (*osc.Comm, error) {
+	pools.Lock()
+	defer pools.Unlock()
+	p := pools.open[slices.IndexFunc(pools.open, func(p *mpiPool) bool { return p.id == c.pool })]
+	s, err := p.reach(p.ranksOf(worldRanks), c.turn)
+	if err != nil {
+		return nil, err
+	}
+	defer delete(s.unasked, c.turn)
+	return s.unasked[c.turn], nil
+}
+
+// A hostComm is a communicator of the host's, during a collective call on it.
+type hostComm struct {
+	handle          unsafe.Pointer
+	rank, worldSize int
+	worldRanks      []int
+}
+
+func (c *hostComm) allgather(src []byte) ([]byte, error) {
+	all := make([]byte, len(src)*len(c.worldRanks))
+	if !C.farside_mpi_allgather(c.handle, pointerTo(all), pointerTo(src), C.size_t(len(src))) {
+		return nil, errors.New("MPI_Allgather failed")
+	}
+	return all, nil
+}
+
+// A poolGroup is a hostComm in the pool's order of ranks, so that reports number them as the world does.
+type poolGroup struct {
+	comm  *hostComm
+	pool  *mpiPool
+	ranks []int // by rank in comm
+}
+
+func (g poolGroup) Rank() int                         { return g.ranks[g.comm.rank] }
+func (g poolGroup) Size() int                         { return len(g.ranks) }
+func (g poolGroup) Serve(report func() status.Report) { g.pool.report = report }
+
+func (g poolGroup) Allgather(dst, src []byte) error {
+	all, err := g.comm.allgather(src)
+	for i := 0; i < len(g.ranks) && err == nil; i++ {
+		copy(dst[g.ranks[i]*len(src):], all[i*len(src):][:len(src)])
+	}
+	return err
+}
+
+// outputsApart keeps a pool of only some ranks from writing over another's files: out.json becomes out.ranks-2-to-5.1f3a.json.
+func (p *mpiPool) outputsApart() (opts []wpool.Option) {
+	settings, err := config.Load(nil, os.Environ())
+	if err != nil {
+		return nil // Open says so
+	}
+	for _, key := range []config.Key[string]{config.Trace, config.StatsSVG} {
+		if path := key.Get(settings); path != "" {
+			ext := filepath.Ext(path)
+			path = fmt.Sprintf("%s.ranks-%d-to-%d.%04x%s", strings.TrimSuffix(path, ext), p.members[0], p.members[len(p.members)-1], uint16(p.id), ext)
+			opts = append(opts, wpool.Set(key.Name(), path))
+		}
+	}
+	return opts
+}
+
+func openPool(id uint64, comm *hostComm) (p *mpiPool, err error) {
+	p = &mpiPool{id: id, members: slices.Sorted(slices.Values(comm.worldRanks)), subs: map[string]*subSeries{}}
+	if err := importEnvironment(); err != nil {
+		return nil, err
+	}
+	opts := []wpool.Option{
+		wpool.WithGroup(poolGroup{comm, p, p.ranksOf(comm.worldRanks)}), wpool.WithProgress(func() { C.farside_mpi_progress() }),
+	}
+	if len(p.members) < comm.worldSize {
+		opts = append(opts, p.outputsApart()...)
+	}
+	p.descriptors = liftDescriptorLimit()
+	p.all, err = osc.Init(opts...)
+	if p.descriptors.fit(len(p.members)); err != nil {
+		return nil, err
+	}
+	if err := allocations.start(p.engine(), len(p.members) > 1 || comm.worldSize == 1); err != nil {
+		return nil, err
+	}
+	pools.Lock()
+	defer pools.Unlock()
+	pools.open = append(pools.open, p)
+	serveStatus(p, comm.worldRanks[comm.rank], comm.worldSize)
+	return p, nil
+}
+
+func joinPool(comm *hostComm) (*osc.Comm, error) {
+	var c choice
+	if comm.rank == 0 {
+		c = choosePool(comm.worldRanks)
+	}
+	all, err := comm.allgather(apply.BytesOf(&c))
+	if err != nil {
+		return nil, err
+	}
+	if copy(apply.BytesOf(&c), all); c.isNew == 0 {
+		return takeSub(c, comm.worldRanks)
+	}
+	p, err := openPool(c.pool, comm)
+	if err != nil {
+		return nil, err
+	}
+	sub, err := takeSub(c, comm.worldRanks)
+	if err == nil {
+		_, err = comm.allgather([]byte{0})
+	}
+	pools.Lock()
+	defer pools.Unlock()
+	p.offered = err == nil
+	return sub, err
+}
+
+func intsAt(p *C.int, n C.int) []int {
+	ints := make([]int, n)
+	for i, v := range unsafe.Slice(p, n) {
+		ints[i] = int(v)
+	}
+	return ints
+}
+
+//export farside_go_mpi_join
+func farside_go_mpi_join(m *C.struct_members, joined *C.go_handle) C.error_class {
+	sub, err := joinPool(&hostComm{handle: m.comm, rank: int(m.rank), worldSize: int(m.world_size), worldRanks: intsAt(m.world_ranks, m.size)})
+	if err == nil {
+		*joined = communicators.add(sub)
+	}
+	return toClass(err)
+}
+
+//export farside_go_mpi_leave
+func farside_go_mpi_leave(comm C.go_handle) C.error_class {
+	defer communicators.remove(comm)
+	return toClass(communicators.get(comm).Close())
+}
+
+// farside_go_mpi_finalize closes the pools all at once, since ranks may have opened them in different orders.
+//
+//export farside_go_mpi_finalize
+func farside_go_mpi_finalize() C.error_class {
+	pools.Lock()
+	open := pools.open
+	pools.Unlock()
+	errs := make([]error, len(open))
+	var closing sync.WaitGroup
+	for i, p := range open {
+		closing.Go(func() {
+			// Programs leave windows locked at the end, and MPIs let them.
+			if err := p.all.Close(); !errors.Is(err, osc.ErrRMASync) {
+				errs[i] = err
+			}
+		})
+	}
+	closing.Wait()
+	stopStatus()
+	for _, p := range slices.Backward(open) {
+		p.descriptors.restore()
+	}
+	return toClass(errors.Join(errs...))
+}
