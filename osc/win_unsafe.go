@@ -15,8 +15,8 @@ import (
 // smallElement is the most bytes that an assignment moves better than a copy.
 const smallElement = 16
 
-// has reports whether a rank is near. If the race detector runs, none is for the direct path.
-func (w *Window) has(rank int) bool { return w.isNear(rank) && !sys.RaceEnabled }
+// has reports whether a rank is near.
+func (w *Window) has(rank int) bool { return w.isNear(rank) }
 
 // allows reports whether the epoch of the window, or of its target t, allows what is required.
 func (w *Window) allows(t *target, required uint32) bool {
@@ -32,7 +32,11 @@ func (w *Win[T]) Put(src []T, at At) error {
 			if m := t.mem.Mapped(); m != nil {
 				if w.allows(t, mayAccess) {
 					offset := int64(at.Disp) * int64(unsafe.Sizeof(src[0]))
-					*(*T)(t.mem.At(m, offset)) = src[0]
+					if sys.RaceEnabled { // which knows that a word may be a flag
+						apply.Copy(apply.BytesOf((*T)(t.mem.At(m, offset))), apply.Bytes(src))
+					} else {
+						*(*T)(t.mem.At(m, offset)) = src[0]
+					}
 					if t.mem.Awaited(m, offset, int64(unsafe.Sizeof(src[0]))) {
 						t.mem.Wake(offset, int64(unsafe.Sizeof(src[0])))
 					}
@@ -65,7 +69,7 @@ func (w *Window) bytesAt(rank int, disp int64, n int) (mem *engine.Remote, offse
 	var t *target
 	if w.has(rank) {
 		t = w.nearby(rank)
-	} else if t = w.existing(rank); t == nil || sys.RaceEnabled {
+	} else if t = w.existing(rank); t == nil {
 		return nil, 0
 	}
 	switch {
@@ -124,7 +128,7 @@ func (w *Win[T]) get(dst []T, at At) error {
 func copyMapped(mem *engine.Remote, offset int64, dst, src []byte) bool {
 	m := mem.Mapped()
 	switch {
-	case m == nil || sys.RaceEnabled:
+	case m == nil:
 		return false
 	case len(dst) > 0:
 		apply.Copy(dst, unsafe.Slice((*byte)(mem.At(m, offset)), len(dst)))
@@ -162,7 +166,7 @@ func (w *Win[T]) FetchAndOp(v T, at At, op Op) (T, error) {
 func (w *Window) update(mem *engine.Remote, offset int64, u engine.Update, fetched, src []byte) error {
 	m := mem.Mapped()
 	switch {
-	case m != nil && !sys.RaceEnabled:
+	case m != nil:
 	case fetched != nil:
 		return w.ctx.FetchAndOp(mem, offset, u, src, fetched)
 	default:

@@ -38,7 +38,7 @@ func operation[T Atomic](m mode) apply.AtomicOp {
 // The conditions are nested because the compiler makes worse code of a conjunction.
 func update[T Atomic](pe PE, p *T, how mode, v, compare T) T {
 	op, width := operation[T](how), unsafe.Sizeof(v)
-	if pe.reachable() && uintptr(unsafe.Pointer(p))&(width-1) == 0 {
+	if pe.exists() && uintptr(unsafe.Pointer(p))&(width-1) == 0 {
 		r := pe.peer()
 		start, m := r.mapped()
 		if offset, ok := pe.ctx.inHeap(unsafe.Pointer(p), width); ok && start != nil && m != nil {

@@ -116,7 +116,8 @@ func (c *Ctx) mustBeOpen() {
 
 // idle reports that a processor's fence is all that a quiet needs.
 func (c *Ctx) idle() bool {
-	return !sys.RaceEnabled && c.stream.ctx.Idle() && c.stream.sendQueue.idle()
+	sys.RaceRelease()
+	return c.stream.ctx.Idle() && c.stream.sendQueue.idle()
 }
 
 // Quiet returns once every operation that any goroutine has issued through the context is complete:

@@ -42,7 +42,7 @@ func operations(world *shmem.Team, cells []int64, sig *uint64, lock *shmem.Lock)
 
 func TestDirectPathDoesNotAllocate(t *testing.T) {
 	if sys.RaceEnabled {
-		t.Skip("race builds do not use the direct path's own code")
+		t.Skip("in race builds, processes do not use the direct path's own code")
 	}
 	launchtest.Run(t, 2, asPE(func(t testing.TB, world *shmem.Team) {
 		cells, sig, lock := alloc[int64](t, world, 600), word[uint64](t, world), word[shmem.Lock](t, world)

@@ -24,9 +24,6 @@ type peer struct {
 	start atomic.Pointer[byte]
 }
 
-// reachable reports whether an operation may try the direct path.
-func (pe PE) reachable() bool { return !sys.RaceEnabled && pe.exists() }
-
 // peer returns the heap of a PE that exists.
 func (pe PE) peer() *peer {
 	return (*peer)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(pe.ctx.peers)), uintptr(pe.index)*unsafe.Sizeof(peer{})))
@@ -44,14 +41,6 @@ func (p *peer) learn() {
 	}
 }
 
-// directTo returns the segment of any symmetric memory that has been located, if the direct path is open.
-func directTo(r *engine.Remote) *engine.Mapped {
-	if sys.RaceEnabled {
-		return nil
-	}
-	return r.Mapped()
-}
-
 // inHeap returns the offset of p, and whether n bytes from there are in the heap.
 func (c *Ctx) inHeap(p unsafe.Pointer, n uintptr) (offset int64, ok bool) {
 	at, size := uintptr(p)-c.base, uintptr(c.heap.Size())
@@ -60,11 +49,15 @@ func (c *Ctx) inHeap(p unsafe.Pointer, n uintptr) (offset int64, ok bool) {
 
 // PutValue stores v in pe's copy of the symmetric *dst. The target has it after a quiet.
 func PutValue[T any](pe PE, dst *T, v T) {
-	if pe.reachable() {
+	if pe.exists() {
 		r := pe.peer()
 		if offset, ok := pe.ctx.inHeap(unsafe.Pointer(dst), unsafe.Sizeof(v)); ok {
 			if start, m := r.mapped(); start != nil && m != nil {
-				*(*T)(unsafe.Add(start, offset)) = v
+				if sys.RaceEnabled { // which knows that a word may be a flag
+					apply.Copy(apply.BytesOf((*T)(unsafe.Add(start, offset))), apply.BytesOf(&v))
+				} else {
+					*(*T)(unsafe.Add(start, offset)) = v
+				}
 				if r.Awaited(m, offset, int64(unsafe.Sizeof(v))) {
 					r.Wake(offset, int64(unsafe.Sizeof(v)))
 				}
@@ -83,7 +76,7 @@ func putValue[T any](pe PE, dst *T, v T) { put(pe, pointee(pe.ctx, dst), one(&v)
 //go:noinline
 func GetValue[T any](pe PE, src *T) T {
 	// Were this inlined, the compiler could take the load out of a loop that polls.
-	if pe.reachable() {
+	if pe.exists() {
 		start, m := pe.peer().mapped()
 		if offset, ok := pe.ctx.inHeap(unsafe.Pointer(src), unsafe.Sizeof(*src)); ok && start != nil && m != nil {
 			return *(*T)(unsafe.Add(start, offset))
@@ -101,7 +94,7 @@ func getValue[T any](pe PE, src *T) (v T) {
 // Put copies all of src to the start of pe's copy of the symmetric dst. src is reusable on return,
 // and the target has the data after a quiet. It panics if dst is shorter than src.
 func Put[T any](pe PE, dst, src []T) {
-	if pe.reachable() && len(dst) >= len(src) {
+	if pe.exists() && len(dst) >= len(src) {
 		r := pe.peer()
 		n := len(src) * sizeOf[T]()
 		start, m := r.mapped()
@@ -119,7 +112,7 @@ func Put[T any](pe PE, dst, src []T) {
 // Get copies all of pe's copy of the symmetric src to the start of dst, and returns when it is there.
 // It panics if dst is shorter than src.
 func Get[T any](pe PE, dst, src []T) {
-	if pe.reachable() && len(dst) >= len(src) {
+	if pe.exists() && len(dst) >= len(src) {
 		r := pe.peer()
 		n := len(src) * sizeOf[T]()
 		start, m := r.mapped()

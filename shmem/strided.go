@@ -22,7 +22,7 @@ func PutStrided[T any](pe PE, dst, src []T, s Stride) {
 	if r == nil {
 		return
 	}
-	if m := directTo(r); m != nil {
+	if m := r.Mapped(); m != nil {
 		apply.CopyRuns(bytesAt(r.At(m, offset), len(to.mem)), 0, to.runs[:], from.mem, 0, from.runs[:])
 		if r.Awaited(m, offset, int64(len(to.mem))) {
 			r.Wake(offset, int64(len(to.mem)))
@@ -42,7 +42,7 @@ func GetStrided[T any](pe PE, dst, src []T, s Stride) {
 	if r == nil {
 		return
 	}
-	if m := directTo(r); m != nil {
+	if m := r.Mapped(); m != nil {
 		apply.CopyRuns(to.mem, 0, to.runs[:], bytesAt(r.At(m, offset), len(from.mem)), 0, from.runs[:])
 		return
 	}

@@ -1,5 +1,7 @@
 package apply
 
+import "github.com/farside/farside/internal/sys"
+
 // pieceSize bounds the work of one call into assembly, where a goroutine cannot
 // be preempted. It is a multiple of every element's size.
 const pieceSize = 256 << 10
@@ -7,6 +9,9 @@ const pieceSize = 256 << 10
 // Copy copies all of src to the start of dst, which may overlap it.
 // Its stores are ordered before any later atomic operation or [Fence].
 func Copy(dst, src []byte) {
+	if sys.RaceEnabled && sys.RaceCopyWord(dst, src) {
+		return
+	}
 	if len(src) <= pieceSize {
 		copy(dst[:len(src):len(dst)], src)
 	} else {

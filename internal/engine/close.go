@@ -11,6 +11,7 @@ import (
 	"github.com/farside/farside/internal/config"
 	"github.com/farside/farside/internal/engine/finalize"
 	"github.com/farside/farside/internal/engine/job"
+	"github.com/farside/farside/internal/sys"
 )
 
 // drainTimeout bounds the wait for a transport's last bytes to leave.
@@ -87,6 +88,9 @@ func (p *Pool) releaseParts(orderly bool) {
 	p.loop.EvictSleepers()
 	p.space.Close(orderly)
 	p.memHooks.Close()
+	if p.unseen {
+		sys.RaceUnseen(-1)
+	}
 }
 
 func (p *Pool) warnOfUnusedSettings() {

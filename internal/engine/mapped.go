@@ -3,7 +3,6 @@ package engine
 import (
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/engine/am"
-	"github.com/farside/farside/internal/engine/direct"
 	"github.com/farside/farside/internal/sys"
 )
 
@@ -13,14 +12,14 @@ func (c *Context) executeMapped(op *Op, way *route) (err error) {
 	switch op.Kind {
 	case am.Get:
 		if d == nil {
-			direct.Load(op.Dst, at.Mem)
+			apply.Copy(op.Dst, at.Mem)
 		} else {
 			apply.CopyRuns(op.Dst, d.DstBase, d.Dst, at.Mem, way.base, d.Target)
 		}
 		return nil
 	case am.Put:
 		if d == nil {
-			direct.Store(at.Mem, op.Src)
+			apply.Copy(at.Mem, op.Src)
 		} else {
 			apply.CopyRuns(at.Mem, way.base, d.Target, op.Src, d.SrcBase, d.Src)
 		}

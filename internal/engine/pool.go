@@ -13,6 +13,7 @@ import (
 	"github.com/farside/farside/internal/engine/memory"
 	"github.com/farside/farside/internal/engine/offload"
 	"github.com/farside/farside/internal/engine/progress"
+	"github.com/farside/farside/internal/sys"
 	"github.com/farside/farside/internal/transport/delay"
 	"github.com/farside/farside/memhooks"
 )
@@ -38,6 +39,7 @@ type Pool struct {
 	// Set by Start.
 	starting  sync.Once
 	startErr  error
+	unseen    bool // by the race detector
 	memHooks  *memhooks.Hooks
 	collector *collector       // nil unless the settings ask for a trace or statistics
 	reorderer *delay.Reorderer // nil unless debug.delay is set
@@ -136,6 +138,11 @@ func (p *Pool) start() error {
 	}
 	if p.checker != nil {
 		p.checker.Start()
+	}
+	// The fast paths tell the race detector nothing, so they are only for memory that it sees.
+	if p.unseen = sys.RaceEnabled && (!p.space.OnGoHeap() || p.offloads.HasRDMA()); p.unseen {
+		sys.RaceUnseen(1)
+		p.space.ShutGates()
 	}
 	p.job.Start(jobHooks)
 	p.job.Logger().Info("started")

@@ -5,7 +5,6 @@ import (
 	"unsafe"
 
 	"github.com/farside/farside/internal/apply"
-	"github.com/farside/farside/internal/sys"
 )
 
 // RWDirect is a lock's line, as the direct path sees it.
@@ -15,7 +14,7 @@ func rwEventsIn(area []byte) *atomic.Uint64 { return (*atomic.Uint64)(unsafe.Poi
 
 // Direct returns the member's lock if it can be taken with plain instructions, and otherwise nil.
 func (m *RWMember) Direct() *RWDirect {
-	if mapped := m.area.Mapped(); mapped != nil && !m.robust && !sys.RaceEnabled {
+	if mapped := m.area.Mapped(); mapped != nil && !m.robust {
 		return (*RWDirect)(m.area.At(mapped, 0))
 	}
 	return nil

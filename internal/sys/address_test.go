@@ -83,6 +83,8 @@ func TestRaceAnnotationsOrderGoroutines(t *testing.T) {
 	if !RaceEnabled {
 		t.Skip("needs -race")
 	}
+	RaceUnseen(1)
+	defer RaceUnseen(-1)
 	shared := 0
 	go func() {
 		shared = 1

@@ -54,11 +54,11 @@ func (r *responder) executeOnMemory(payload []byte) (err error) {
 	}
 	switch h.Op {
 	case wire.Put:
-		direct.Store(mem, payload)
+		apply.Copy(mem, payload)
 		r.acknowledge()
 	case wire.Get:
 		if n <= MaxCopied {
-			direct.Load(r.answer(len(mem)), mem)
+			apply.Copy(r.answer(len(mem)), mem)
 		} else {
 			r.out.batch = wire.Reply{Status: wire.Done, Length: h.Length}.Append(r.out.batch)
 			r.sendFrom(region, mem)

@@ -53,7 +53,7 @@ func (e *Endpoint) receive() error {
 		if len(arrived) == 0 {
 			return err
 		}
-		sys.RaceAcquire()
+		sys.RaceReceive()
 		if err := e.decode(arrived); err != nil {
 			return err
 		}

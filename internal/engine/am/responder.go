@@ -6,7 +6,6 @@ import (
 
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/engine/am/wire"
-	"github.com/farside/farside/internal/engine/direct"
 	"github.com/farside/farside/internal/engine/memory"
 	"github.com/farside/farside/internal/sys"
 	"github.com/farside/farside/internal/transport"
@@ -108,7 +107,7 @@ func (r *responder) takeIn() (int, error) {
 	if len(arrived) == 0 {
 		return 0, err
 	}
-	sys.RaceAcquire()
+	sys.RaceReceive()
 	rest, unfetched := arrived, len(arrived)
 	for len(rest) > 0 && err == nil && r.sending == nil && len(r.out.batch) < batchSize {
 		if len(rest) <= unfetched && len(rest) > 2*wire.HeaderSize && !r.inFrame && len(r.gathered) == 0 {
@@ -196,7 +195,7 @@ func (r *responder) continueStream(arrived []byte) (rest []byte, err error) {
 	switch {
 	case s.dst == nil:
 	case h.Op == wire.Put:
-		direct.Store(s.dst[:n], piece)
+		apply.Copy(s.dst[:n], piece)
 	default:
 		size := apply.Type(h.Type).Size()
 		if len(r.gathered) > 0 || n < size && n < s.left {

@@ -52,7 +52,7 @@ func (q *sendQueue) last() *sendDescriptor { return q.descriptors.At(q.descripto
 
 // send sends all that fits, and returns how many descriptors it finished.
 func (q *sendQueue) send(conn transport.Conn) (finished int, err error) {
-	sys.RaceRelease()
+	sys.RaceSend()
 	for ; q.descriptors.Len() > 0; finished++ {
 		d := q.descriptors.At(0)
 		n, err := d.send(conn)

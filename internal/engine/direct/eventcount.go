@@ -25,12 +25,18 @@ func (e *EventCount) Notify() {
 
 //go:noinline
 func (e *EventCount) wakeAll() {
+	if sys.RaceEnabled {
+		defer unordered()()
+	}
 	atomic.AddUint32(&e.epoch, 1)
 	sys.FutexWake(&e.epoch)
 }
 
 // Prepare announces a sleeper, until Finish.
 func (e *EventCount) Prepare() (epoch uint32) {
+	if sys.RaceEnabled {
+		defer unordered()()
+	}
 	e.sleepers.Add(1)
 	return atomic.LoadUint32(&e.epoch)
 }
@@ -41,4 +47,15 @@ func (e *EventCount) Wait(epoch uint32, timeout time.Duration) {
 }
 
 // Finish undoes Prepare.
-func (e *EventCount) Finish() { e.sleepers.Add(^uint32(0)) }
+func (e *EventCount) Finish() {
+	if sys.RaceEnabled {
+		defer unordered()()
+	}
+	e.sleepers.Add(^uint32(0))
+}
+
+// unordered keeps the race detector from ordering two ranks just because one has woken the other, or has seen it asleep.
+func unordered() (end func()) {
+	sys.RaceIgnore()
+	return sys.RaceResume
+}

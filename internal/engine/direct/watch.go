@@ -1,6 +1,10 @@
 package direct
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+
+	"github.com/farside/farside/internal/sys"
+)
 
 // A rank whose goroutines sleep until some of its memory changes says so in two steps of detail.
 // The watch is one range around all that they wait for, which a writer tests inline. Inside it, each
@@ -41,6 +45,9 @@ func (c *Control) Watched() bool { return c.watch.armed.Load() != 0 }
 
 // Watch adds a range to the watch. Only the owner calls it and Unwatch, and not concurrently.
 func (c *Control) Watch(lo, hi uint64) {
+	if sys.RaceEnabled {
+		defer unordered()()
+	}
 	w := &c.watch
 	if c.Watched() {
 		lo, hi = min(lo, w.lo.Load()), max(hi, w.hi.Load())
@@ -51,7 +58,30 @@ func (c *Control) Watch(lo, hi uint64) {
 }
 
 // Unwatch empties the watch.
-func (c *Control) Unwatch() { c.watch.armed.Store(0) }
+func (c *Control) Unwatch() {
+	if sys.RaceEnabled {
+		defer unordered()()
+	}
+	c.watch.armed.Store(0)
+}
+
+// SetBucket says that the owner sleeps on a bucket.
+func (c *Control) SetBucket(b Bucket) (wasSet bool) {
+	if sys.RaceEnabled {
+		defer unordered()()
+	}
+	word, mask := b.Bit()
+	return c.Buckets[word].Or(mask)&mask != 0
+}
+
+// ClearBucket undoes SetBucket.
+func (c *Control) ClearBucket(b Bucket) {
+	if sys.RaceEnabled {
+		defer unordered()()
+	}
+	word, mask := b.Bit()
+	c.Buckets[word].And(^mask)
+}
 
 // Wake wakes the owner's goroutines that sleep on any of the n bytes at its address addr.
 func (c *Control) Wake(addr uint64, n int) {
@@ -61,6 +91,9 @@ func (c *Control) Wake(addr uint64, n int) {
 }
 
 func (c *Control) wake(addr, n uint64) {
+	if sys.RaceEnabled {
+		defer unordered()()
+	}
 	lo, hi := max(addr, c.watch.lo.Load()), min(addr+n, c.watch.hi.Load())
 	if lo >= hi {
 		return

@@ -64,7 +64,8 @@ func (b *finalizeBarrier) mayHaveClosed(rank int) bool {
 // FinalizeBarrier returns when every rank that is not lost has called it, or the job has failed.
 func (j *Job) FinalizeBarrier() {
 	b := &j.barrier
-	sys.RaceRelease()
+	sys.RaceSend()
+	defer sys.RaceReceive()
 	defer j.hooks.Blocked(j.ranks, "", FinalizeGroup)()
 	first := min(j.rank*finalizeRadix+1, j.size)
 	children := j.ranks[first:min(first+finalizeRadix, j.size)]

@@ -64,7 +64,7 @@ func (j *Job) Ask(rank int, topic oob.Topic, payload []byte) (Reply, error) {
 
 // Call is Ask for the engine's own goroutines. It shows no wait, and draws no conclusion from an error.
 func (j *Job) Call(rank int, topic oob.Topic, payload []byte) (Reply, error) {
-	defer sys.RaceAcquire()
+	defer sys.RaceReceive()
 	return j.channel.Call(rank, topic, payload)
 }
 

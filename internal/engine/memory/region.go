@@ -81,7 +81,7 @@ func (m *Space) Locate(mem []byte) direct.Descriptor {
 }
 
 func (m *Space) publish(r *Region) {
-	sys.RaceRelease()
+	sys.RaceSend()
 	m.loop.Lock()
 	defer m.loop.Unlock()
 	m.regions[r.key] = r
@@ -134,7 +134,7 @@ func (r *Region) Close() {
 		m.hooks.Closing(r)
 	}
 	m.loop.Unlock()
-	sys.RaceAcquire()
+	sys.RaceReceive()
 	if !wasOpen || !r.public {
 		return
 	}

@@ -138,7 +138,7 @@ func (r *Remote) Wake(offset, n int64) {
 // It follows the caller's stores, but not a context's served operations.
 func (r *Remote) TryAtomic(offset int64, a direct.Atomic) (prev uint64, done bool) {
 	c, width := r.Mapped(), int64(a.Width)
-	if sys.RaceEnabled || c == nil || !r.Aligns(offset, a) || !direct.Within(offset, width, r.Size) || width == 8 && r.space.AnyNICAtomics() {
+	if c == nil || !r.Aligns(offset, a) || !direct.Within(offset, width, r.Size) || width == 8 && r.space.AnyNICAtomics() {
 		return 0, false
 	}
 	if width == 4 { // a.At, which does not inline

@@ -73,6 +73,7 @@ type Space struct {
 
 	mappings mappings
 	blocks   blocks
+	onGoHeap bool
 
 	mu          sync.Mutex
 	heapBlocks  *segment.Allocator
@@ -86,13 +87,13 @@ func (m *Space) Start(j *job.Job, loop *progress.Loop, memHooks *memhooks.Hooks,
 	m.job, m.loop, m.memHooks, m.hooks = j, loop, memHooks, hooks
 	near := j.Locality()
 	m.ranksOnHost = int64(near.OnMachine)
-	onGoHeap := sys.RaceEnabled && j.Size() > 1 && near.InProcess == j.Size()
+	m.onGoHeap = sys.RaceEnabled && j.Size() > 1 && near.InProcess == j.Size()
 	if m.segment == nil { // or else it is inherited
-		if err := m.makeSegment(m.chooseReserve(j.Settings, onGoHeap, near.InProcess), onGoHeap); err != nil {
+		if err := m.makeSegment(m.chooseReserve(j.Settings, m.onGoHeap, near.InProcess), m.onGoHeap); err != nil {
 			return err
 		}
 	}
-	if onGoHeap {
+	if m.onGoHeap {
 		heapSegments.Store(*j.Name(j.Rank()), m.segment)
 	}
 	m.control = direct.NewControl(m.segment.Bytes())
@@ -117,6 +118,9 @@ func (m *Space) makeSegment(reserve int64, onGoHeap bool) (err error) {
 	m.arenaBlocks = segment.NewAllocator(heapOffset+reserve, reserve)
 	return nil
 }
+
+// OnGoHeap reports whether the race detector sees the segments of all the job's ranks.
+func (m *Space) OnGoHeap() bool { return m.onGoHeap }
 
 // Control returns this rank's control words.
 func (m *Space) Control() *direct.Control { return m.control }

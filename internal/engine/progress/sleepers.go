@@ -136,7 +136,7 @@ func (all *sleepers) watch(s *sleeper, lo, hi uint64) {
 	}
 	for _, b := range s.buckets {
 		word, mask := b.Bit()
-		if all.control.Buckets[word].Or(mask)&mask == 0 {
+		if !all.control.SetBucket(b) {
 			all.wakeBucket(b) // setting the bit again would hide the write that cleared it
 		}
 		all.armed[word] |= mask
@@ -180,7 +180,7 @@ func (all *sleepers) unwatch(s *sleeper) {
 		if all.byBucket[b] = left[:len(left)-1]; len(left) == 1 {
 			word, mask := b.Bit()
 			all.armed[word] &^= mask
-			all.control.Buckets[word].And(^mask)
+			all.control.ClearBucket(b)
 		}
 	}
 	if all.watchers--; all.watchers == 0 {
