@@ -50,13 +50,14 @@ func NewMutex(w *wpool.Worker, members []*wpool.Remote, offset int) (*Mutex, err
 		return nil, fmt.Errorf("new mutex at offset %d: %w", offset, err)
 	}
 	m := &Mutex{all: engine.Attached(pool, new(mutexes)), mutex: lock.Mutex{
-		Context: contextOf(w), Internal: contextOf(w).Internal(), Members: make([]engine.Remote, len(members)), Self: self,
+		Context: contextOf(w), Internal: contextOf(w).Internal(), Members: make(lock.MemberList, len(members)), Size: len(members), Self: self,
 		Offset: int64(offset), Word: &apply.Slice[lock.MutexWord](word)[0],
 		Space: fmt.Sprintf("region %d of rank %d", remote(members[0]).Key, members[0].Rank()),
 	}}
 	for i, r := range members {
-		m.mutex.Members[i].Init(pool, r.Rank(), remote(r).Descriptor)
+		m.mutex.Members.Remote(i).Init(pool, r.Rank(), remote(r).Descriptor)
 	}
+	m.mutex.AtHome = m.mutex.Members.Remote(0)
 	m.all.reporting.Do(func() { pool.AddReporter(m.all) })
 	return m, nil
 }

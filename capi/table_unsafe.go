@@ -123,7 +123,7 @@ func farside_go_map(routine C.routine_name, rank C.int) {
 	if !j.pool.Direct(int(rank)) || j.pool.Observed() {
 		return
 	}
-	heap := &j.segments[C.HEAP].Remotes()[rank]
+	heap := j.segments[C.HEAP].Remote(int(rank))
 	mapped, err := j.pool.ControlOf(int(rank)) // and not the gate, which farside status shuts for a moment
 	must(err)
 	store(&peer.watch, mapped.WatchedWord())
@@ -136,7 +136,7 @@ func farside_go_map(routine C.routine_name, rank C.int) {
 func (j *job) peer(rank C.int) *C.struct_peer { return &unsafe.Slice(table.peers, j.pool.Size())[rank] }
 
 func (j *job) openSegment(rank C.int, segment int, base unsafe.Pointer) {
-	own, err := j.segments[segment].Remotes()[rank].OwnerAddress()
+	own, err := j.segments[segment].Remote(int(rank)).OwnerAddress()
 	must(err)
 	peer := j.peer(rank)
 	atomic.StoreUint64((*uint64)(&peer.own_base[segment]), own)
@@ -150,7 +150,7 @@ func (j *job) openGlobals(rank C.int) {
 		return
 	}
 	globals := j.segments[C.GLOBALS]
-	if mem, err := globals.Remotes()[rank].Map(0, globals.Size()); err == nil && mem != nil {
+	if mem, err := globals.Remote(int(rank)).Map(0, globals.Size()); err == nil && mem != nil {
 		j.openSegment(rank, C.GLOBALS, pointerTo(mem))
 	}
 }
@@ -161,5 +161,5 @@ func store[T any](field **T, p unsafe.Pointer) {
 
 //export farside_go_wake
 func farside_go_wake(rank C.int, segment C.enum_segment, offset, n C.size_t) {
-	running().segments[segment].Remotes()[rank].Wake(int64(offset), int64(n))
+	running().segments[segment].Remote(int(rank)).Wake(int64(offset), int64(n))
 }

@@ -104,7 +104,7 @@ func (d *counterOp) run(request *engine.Request) (err error) {
 func (d *counterOp) sendTo(pe int, request *engine.Request) (err error) {
 	h, rank := d.team.job.internal, d.team.group.Ranks()[pe]
 	if d.size > 0 {
-		r, block := &d.data.space.Remotes()[rank], d.src[pe*d.step:][:d.size]
+		r, block := d.data.space.Remote(rank), d.src[pe*d.step:][:d.size]
 		if request != nil {
 			err = h.StartPut(r, d.data.offset, block, request)
 		} else {
@@ -115,5 +115,5 @@ func (d *counterOp) sendTo(pe int, request *engine.Request) (err error) {
 		return err
 	}
 	check.Of(h.Pool()).Signalling(h, rank, d.counter.space.Key(), d.counter.offset)
-	return h.Signal(&d.counter.space.Remotes()[rank], d.counter.offset, engine.Atomic{Op: apply.AtomicAdd, Width: 8, Operand: 1})
+	return h.Signal(d.counter.space.Remote(rank), d.counter.offset, engine.Atomic{Op: apply.AtomicAdd, Width: 8, Operand: 1})
 }

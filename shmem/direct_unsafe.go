@@ -15,7 +15,7 @@ import (
 //
 // No operation checks its element type: one side is symmetric memory, whose type Alloc has checked.
 
-// A peer is one PE's heap.
+// A peer is one PE's heap, as the direct path sees it. The PEs that it never reaches share one remote, which names no rank.
 type peer struct {
 	*engine.Remote
 	// start is where the heap is mapped, or nil until a slow path has seen that. The remote knows

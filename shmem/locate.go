@@ -61,11 +61,11 @@ func locateElements[T any](pe PE, arg string, mem []byte) (*engine.Remote, int64
 	if space == nil {
 		pe.must(cmp.Or(apply.PointerFree[T](), notSymmetric(arg, mem)))
 	}
-	return &space.Remotes()[rank], offset
+	return space.Remote(rank), offset
 }
 
 func (pe PE) locateWord(arg string, word []byte) (*engine.Remote, int64) {
 	rank := pe.rank()
 	space, offset := pe.ctx.team.job.locateWords(rank, arg, word, len(word))
-	return &space.Remotes()[rank], offset
+	return space.Remote(rank), offset
 }

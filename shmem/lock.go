@@ -57,7 +57,7 @@ func (t *Team) mutex(l *Lock) lock.Mutex {
 	// Homes are spread, or an array of locks would all queue at one PE.
 	home, _ := bits.Mul64(engine.DeriveID(0, uint64(offset)), uint64(j.pool.Size()))
 	return lock.Mutex{
-		Context: j.stream.ctx, Internal: j.internal, Members: space.Remotes(), Self: j.pool.Rank(), Home: int(home),
+		Context: j.stream.ctx, Internal: j.internal, Members: space, Size: j.pool.Size(), Self: j.pool.Rank(), AtHome: space.Remote(int(home)),
 		Offset: offset, Word: &l.word, Space: name, Scope: j.scope,
 	}
 }

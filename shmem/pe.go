@@ -18,7 +18,7 @@ func (pe PE) Number() int { return pe.index }
 
 // Accessible reports whether the PE exists and operations can reach it.
 func (pe PE) Accessible() bool {
-	return pe.exists() && pe.ctx.pool.PeerErr(pe.ctx.peers[pe.index].Rank) == nil
+	return pe.exists() && pe.ctx.pool.PeerErr(pe.ctx.team.group.Ranks()[pe.index]) == nil
 }
 
 // Quiet is [Ctx.Quiet] for the operations to this PE alone.
@@ -77,9 +77,8 @@ func (pe PE) rank() int {
 		pe.ctx.mustBeOpen()
 		pe.ctx.team.job.fail(noPE, noSuchPE(pe.index, len(pe.ctx.peers)))
 	}
-	p := &pe.ctx.peers[pe.index]
-	p.learn()
-	return p.Rank
+	pe.ctx.peers[pe.index].learn()
+	return pe.ctx.team.group.Ranks()[pe.index]
 }
 
 func (pe PE) must(err error) {

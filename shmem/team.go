@@ -44,9 +44,11 @@ func init() {
 func newTeam(j *job, group *coll.Group) *Team {
 	t := &Team{job: j, group: group}
 	t.finished.team = t
-	heap, peers := j.pool.Heap().Remotes(), make([]peer, group.Size())
+	peers, unmapped := make([]peer, group.Size()), engine.Unmapped()
 	for i, rank := range group.Ranks() {
-		peers[i].Remote = &heap[rank]
+		if peers[i].Remote = unmapped; j.pool.Direct(rank) {
+			peers[i].Remote = j.pool.Heap().Remote(rank)
+		}
 	}
 	t.ctx.init(t, peers, j.stream)
 	return t

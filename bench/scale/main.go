@@ -1,11 +1,14 @@
-// Scale shows how a job's costs grow with its ranks, on one host.
+// Scale shows how a job's costs grow with its ranks. It simulates a cluster in one process, and counts bytes and messages.
+// With -processes it runs and times real jobs on this host instead.
 //
-//	go run ./bench/scale
+//	go run ./bench/scale [-ranks 4096] [-per-host 64] [-pmi1=false]
+//	go run ./bench/scale -processes
 package main
 
 import (
 	"bytes"
 	"context"
+	"flag"
 	"fmt"
 	"log"
 	"os"
@@ -23,10 +26,22 @@ import (
 const idleTime = 3 * time.Second
 
 func main() {
-	if len(os.Args) == 2 {
-		shmem.Main(func(world *shmem.Team) error { return rank(world, os.Args[1]) })
-		return
+	ranks, perHost := flag.Int("ranks", 4096, "the most ranks to simulate"), flag.Int("per-host", 64, "simulated ranks on a host, a power of two up to 128")
+	plainPMI := flag.Bool("pmi1", true, "simulate a launcher that serves only PMI-1")
+	processes := flag.Bool("processes", false, "run real jobs")
+	switch flag.Parse(); {
+	case flag.NArg() == 1:
+		shmem.Main(func(world *shmem.Team) error { return rank(world, flag.Arg(0)) })
+	case *processes:
+		runProcesses()
+	case *ranks < 256 || *perHost < 1 || *perHost > 128 || *perHost&(*perHost-1) != 0:
+		log.Fatal("-ranks is at least 256, and -per-host a power of two up to 128")
+	default:
+		simulate(*ranks, *perHost, *plainPMI)
 	}
+}
+
+func runProcesses() {
 	fmt.Println("| Path | Ranks | Start and stop | Own memory, most | Descriptors, median / most | Messages in a barrier, most | Idle CPU, most |")
 	fmt.Println("|---|--:|--:|--:|--:|--:|--:|")
 	for _, transport := range []string{"shm", "tcp"} {

@@ -43,6 +43,8 @@ type Dialer struct {
 	Key         []byte
 	PeerTimeout time.Duration // 0 means for ever
 	Retry       Retry
+	// Connect, if set, stands in for [Connect].
+	Connect func(context.Context, net.Addr) (net.Conn, error)
 	// Check, if set, may refuse a connection before anything is sent on it.
 	Check func(net.Conn) error
 	Log   *slog.Logger // needed only with UntilCancelled
@@ -148,6 +150,10 @@ func (d Dialer) persist(ctx context.Context, address net.Addr, onFirstFailure fu
 
 // attempt connects and greets once.
 func (d Dialer) attempt(ctx context.Context, address net.Addr) (_ *Conn, connected bool, err error) {
+	connect := d.Connect
+	if connect == nil {
+		connect = Connect
+	}
 	conn, err := connect(ctx, address)
 	if err != nil {
 		return nil, false, err
@@ -170,9 +176,9 @@ func (d Dialer) attempt(ctx context.Context, address net.Addr) (_ *Conn, connect
 	return h.proved(conn, true), true, nil
 }
 
-// connect gives up after connectTimeout, but asks the kernel first. A plain deadline would also fail a connection
+// Connect makes a bare connection. It gives up after connectTimeout, but asks the kernel first. A plain deadline would also fail a connection
 // that was made in time, whenever this goroutine has to wait that long for its turn.
-func connect(ctx context.Context, address net.Addr) (net.Conn, error) {
+func Connect(ctx context.Context, address net.Addr) (net.Conn, error) {
 	attempt, cancel := context.WithCancel(ctx)
 	defer cancel()
 	dialer := net.Dialer{KeepAlive: -1, Control: func(_, _ string, socket syscall.RawConn) error {

@@ -9,11 +9,15 @@
 //   - Other launchers only number the ranks, which then meet at a rendezvous (rendezvous.go).
 //   - With no launcher, the process is a job of one rank.
 //
-// The engine then exchanges addresses through Allgather. After that the launcher is needed only to end the job,
-// and to learn that the rank has closed.
+// The engine then exchanges addresses through Allgather, or in a large job through Pick. After that the launcher is
+// needed only to end the job, and to learn that the rank has closed.
 package bootstrap
 
-import "github.com/farside/farside/internal/config"
+import (
+	"iter"
+
+	"github.com/farside/farside/internal/config"
+)
 
 // Group is all that the engine needs in order to start.
 type Group interface {
@@ -21,6 +25,32 @@ type Group interface {
 	Size() int
 	// Allgather is collective. Every rank passes a src of the same length, and finds rank i's as block i of dst.
 	Allgather(dst, src []byte) error
+}
+
+// A Picker is a Group that can spare a rank the blocks that it does not need.
+type Picker interface {
+	// Pick is Allgather in which each rank names at least one rank, and finds the block of of[i] as block i of dst.
+	Pick(dst, src []byte, of []int) error
+}
+
+// Pick is collective. It returns the blocks of those ranks, and of all the others too unless the group is a [Picker].
+func Pick(g Group, src []byte, of []int) (blocks iter.Seq2[int, []byte], err error) {
+	var dst []byte
+	count, rankOf := g.Size(), func(i int) int { return i }
+	if picker, ok := g.(Picker); ok {
+		count, rankOf, dst = len(of), func(i int) int { return of[i] }, make([]byte, len(of)*len(src))
+		err = picker.Pick(dst, src, of)
+	} else {
+		dst = make([]byte, count*len(src))
+		err = g.Allgather(dst, src)
+	}
+	return func(yield func(int, []byte) bool) {
+		for i := range count {
+			if !yield(rankOf(i), dst[i*len(src):][:len(src)]) {
+				return
+			}
+		}
+	}, err
 }
 
 // Configured is a Group that brings settings of its own.

@@ -54,8 +54,8 @@ func (l *farsideLauncher) leave() error {
 // native is a connection that speaks Farside's extension of PMI-1: to farside run, or to rank 0 at a rendezvous.
 type native struct{ client *pmi.ExtendedClient }
 
-func (n native) allgather(dst, src []byte, timeout time.Duration) error {
-	return n.client.Allgather(dst, src, timeout)
+func (n native) allgather(dst, src []byte, of []int, timeout time.Duration) error {
+	return n.client.Pick(dst, src, of, timeout)
 }
 
 func (n native) leave() error { return n.client.Leave() }
@@ -80,7 +80,7 @@ func (singleton) lost(int, string)                      {}
 func (singleton) heard(int, string)                     {}
 func (singleton) die(int, error)                        {}
 
-func (singleton) allgather(dst, src []byte, _ time.Duration) error {
+func (singleton) allgather(dst, src []byte, _ []int, _ time.Duration) error {
 	copy(dst, src)
 	return nil
 }

@@ -134,13 +134,13 @@ func (l *pmi1Launcher) within(timeout time.Duration, late string, talk func() er
 	return err
 }
 
-func (l *pmi1Launcher) allgather(dst, src []byte, timeout time.Duration) error {
+func (l *pmi1Launcher) allgather(dst, src []byte, of []int, timeout time.Duration) error {
 	if l.finalized.Load() {
-		return l.again.allgather(dst, src, timeout)
+		return l.again.allgather(dst, src, of, timeout)
 	}
 	l.gathering.Store(true)
 	defer l.gathering.Store(false)
-	err := l.within(timeout, notAllStarted, func() error { return l.client.Allgather(dst, src) })
+	err := l.within(timeout, notAllStarted, func() error { return l.client.Pick(dst, src, of) })
 	if err != nil {
 		l.abort(1, err.Error()) // the launcher may still owe an answer, so the connection is of no more use
 	}

@@ -102,7 +102,7 @@ func (l *pmixLauncher) join(s *Session, _ *config.Settings) error {
 	return nil
 }
 
-func (l *pmixLauncher) allgather(dst, src []byte, timeout time.Duration) error {
+func (l *pmixLauncher) allgather(dst, src []byte, of []int, timeout time.Duration) error {
 	if l.stuck != nil {
 		return l.stuck
 	}
@@ -114,7 +114,7 @@ func (l *pmixLauncher) allgather(dst, src []byte, timeout time.Duration) error {
 	}
 	// The call may outlive this one, so it has buffers of its own.
 	all, mine, done := make([]byte, len(dst)), slices.Clone(src), make(chan error, 1)
-	go func() { done <- l.client.Allgather(all, mine) }()
+	go func() { done <- l.client.Pick(all, mine, of) }()
 	var err error
 	select {
 	case err = <-done:

@@ -69,8 +69,8 @@ func (l hubListener) JobFailed(status int, cause error) {
 
 var errHubGone = errors.New("rank 0 ended without closing the library")
 
-func (m *rendezvousLauncher) allgather(dst, src []byte, timeout time.Duration) error {
-	err := m.current.Load().allgather(dst, src, timeout)
+func (m *rendezvousLauncher) allgather(dst, src []byte, of []int, timeout time.Duration) error {
+	err := m.current.Load().allgather(dst, src, of, timeout)
 	if errors.Is(err, pmi.ErrHangUp) {
 		return errHubGone
 	}

@@ -20,8 +20,8 @@ const grace = 400 * time.Millisecond
 // launcher is one way of reaching the other ranks.
 type launcher interface {
 	join(s *Session, settings *config.Settings) error
-	// allgather gives up after timeout, unless that is zero.
-	allgather(dst, src []byte, timeout time.Duration) error
+	// allgather fills dst with the blocks of some ranks, or with nil of all. It gives up after timeout, unless that is zero.
+	allgather(dst, src []byte, of []int, timeout time.Duration) error
 	leave() error
 	// abort and lost tell the others that the job ends. They do not block.
 	abort(status int, cause string)
@@ -104,6 +104,18 @@ func (s *Session) Allgather(dst, src []byte) error {
 	if err := CheckAllgather(dst, src, s.size); err != nil {
 		return err
 	}
+	return s.allgather(dst, src, nil)
+}
+
+// Pick implements [Picker], and counts as an Allgather.
+func (s *Session) Pick(dst, src []byte, of []int) error {
+	if err := CheckAllgather(dst, src, len(of)); err != nil {
+		return err
+	}
+	return s.allgather(dst, src, of)
+}
+
+func (s *Session) allgather(dst, src []byte, of []int) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.users == 0 {
@@ -114,7 +126,7 @@ func (s *Session) Allgather(dst, src []byte) error {
 	}
 	timeout := s.timeout
 	s.timeout = 0
-	return s.via.allgather(dst, src, timeout)
+	return s.via.allgather(dst, src, of, timeout)
 }
 
 // CheckAllgather reports arguments that do not fit an allgather among size ranks.

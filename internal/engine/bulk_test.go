@@ -56,7 +56,7 @@ func TestALongGetFromTheSymmetricHeap(t *testing.T) {
 		copy(block, pattern(j.me, size))
 		j.barrier()
 		got := make([]byte, size)
-		j.must(j.h.Get(&j.Heap().Remotes()[1-j.me], int64(sys.Address(block)-j.Heap().Base()), got))
+		j.must(j.h.Get(j.Heap().Remote(1-j.me), int64(sys.Address(block)-j.Heap().Base()), got))
 		assert.True(t, bytes.Equal(pattern(1-j.me, size), got))
 		j.barrier()
 		j.must(j.Close())

@@ -43,6 +43,7 @@ func (p *Pool) shutDown() error {
 		p.releaseParts(failure == nil)
 	}
 	if failure == nil {
+		p.job.Release()
 		p.warnOfUnusedSettings()
 		if session := p.job.Session; session != nil {
 			err = cmp.Or(err, session.Leave())

@@ -71,3 +71,6 @@ type PublicRemote struct{ remote Remote }
 
 // Inner returns the Remote.
 func (r *PublicRemote) Inner() *Remote { return &r.remote }
+
+// Unmapped is [memory.Unmapped].
+func Unmapped() *Remote { return memory.Unmapped() }

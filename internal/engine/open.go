@@ -10,6 +10,7 @@ import (
 	"github.com/farside/farside/internal/bootstrap"
 	"github.com/farside/farside/internal/config"
 	"github.com/farside/farside/internal/engine/job"
+	"github.com/farside/farside/internal/engine/job/oob"
 	"github.com/farside/farside/internal/status"
 	"github.com/farside/farside/internal/transport"
 	"github.com/farside/farside/internal/transport/providers"
@@ -26,6 +27,8 @@ type Options struct {
 
 	// Providers are preferred to the built-in ones, and are the same on every rank.
 	Providers []transport.Provider
+	// Network, if set, stands in for the sockets of the out-of-band channel.
+	Network oob.Network
 	// Observer, if set, sees all that the rank does.
 	Observer Observer
 }
@@ -107,7 +110,7 @@ func open(o Options, session *bootstrap.Session, settings *config.Settings, fail
 		failure = checkable(settings, o.Group.Size())
 	}
 	err := p.job.Open(job.Config{
-		Group: o.Group, Session: session, Settings: settings, Providers: slices.Concat(o.Providers, providers.All()),
+		Network: o.Network, Group: o.Group, Session: session, Settings: settings, Providers: slices.Concat(o.Providers, providers.All()),
 		Log: config.Logger(settings, o.Logger, o.Group.Rank()),
 	}, failure)
 	if err != nil {

@@ -105,7 +105,7 @@ func (ms *Mutexes) Unlock(m *Mutex) error {
 	began := m.Context.Pool().BeginSync()
 	flushed := m.Context.Flush(engine.AllRanks)
 	if began != 0 {
-		check.Of(m.Context.Pool()).Unlocking(m.Members[m.Home].Rank, m.dependency(nil).ID, check.Exclusive)
+		check.Of(m.Context.Pool()).Unlocking(m.AtHome.Rank, m.dependency(nil).ID, check.Exclusive)
 	}
 	err := s.dequeue(context.Background())
 	waited := s.waited

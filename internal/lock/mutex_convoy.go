@@ -76,7 +76,7 @@ func (c *convoy) released(m *Mutex, how waited) {
 		sys.Pause()
 	}
 	if how == inConvoy {
-		limit := now + int64(min(drainPerMember*time.Duration(len(m.Members)), longestDrain))
+		limit := now + int64(min(drainPerMember*time.Duration(m.Size), longestDrain))
 		for now < limit && m.hasQueue() {
 			sys.FutexWait(&c.never, 0, drainStep) // time.Sleep would take a millisecond or more
 			now = sys.Nanotime()
@@ -87,6 +87,6 @@ func (c *convoy) released(m *Mutex, how waited) {
 
 // hasQueue reports whether anyone holds the mutex or waits for it, if a load can tell.
 func (m *Mutex) hasQueue() bool {
-	tail, seen := m.Members[m.Home].TryAtomic(m.Offset+tailOffset, engine.Atomic{Op: apply.AtomicLoad, Width: 4})
+	tail, seen := m.AtHome.TryAtomic(m.Offset+tailOffset, engine.Atomic{Op: apply.AtomicLoad, Width: 4})
 	return seen && tail != 0
 }

@@ -30,16 +30,29 @@ const (
 	nextUnit = 2
 )
 
+// Members finds each member's memory. Symmetric memory is one.
+type Members interface {
+	Remote(member int) *engine.Remote
+}
+
+// A MemberList is [Members] that are listed one by one.
+type MemberList []engine.Remote
+
+// Remote implements [Members].
+func (l MemberList) Remote(member int) *engine.Remote { return &l[member] }
+
 // A Mutex says where a mutex lives. Members agree on all of it but the contexts, Self and Word.
 type Mutex struct {
-	Context    *engine.Context // the user's, which an unlock flushes
-	Internal   *engine.Context // from Context.Internal; carries the protocol
-	Members    []engine.Remote // each member's memory
-	Self, Home int             // indices in Members
-	Offset     int64           // of the word in each member's memory, which the caller has checked
-	Word       *MutexWord      // this member's copy
-	Space      string          // names the memory in reports, as in "heap"
-	Scope      uint64          // as in [engine.Dependency]
+	Context  *engine.Context // the user's, which an unlock flushes
+	Internal *engine.Context // from Context.Internal; carries the protocol
+	Members  Members
+	Size     int            // how many there are
+	Self     int            // an index in Members
+	AtHome   *engine.Remote // that of the member which has the tail
+	Offset   int64          // of the word in each member's memory, which the caller has checked
+	Word     *MutexWord     // this member's copy
+	Space    string         // names the memory in reports, as in "heap"
+	Scope    uint64         // as in [engine.Dependency]
 }
 
 func (m *Mutex) String() string {
@@ -48,7 +61,7 @@ func (m *Mutex) String() string {
 
 // dependency is that of a wait for those ranks to pass the mutex on.
 func (m *Mutex) dependency(ranks []int) engine.Dependency {
-	home := &m.Members[m.Home]
+	home := m.AtHome
 	memory := engine.DeriveID(engine.DeriveID(m.Scope, uint64(home.Rank)), home.Key)
 	return engine.Dependency{Ranks: ranks, ID: engine.DeriveID(memory, uint64(m.Offset)), Scope: m.Scope}
 }
@@ -56,23 +69,23 @@ func (m *Mutex) dependency(ranks []int) engine.Dependency {
 // observed shows the observer a lock or an unlock.
 func (m *Mutex) observed(began int64, kind engine.SyncKind) {
 	if kind == engine.SyncLock {
-		check.Of(m.Context.Pool()).Locked(m.Members[m.Home].Rank, m.dependency(nil).ID, check.Exclusive)
+		check.Of(m.Context.Pool()).Locked(m.AtHome.Rank, m.dependency(nil).ID, check.Exclusive)
 	}
-	m.Context.Pool().EndSync(began, engine.Sync{Kind: kind, Rank: m.Members[m.Home].Rank, ID: m.dependency(nil).ID})
+	m.Context.Pool().EndSync(began, engine.Sync{Kind: kind, Rank: m.AtHome.Rank, ID: m.dependency(nil).ID})
 }
 
 func (m *Mutex) ticket() uint64 { return uint64(m.Self + 1) }
 
 func (m *Mutex) onTail(op apply.AtomicOp, operand, compare uint64) (prev uint64, err error) {
-	return m.Internal.FetchAtomic(&m.Members[m.Home], m.Offset+tailOffset, engine.Atomic{Op: op, Width: 4, Operand: operand, Compare: compare})
+	return m.Internal.FetchAtomic(m.AtHome, m.Offset+tailOffset, engine.Atomic{Op: op, Width: 4, Operand: operand, Compare: compare})
 }
 
 // signal adds to the node of the member with that ticket.
 func (m *Mutex) signal(ticket, delta uint64) error {
-	if ticket > uint64(len(m.Members)) {
+	if ticket > uint64(m.Size) {
 		return fmt.Errorf("%w: the %v was not zero at first, or has been overwritten", engine.ErrRange, m)
 	}
-	member, a := &m.Members[ticket-1], engine.Atomic{Op: apply.AtomicAdd, Width: 4, Operand: delta}
+	member, a := m.Members.Remote(int(ticket-1)), engine.Atomic{Op: apply.AtomicAdd, Width: 4, Operand: delta}
 	if _, done := member.TryAtomic(m.Offset+nodeOffset, a); done {
 		return nil
 	}
@@ -100,9 +113,9 @@ func (m *Mutex) enterIfEmpty() (acquired bool, err error) {
 
 // ranks returns those whose loss ends a wait for the mutex. Nil means any.
 func (m *Mutex) ranks() (ranks []int) {
-	if pool := m.Context.Pool(); len(m.Members) < pool.Size() && pool.Survives() {
-		for i := range m.Members {
-			ranks = append(ranks, m.Members[i].Rank)
+	if pool := m.Context.Pool(); m.Size < pool.Size() && pool.Survives() {
+		for i := range m.Size {
+			ranks = append(ranks, m.Members.Remote(i).Rank)
 		}
 	}
 	return ranks
@@ -110,7 +123,7 @@ func (m *Mutex) ranks() (ranks []int) {
 
 // awaitGrant waits for the member with that ticket to pass the mutex on.
 func (m *Mutex) awaitGrant(ctx context.Context, ahead uint64) error {
-	return m.await(ctx, granted, m.dependency(m.Context.Pool().Ranks()[m.Members[ahead-1].Rank:][:1]))
+	return m.await(ctx, granted, m.dependency(m.Context.Pool().Ranks()[m.Members.Remote(int(ahead-1)).Rank:][:1]))
 }
 
 // await waits until the node has any of the bits in mask.

@@ -118,6 +118,22 @@ func (c *Client) Allgather(dst, src []byte) error {
 	return c.get(0, dst)
 }
 
+// Pick is Allgather for the blocks of some ranks, and takes a round trip for each. With nil it is Allgather.
+func (c *Client) Pick(dst, src []byte, of []int) error {
+	if of == nil {
+		return c.Allgather(dst, src)
+	}
+	c.round++
+	err := c.put(c.rank, src)
+	if err == nil {
+		err = c.barrier()
+	}
+	for i := 0; i < len(of) && err == nil; i++ {
+		err = c.get(of[i], dst[i*len(src):][:len(src)])
+	}
+	return err
+}
+
 func (c *Client) collect(dst, own []byte) error {
 	n := copy(dst, own)
 	for rank := 1; rank < c.size; rank++ {

@@ -3,13 +3,20 @@ package pmi
 import (
 	"bytes"
 	"fmt"
+	"sync"
 	"time"
 )
 
 // exchange is the barrier or allgather in progress.
 type exchange struct {
 	kind    string // the command that entered it
-	entered map[int][]byte
+	entered map[int]contribution
+}
+
+// A contribution is what a rank brings to an allgather.
+type contribution struct {
+	block []byte
+	of    []int // the ranks whose blocks it wants, or nil for all
 }
 
 // waitingAndMissing lists the ranks that wait in a barrier or allgather, and those that they wait for.
@@ -38,10 +45,10 @@ func (s *Server) Gone(rank int, how string) {
 	s.advance()
 }
 
-func (s *Server) enter(rank int, kind string, block []byte) error {
+func (s *Server) enter(rank int, kind string, c contribution) error {
 	x := &s.exchange
 	if len(x.entered) == 0 {
-		*x = exchange{kind: kind, entered: make(map[int][]byte)}
+		*x = exchange{kind: kind, entered: make(map[int]contribution)}
 	}
 	if _, again := x.entered[rank]; again {
 		return fmt.Errorf("%w: two exchanges at once", ErrProtocol)
@@ -50,7 +57,7 @@ func (s *Server) enter(rank int, kind string, block []byte) error {
 		return fmt.Errorf("%w: %s while other ranks are in %s: "+
 			"every rank must start Farside and MPI in the same order, and a job cannot mix Farside and MPI programs", ErrProtocol, kind, x.kind)
 	}
-	x.entered[rank] = block
+	x.entered[rank] = c
 	s.advance()
 	return nil
 }
@@ -72,16 +79,31 @@ func (s *Server) advance() {
 }
 
 func (s *Server) completeAllgather() {
-	blocks := make([][]byte, len(s.clients))
+	entered, blocks, picks := s.exchange.entered, make([][]byte, len(s.clients)), false
 	for rank := range blocks {
-		blocks[rank] = s.exchange.entered[rank]
+		blocks[rank], picks = entered[rank].block, picks || entered[rank].of != nil
 		if len(blocks[rank]) != len(blocks[0]) {
 			s.refuse(fmt.Sprintf("allgather: rank 0 gave %d bytes and rank %d gave %d", len(blocks[0]), rank, len(blocks[rank])))
 			return
 		}
 	}
 	s.exchange = exchange{}
-	s.job.Send(Everyone, command(cmdGathered).withBytes("value", bytes.Join(blocks, nil)).line())
+	all := sync.OnceValue(func() []byte { return command(cmdGathered).withBytes("value", bytes.Join(blocks, nil)).line() })
+	if !picks {
+		s.job.Send(Everyone, all())
+		return
+	}
+	for rank := range blocks {
+		if entered[rank].of == nil {
+			s.job.Send(rank, all())
+			continue
+		}
+		var picked []byte
+		for _, other := range entered[rank].of {
+			picked = append(picked, blocks[other]...)
+		}
+		s.job.Send(rank, command(cmdGathered).with("picked", "1").withBytes("value", picked).line())
+	}
 }
 
 // refuse ends an allgather with an error. Plain PMI-1 has no way to fail a barrier.

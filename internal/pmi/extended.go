@@ -43,6 +43,7 @@ func (e *EndedError) Error() string { return e.Cause }
 // Join, Leave and Allgather must not overlap each other; Abort and Lost may overlap anything.
 type ExtendedClient struct {
 	conn    Conn
+	size    int
 	lines   *LineReader
 	sending sync.Mutex
 
@@ -59,6 +60,7 @@ type ExtendedClient struct {
 func NewExtendedClient(conn Conn, size int) *ExtendedClient {
 	return &ExtendedClient{
 		conn:     conn,
+		size:     size,
 		lines:    NewLineReader(conn, maxReply(size)),
 		gathered: make(chan message, 1),
 		broken:   make(chan struct{}),
@@ -191,7 +193,16 @@ func fit(report []byte) []byte {
 
 // Allgather takes one round trip. If timeout is not zero and runs out, the server ends the job and names the late ranks.
 func (c *ExtendedClient) Allgather(dst, src []byte, timeout time.Duration) error {
-	if err := c.send(command(cmdAllgather).withBytes("value", src)); err != nil {
+	return c.Pick(dst, src, nil, timeout)
+}
+
+// Pick is Allgather for the blocks of some ranks, or with nil of all.
+func (c *ExtendedClient) Pick(dst, src []byte, of []int, timeout time.Duration) error {
+	request := command(cmdAllgather).withBytes("value", src)
+	if of != nil {
+		request = request.withRanks("of", of)
+	}
+	if err := c.send(request); err != nil {
 		return err
 	}
 	if timeout > 0 {
@@ -199,23 +210,30 @@ func (c *ExtendedClient) Allgather(dst, src []byte, timeout time.Duration) error
 	}
 	select {
 	case m := <-c.gathered:
-		return unpack(dst, m)
+		return c.unpack(dst, len(src), of, m)
 	case <-c.broken:
 	}
 	select {
 	case m := <-c.gathered: // it came before the bad news
-		return unpack(dst, m)
+		return c.unpack(dst, len(src), of, m)
 	default:
 		return c.cause
 	}
 }
 
-func unpack(dst []byte, m message) error {
+func (c *ExtendedClient) unpack(dst []byte, n int, of []int, m message) error {
 	d := decoder{message: m}
 	if cause := d.cause(); cause != "" {
 		return errors.New(cause)
 	}
 	all := d.bytes("value")
+	if of != nil && d.get("picked") == "" && len(all) == n*c.size { // from a launcher that does not know how to pick
+		var picked []byte
+		for _, rank := range of {
+			picked = append(picked, all[rank*n:][:n]...)
+		}
+		all = picked
+	}
 	if d.err == nil && len(all) != len(dst) {
 		return fmt.Errorf("%w: gathered %d bytes, not %d", ErrProtocol, len(all), len(dst))
 	}

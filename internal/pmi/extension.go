@@ -6,7 +6,7 @@ import (
 	"github.com/farside/farside/internal/config"
 )
 
-// version changes whenever the extension does.
+// version changes whenever the extension does in a way that the other end could not ignore.
 const version = 1
 
 // extensionPrefix starts every command of the extension, and none of plain PMI-1.
@@ -17,14 +17,14 @@ const (
 	// From a rank.
 	cmdJoin      = "farside_join"      // version, survive, timeout, no_exit_handlers
 	cmdLeave     = "farside_leave"     //
-	cmdAllgather = "farside_allgather" // value
+	cmdAllgather = "farside_allgather" // value, and perhaps of: the ranks whose values are wanted
 	cmdLate      = "farside_late"      // waited: the allgather has outlasted start_timeout
 	cmdAbort     = "farside_abort"     // status, cause, at
 	cmdLost      = "farside_lost"      // rank, cause, at
 	cmdReport    = "farside_report"    // id, value
 
 	// From the server.
-	cmdGathered = "farside_gathered" // value, or cause
+	cmdGathered = "farside_gathered" // value and perhaps picked, or cause
 	cmdQuery    = "farside_query"    // id
 	cmdFailed   = "farside_failed"   // status, cause
 )

@@ -43,6 +43,14 @@ func (m message) withBytes(key string, b []byte) message {
 	return m.with(key, encoding.EncodeToString(b))
 }
 
+func (m message) withRanks(key string, ranks []int) message {
+	words := make([]string, len(ranks))
+	for i, rank := range ranks {
+		words[i] = strconv.Itoa(rank)
+	}
+	return m.with(key, strings.Join(words, ","))
+}
+
 func (m message) withCause(text string) message { return m.withBytes("cause", []byte(text)) }
 
 // line is the message as it travels, newline included.
@@ -108,6 +116,19 @@ func (d *decoder) bytes(key string) []byte {
 	b, err := encoding.DecodeString(d.get(key))
 	d.check(key, err)
 	return b
+}
+
+// ranks reads a list of up to size ranks, or returns nil if there is none.
+func (d *decoder) ranks(key string, size int) (ranks []int) {
+	for word := range strings.FieldsFuncSeq(d.get(key), func(r rune) bool { return r == ',' }) {
+		rank, err := strconv.Atoi(word)
+		if err != nil || rank < 0 || rank >= size || len(ranks) == size {
+			d.check(key, strconv.ErrRange)
+			return nil
+		}
+		ranks = append(ranks, rank)
+	}
+	return ranks
 }
 
 func (d *decoder) cause() string { return string(d.bytes("cause")) }

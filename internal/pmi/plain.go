@@ -36,7 +36,7 @@ func (s *Server) handlePlain(rank int, d *decoder) error {
 	case "get":
 		answer = s.get(d.get("key"))
 	case "barrier_in":
-		return s.enter(rank, d.cmd, nil)
+		return s.enter(rank, d.cmd, contribution{})
 	case "finalize":
 		s.clients[rank].plain = Left
 		answer = granted("finalize_ack")

@@ -84,6 +84,39 @@ type nopListener struct{}
 func (nopListener) Report() []byte       { return nil }
 func (nopListener) JobFailed(int, error) {}
 
+func TestPickingTakesNoRequestForTheOtherRanks(t *testing.T) {
+	const size = 20
+	for plain, want := range map[bool]int{true: 3 + 2 + 2, false: 2} { // to start, to publish, and for each pick; or to join and to pick
+		requests := serve(t, size, func(rank int, conn net.Conn) {
+			got, of := make([]byte, 2), []int{size - 1 - rank, 0}
+			if plain {
+				c, err := Dial(conn, rank, size)
+				assert.NoError(t, err)
+				assert.NoError(t, c.Pick(got, []byte{byte(rank)}, of))
+			} else {
+				c := NewExtendedClient(conn, size)
+				assert.NoError(t, c.Join(Policy{}, deafListener{}))
+				assert.NoError(t, c.Pick(got, []byte{byte(rank)}, of, 0))
+			}
+			assert.Equal(t, []byte{byte(of[0]), 0}, got)
+		})
+		for _, n := range requests {
+			assert.Equal(t, want, n)
+		}
+	}
+}
+
+type deafListener struct{}
+
+func (deafListener) Report() []byte       { return nil }
+func (deafListener) JobFailed(int, error) {}
+
+func TestPickingFromALauncherThatSendsAll(t *testing.T) {
+	got := make([]byte, 2)
+	assert.NoError(t, NewExtendedClient(nil, 3).unpack(got, 1, []int{2, 0}, command(cmdGathered).withBytes("value", []byte{5, 6, 7})))
+	assert.Equal(t, []byte{7, 5}, got)
+}
+
 func TestBlocksOfUnequalLengthFailOnEveryRank(t *testing.T) {
 	serve(t, 2, func(rank int, conn net.Conn) {
 		l := NewExtendedClient(conn, 2)

@@ -94,8 +94,8 @@ func (s *Server) Handle(rank int, line []byte) error {
 		c.extended = Left
 		s.answered(rank)
 	case cmdAllgather:
-		if block := d.bytes("value"); d.err == nil {
-			return s.enter(rank, cmdAllgather, block)
+		if block, of := d.bytes("value"), d.ranks("of", len(s.clients)); d.err == nil {
+			return s.enter(rank, cmdAllgather, contribution{block, of})
 		}
 	case cmdLate:
 		s.late(rank, time.Duration(d.int("waited")))

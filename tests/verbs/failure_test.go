@@ -52,7 +52,7 @@ func runDoomed() error {
 	if _, err := p.Receive(&engine.Wait{}, 1, readyTag); err != nil {
 		return err
 	}
-	return putUntilError(h, &p.Heap().Remotes()[1], noise(len(mem), 1))
+	return putUntilError(h, p.Heap().Remote(1), noise(len(mem), 1))
 }
 
 func dieOnceWritten(mem []byte) {

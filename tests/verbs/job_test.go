@@ -78,7 +78,11 @@ func (r *rank) heapBlock(n int64) place {
 	r.must(err)
 	r.meet()
 	heap := r.pool.Heap()
-	return place{mem, heap.Remotes(), int64(sys.Address(mem) - heap.Base())}
+	remotes := make([]engine.Remote, r.pool.Size())
+	for rank := range remotes {
+		remotes[rank] = *heap.Remote(rank)
+	}
+	return place{mem, remotes, int64(sys.Address(mem) - heap.Base())}
 }
 
 func (r *rank) window(mem []byte) place {

@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/fnv"
-	"net/netip"
 	"os"
 	"sync"
 
@@ -21,7 +20,7 @@ import (
 )
 
 // Version changes with anything that two ranks share: frames, the out-of-band channel and shared-memory layouts.
-const Version = 2
+const Version = 3
 
 // address is all that a rank publishes in a job on one host. Its encoded size of 128 bytes, and the place
 // of Version, never change, so that ranks of any two versions can tell each other so.
@@ -37,7 +36,7 @@ type address struct {
 	CPUSet   uint64 // equal when two ranks compete for the same CPUs
 	Process  uint64
 	Name     oob.Name
-	Secret   oob.Secret // rank 0's is the job's: see Job.key
+	Secret   oob.Secret // rank 0's is the job's: see Job.keyFor
 	HostName [44]byte   // for messages
 }
 
@@ -49,7 +48,7 @@ type networkAddress struct {
 	Abilities   transport.Table                // as probed
 	DriverBytes [transport.MaxProviders]uint16 // the length of each provider's own address
 	IPs         [oob.MaxIPs][16]byte
-	PublicKey   auth.PublicKey // zero in a job on one machine
+	PublicKey   auth.PublicKey // zero in a small job on one machine
 }
 
 var processID = sync.OnceValue(func() uint64 {
@@ -107,11 +106,15 @@ func (j *Job) jobWideSettings() uint32 {
 func checkVersions(all []address) error {
 	for rank := range all {
 		if v := all[rank].Version; v != all[0].Version {
-			return fmt.Errorf("rank 0 speaks wire version %d and rank %d version %d: build every rank against the same release of Farside",
-				all[0].Version, rank, v)
+			return versionError(0, all[0].Version, rank, v)
 		}
 	}
 	return nil
+}
+
+func versionError(rank int, version uint16, other int, othersVersion uint16) error {
+	return fmt.Errorf("rank %d speaks wire version %d and rank %d version %d: build every rank against the same release of Farside",
+		rank, version, other, othersVersion)
 }
 
 func checkJobWide(all []address) error {
@@ -123,27 +126,52 @@ func checkJobWide(all []address) error {
 	return nil
 }
 
-func (j *Job) channelAddress(rank int) oob.Address {
-	to := oob.Address{Name: j.addresses[rank].Name, SameHost: j.SameHost(rank)}
-	if j.network != nil {
-		n := &j.network[rank]
-		to.Port = n.Port
-		for _, ip := range n.IPs[:min(n.IPCount, oob.MaxIPs)] {
-			to.IPs = append(to.IPs, netip.AddrFrom16(ip).Unmap())
+// setDirectory takes the directory's block, and works out what this rank needs of it often.
+func (j *Job) setDirectory(block []byte) (err error) {
+	if j.directory, err = openDirectory(block, j.size); err != nil {
+		return err
+	}
+	d := &j.directory
+	if d.entries[j.rank].Name != j.own.Name {
+		return errMisplaced
+	}
+	j.lanes = make([]transport.Lanes, len(d.sites))
+	for i := range d.sites {
+		j.lanes[i] = j.routeTo(&d.sites[i]).Choose()
+	}
+	l := Locality{CPUs: int(j.own.CPUs)}
+	for rank := range d.entries {
+		if d.site(rank).Machine == j.own.Machine {
+			l.OnMachine++
+		}
+		if d.entries[rank].CPUSet == j.own.CPUSet {
+			l.OnCPUs++
+		}
+		if d.entries[rank].Process == j.own.Process {
+			l.InProcess++
 		}
 	}
-	return to
+	j.locality = l
+	return nil
 }
 
-// key returns what this rank and another prove to each other. Rank 0's secret travels with the addresses, which between
-// machines the launcher may carry in the clear. So there the key also has a part that never travels. A job on one machine
-// listens only there, and saves the time that agreeing takes.
+func (j *Job) channelAddress(rank int) oob.Address {
+	return new(j.directory.contact(rank, j.rank)).address()
+}
+
 func (j *Job) key(rank int) ([]byte, error) {
-	secret := j.addresses[0].Secret[:]
+	return j.keyFor(rank, j.directory.entries[rank].PublicKey)
+}
+
+// keyFor returns what this rank and another prove to each other. Rank 0's secret travels with the addresses, which between
+// machines the launcher may carry in the clear. So there the key also has a part that never travels. A small job on one machine
+// listens only there, and saves the time that agreeing takes.
+func (j *Job) keyFor(rank int, public auth.PublicKey) ([]byte, error) {
+	secret := j.secret[:]
 	if j.keys == (auth.KeyPair{}) {
 		return secret, nil
 	}
-	agreed, err := j.keys.Agree(j.network[rank].PublicKey)
+	agreed, err := j.keys.Agree(public)
 	if err != nil {
 		return nil, fmt.Errorf("the public key of rank %d: %w", rank, err)
 	}
@@ -151,24 +179,29 @@ func (j *Job) key(rank int) ([]byte, error) {
 }
 
 // SameHost reports whether the rank can share memory with this one.
-func (j *Job) SameHost(rank int) bool { return j.Host(rank) == j.Host(j.rank) }
+func (j *Job) SameHost(rank int) bool { return j.Host(rank) == j.own.Host }
 
 // Host identifies a rank's host, the same way on every rank.
-func (j *Job) Host(rank int) uint64 { return j.addresses[rank].Host }
+func (j *Job) Host(rank int) uint64 { return j.directory.site(rank).Host }
 
 // HostName names a rank's host, for people.
 func (j *Job) HostName(rank int) string {
-	return string(bytes.TrimRight(j.addresses[rank].HostName[:], "\x00"))
+	return string(bytes.TrimRight(j.directory.site(rank).HostName[:], "\x00"))
 }
 
 // PID returns a rank's process identifier, in that rank's own namespace.
-func (j *Job) PID(rank int) int { return int(j.addresses[rank].PID) }
+func (j *Job) PID(rank int) int { return int(j.directory.entries[rank].PID) }
 
-// Name returns a rank's random name. It stays at one address, which is not on a stack.
-func (j *Job) Name(rank int) *oob.Name { return &j.addresses[rank].Name }
+// Name returns a rank's random name. This rank's own stays at one address, where no other process has it.
+func (j *Job) Name(rank int) *oob.Name {
+	if rank == j.rank {
+		return &j.own.Name
+	}
+	return new(j.directory.entries[rank].Name)
+}
 
 // HasAgent reports whether a rank serves requests while its program computes.
-func (j *Job) HasAgent(rank int) bool { return j.addresses[rank].Agent }
+func (j *Job) HasAgent(rank int) bool { return j.directory.entries[rank].Agent != 0 }
 
 // Locality counts the ranks that share something with this one, itself included.
 type Locality struct {
@@ -176,21 +209,5 @@ type Locality struct {
 	CPUs                         int // in the affinity mask that OnCPUs ranks have
 }
 
-// Locality takes time in proportion to the job's size.
-func (j *Job) Locality() Locality {
-	mine := &j.addresses[j.rank]
-	l := Locality{CPUs: int(mine.CPUs)}
-	for rank := range j.addresses {
-		a := &j.addresses[rank]
-		if a.Machine == mine.Machine {
-			l.OnMachine++
-		}
-		if a.CPUSet == mine.CPUSet {
-			l.OnCPUs++
-		}
-		if a.Process == mine.Process {
-			l.InProcess++
-		}
-	}
-	return l
-}
+// Locality returns this rank's.
+func (j *Job) Locality() Locality { return j.locality }

@@ -2,6 +2,7 @@ package job
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -21,6 +22,10 @@ import (
 // ownDescriptors is about how many a rank has open beside its connections to peers.
 const ownDescriptors = 24
 
+// fewRanks is the most whose addresses every rank gets from the launcher, which is the quickest way for them.
+// More take a [largeExchange]. Only tests change it.
+var fewRanks = 64
+
 // allgatherBytes returns every rank's block, which all have one length.
 func allgatherBytes(g bootstrap.Group, mine []byte) ([]byte, error) {
 	if g.Size() == 1 {
@@ -38,8 +43,12 @@ func allgather[T address | networkAddress](g bootstrap.Group, mine T) ([]T, erro
 	if err != nil {
 		return nil, err
 	}
-	all := make([]T, g.Size())
-	_, err = binary.Decode(encoded, binary.LittleEndian, all)
+	return decodeAll[T](encoded, g.Size())
+}
+
+func decodeAll[T address | networkAddress](encoded []byte, n int) ([]T, error) {
+	all := make([]T, n)
+	_, err := binary.Decode(encoded, binary.LittleEndian, all)
 	return all, err
 }
 
@@ -73,35 +82,76 @@ func (j *Job) exchange(failure error) (err error) {
 		j.offered[lane] = p.Offer(j.Settings)
 		j.mapping = j.mapping || j.offered[lane].Has(transport.Mapping)
 	}
-	mine := j.ownAddress()
-	if failure == nil {
-		failure = j.joinHost(mine.Name)
+	j.own = j.ownAddress()
+	// Even a rank that has failed listens, since in a large job that is how it tells the others.
+	if failure = cmp.Or(failure, j.joinHost()); j.size > fewRanks {
+		return j.exchangeLarge(failure)
 	}
-	mine.Failed = failure != nil
-	if j.addresses, err = allgather(j.Group, mine); err != nil {
+	return j.exchangeSmall(failure)
+}
+
+// exchangeSmall takes one allgather on one host, a second if the job needs a network, and a third for transports with addresses.
+func (j *Job) exchangeSmall(failure error) error {
+	j.own.Failed = failure != nil
+	addresses, err := allgather(j.Group, j.own)
+	if err != nil {
 		return err
 	}
-	if err := checkVersions(j.addresses); err != nil {
+	if err := checkVersions(addresses); err != nil {
 		return err
 	}
-	if first := slices.IndexFunc(j.addresses, func(a address) bool { return a.Failed }); first >= 0 {
+	if first := slices.IndexFunc(addresses, func(a address) bool { return a.Failed }); first >= 0 {
 		return shareFailure(j.Group, first, failure)
 	}
-	if j.addresses[j.rank].Name != mine.Name {
-		return errors.New("the group's Allgather did not put this rank's bytes at its rank")
+	if addresses[j.rank].Name != j.own.Name {
+		return errMisplaced
 	}
-	if err := checkJobWide(j.addresses); err != nil {
+	if err := checkJobWide(addresses); err != nil {
 		return err
 	}
-	oneHost := !slices.ContainsFunc(j.addresses, func(a address) bool { return a.Host != mine.Host })
-	if short := (transport.Route{Table: j.offered, SameHost: true}).Choose().Short; oneHost && !j.offered[max(short, 0)].Has(transport.Network) {
-		return nil
+	j.secret = addresses[0].Secret
+	none := networkAddress{Abilities: j.probed()}
+	listingOf := func(rank int) listing { return listing{&addresses[rank], &none, nil} }
+	if span := spanOf(addresses); j.needsNetwork(span) {
+		network, drivers, err := j.exchangeNetwork(span)
+		if err != nil {
+			return err
+		}
+		stride := len(drivers) / j.size
+		listingOf = func(rank int) listing {
+			return listing{&addresses[rank], &network[rank], drivers[rank*stride:][:stride]}
+		}
 	}
-	return j.exchangeNetwork()
+	return j.setDirectory(compile(j.size, listingOf))
+}
+
+var errMisplaced = errors.New("the group's Allgather did not put this rank's bytes at its rank")
+
+// A span says how far apart a job's ranks are.
+type span struct{ OneHost, OneMachine bool }
+
+func spanOf(all []address) span {
+	s := span{true, true}
+	for rank := range all {
+		s = span{s.OneHost && all[rank].Host == all[0].Host, s.OneMachine && all[rank].Machine == all[0].Machine}
+	}
+	return s
+}
+
+func (j *Job) needsNetwork(s span) bool {
+	short := transport.Route{Table: j.offered, SameHost: true}.Choose().Short
+	return !s.OneHost || j.offered[max(short, 0)].Has(transport.Network)
 }
 
 // joinHost probes the transports that stay on the host. The settings alone decide those, so they publish nothing.
-func (j *Job) joinHost(name oob.Name) (err error) {
+func (j *Job) joinHost() (err error) {
+	if j.size > 1 {
+		listener, err := oob.ListenLocal(j.Network, j.own.Name)
+		if err != nil {
+			return err
+		}
+		j.listeners = append(j.listeners, listener)
+	}
 	for lane, p := range j.Providers {
 		if can := j.offered[lane]; can != 0 && !can.Has(transport.Network) {
 			if j.caps[lane], _, err = p.Probe(j.Settings); err != nil {
@@ -109,30 +159,41 @@ func (j *Job) joinHost(name oob.Name) (err error) {
 			}
 		}
 	}
-	if j.size == 1 {
-		return nil
-	}
-	listener, err := oob.ListenLocal(name)
-	if err == nil {
-		j.listeners = append(j.listeners, listener)
-	}
-	return err
+	return nil
 }
 
-func (j *Job) exchangeNetwork() (err error) {
+// exchangeNetwork returns the providers' own addresses in blocks of one length.
+func (j *Job) exchangeNetwork(s span) (network []networkAddress, drivers []byte, err error) {
 	var mine networkAddress
-	ofDrivers, failure := j.probeNetwork(&mine)
-	if failure == nil {
-		failure = j.listenOnNetwork(&mine)
+	drivers, failure := j.joinNetwork(&mine, s)
+	if failure == nil && !s.OneMachine {
+		if j.keys, failure = auth.NewKeyPair(); failure == nil {
+			mine.PublicKey = j.keys.Public()
+		}
 	}
 	mine.Failed = failure != nil
-	if j.network, err = allgather(j.Group, mine); err != nil {
-		return err
+	if network, err = allgather(j.Group, mine); err != nil {
+		return nil, nil, err
 	}
-	if first := slices.IndexFunc(j.network, func(n networkAddress) bool { return n.Failed }); first >= 0 {
-		return shareFailure(j.Group, first, failure)
+	longest := 0
+	for rank := range network {
+		if network[rank].Failed {
+			return nil, nil, shareFailure(j.Group, rank, failure)
+		}
+		longest = max(longest, total(network[rank].DriverBytes[:]))
 	}
-	return j.exchangeDriverAddresses(ofDrivers)
+	if longest > 0 {
+		drivers, err = allgatherBytes(j.Group, append(drivers, make([]byte, longest-len(drivers))...))
+	}
+	return network, drivers, err
+}
+
+// joinNetwork probes the network's transports, and listens on it unless the rank does already.
+func (j *Job) joinNetwork(mine *networkAddress, s span) (drivers []byte, err error) {
+	if drivers, err = j.probeNetwork(mine); err != nil || mine.Port != 0 {
+		return drivers, err
+	}
+	return drivers, j.listenOnNetwork(mine, s)
 }
 
 // probeNetwork returns the providers' own addresses, end to end.
@@ -163,18 +224,14 @@ func (j *Job) probeNetwork(mine *networkAddress) (ofDrivers []byte, err error) {
 	return ofDrivers, nil
 }
 
-func (j *Job) listenOnNetwork(mine *networkAddress) (err error) {
+func (j *Job) listenOnNetwork(mine *networkAddress, s span) (err error) {
 	ips := []netip.Addr{oob.Loopback}
-	if j.Locality().OnMachine < j.size {
+	if !s.OneMachine {
 		if ips, err = oob.OutsideIPs(config.TCPInterface.Get(j.Settings)); err != nil {
 			return err
 		}
-		if j.keys, err = auth.NewKeyPair(); err != nil {
-			return err
-		}
-		mine.PublicKey = j.keys.Public()
 	}
-	listener, port, err := oob.ListenTCP(ips, config.TCPPorts.Get(j.Settings))
+	listener, port, err := oob.ListenTCP(j.Network, ips, config.TCPPorts.Get(j.Settings))
 	if err != nil {
 		return err
 	}
@@ -182,33 +239,6 @@ func (j *Job) listenOnNetwork(mine *networkAddress) (err error) {
 	mine.Port, mine.IPCount = port, uint8(len(ips))
 	for i, ip := range ips {
 		mine.IPs[i] = ip.As16()
-	}
-	return nil
-}
-
-// exchangeDriverAddresses is a third round, which only a job with such a transport needs.
-func (j *Job) exchangeDriverAddresses(mine []byte) error {
-	longest := 0
-	for rank := range j.network {
-		total := 0
-		for _, n := range j.network[rank].DriverBytes {
-			total += int(n)
-		}
-		longest = max(longest, total)
-	}
-	if longest == 0 {
-		return nil
-	}
-	all, err := allgatherBytes(j.Group, append(mine, make([]byte, longest-len(mine))...))
-	if err != nil {
-		return err
-	}
-	j.ofDrivers = make([][transport.MaxProviders][]byte, j.size)
-	for rank := range j.ofDrivers {
-		block := all[rank*longest:]
-		for lane, n := range j.network[rank].DriverBytes {
-			j.ofDrivers[rank][lane], block = block[:n:n], block[n:]
-		}
 	}
 	return nil
 }

@@ -23,14 +23,14 @@ func (j *Job) PeerErr(rank int) error {
 	if err := j.Err(); err != nil {
 		return err
 	}
-	if err := j.peers[rank].lost.Load(); err != nil {
+	if err := j.lost.Find(rank); err != nil {
 		return *err
 	}
 	return nil
 }
 
 // IsLost reports whether this rank has outlived that one.
-func (j *Job) IsLost(rank int) bool { return j.peers[rank].lost.Load() != nil }
+func (j *Job) IsLost(rank int) bool { return j.lost.Find(rank) != nil }
 
 // Healthy reports that nothing has failed and no rank is lost.
 func (j *Job) Healthy() bool { return j.failure.Load() == nil && j.losses.Load() == 0 }
@@ -155,7 +155,7 @@ func (j *Job) lose(rank int, cause string) (endsTheJob bool) {
 	first := j.PeerErr(rank) == nil
 	if first {
 		j.losses.Inc() // first, so that whoever gets the error finds the job no longer healthy
-		j.peers[rank].lost.Store(&err)
+		j.lost.Add(rank, &err)
 		j.hooks.CutOff(rank, err)
 	}
 	j.cuttingOff.Unlock()

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"net"
 	"sync"
 
 	"go.uber.org/atomic"
@@ -13,6 +12,7 @@ import (
 	"github.com/farside/farside/internal/bootstrap"
 	"github.com/farside/farside/internal/config"
 	"github.com/farside/farside/internal/engine/job/oob"
+	"github.com/farside/farside/internal/sparse"
 	"github.com/farside/farside/internal/transport"
 )
 
@@ -22,6 +22,7 @@ type Config struct {
 	Session   *bootstrap.Session // nil unless the group is the launcher's
 	Settings  *config.Settings
 	Providers []transport.Provider // in order of preference, and the same on every rank
+	Network   oob.Network          // nil for the system's
 	Log       *slog.Logger
 }
 
@@ -61,22 +62,25 @@ type Job struct {
 	Config
 	rank, size int
 	log        *slog.Logger
-	addresses  []address
-	network    []networkAddress // nil if no rank needs one
-	offered    transport.Table  // by the settings, and so on every rank
+	own        address
+	secret     oob.Secret // rank 0's
+	directory  directory
+	mapped     []byte // the directory's block, if it is shared with the host
+	locality   Locality
+	lanes      []transport.Lanes // by site
+	offered    transport.Table   // by the settings, and so on every rank
 	caps       [transport.MaxProviders]transport.Caps
-	ofDrivers  [][transport.MaxProviders][]byte // the providers' own addresses, by rank; nil if none has any
 	survives   bool
 	mapping    bool
-	listeners  []net.Listener // the channel's, once that exists
-	keys       auth.KeyPair   // in a job on several machines
+	listeners  []oob.Listener // the channel's, once that exists
+	keys       auth.KeyPair   // in a job that is large, or on several machines
 	channel    *oob.Channel
 	ctx        context.Context
 	cancel     context.CancelCauseFunc
 
 	// Set by Prepare.
 	ranks    []int // the identity, so that any run of ranks is a slice
-	peers    []peer
+	lost     sparse.Table[error]
 	requests [topicCount]RequestHandler
 	sockets  SocketHandler
 
@@ -97,12 +101,6 @@ type Job struct {
 	tasks        tasks
 }
 
-// peer is what a rank keeps about every rank, itself included.
-type peer struct {
-	lost  atomic.Pointer[error]
-	lanes transport.Lanes
-}
-
 // Open publishes this rank's address and learns everyone's. It is collective.
 // If this rank comes with a failure, that fails all.
 func (j *Job) Open(c Config, failure error) error {
@@ -113,17 +111,19 @@ func (j *Job) Open(c Config, failure error) error {
 	if len(c.Providers) > transport.MaxProviders {
 		return fmt.Errorf("%d transports are more than the limit of %d", len(c.Providers), transport.MaxProviders)
 	}
+	if j.Network == nil {
+		j.Network = oob.System{}
+	}
 	j.ctx, j.cancel = context.WithCancelCause(context.Background())
 	j.failed, j.barrier.changed = make(chan struct{}), make(chan struct{}, 1)
 	if err := j.exchange(failure); err != nil {
-		for _, listener := range j.listeners {
-			_ = listener.Close()
-		}
+		j.closeListeners()
+		j.Release()
 		j.cancel(err)
 		return err
 	}
 	j.channel = oob.New(oob.Config{
-		Rank: j.rank, Size: j.size, Key: j.key, Address: j.channelAddress,
+		Rank: j.rank, Size: j.size, Key: j.key, Address: j.channelAddress, Network: j.Network,
 		Timeout: config.PeerTimeout.Get(j.Settings), Listeners: j.listeners, Handler: (*channelHandler)(j),
 		Log: j.Log.With("component", "oob"),
 	})
@@ -133,10 +133,9 @@ func (j *Job) Open(c Config, failure error) error {
 // Prepare makes the state for each peer. The other parts then register their handlers, before Start.
 func (j *Job) Prepare() {
 	j.requests[topicRecord] = j.serveRecord
-	j.peers, j.ranks = make([]peer, j.size), make([]int, j.size)
-	for rank := range j.peers {
+	j.lost, j.ranks = sparse.Make[error](j.size), make([]int, j.size)
+	for rank := range j.ranks {
 		j.ranks[rank] = rank
-		j.peers[rank].lanes = j.Route(rank).Choose()
 	}
 }
 
@@ -169,6 +168,20 @@ func (j *Job) Close() {
 	j.tasks.refuse()
 	j.channel.Close()
 	j.tasks.running.Wait()
+}
+
+func (j *Job) closeListeners() {
+	for _, listener := range j.listeners {
+		_ = listener.Close()
+	}
+}
+
+// Release comes last, unless the job has failed and other goroutines may be in the middle of anything.
+// After it, what the job says of where the ranks are means nothing.
+func (j *Job) Release() {
+	if j.mapped != nil {
+		blank(j.mapped)
+	}
 }
 
 // Rank returns this rank's number.

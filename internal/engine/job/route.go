@@ -5,15 +5,10 @@ import (
 )
 
 // Route describes what could carry operations to a rank.
-func (j *Job) Route(rank int) transport.Route {
-	return transport.Route{Table: j.abilities(rank).Common(j.abilities(j.rank)), SameHost: j.SameHost(rank), MustRevoke: j.survives}
-}
+func (j *Job) Route(rank int) transport.Route { return j.routeTo(j.directory.site(rank)) }
 
-func (j *Job) abilities(rank int) transport.Table {
-	if j.network != nil {
-		return j.network[rank].Abilities
-	}
-	return j.probed()
+func (j *Job) routeTo(s *site) transport.Route {
+	return transport.Route{Table: s.Abilities.Common(j.directory.site(j.rank).Abilities), SameHost: s.Host == j.own.Host, MustRevoke: j.survives}
 }
 
 func (j *Job) probed() (t transport.Table) {
@@ -23,8 +18,8 @@ func (j *Job) probed() (t transport.Table) {
 	return t
 }
 
-// Lanes returns the choice for a rank, after Prepare.
-func (j *Job) Lanes(rank int) transport.Lanes { return j.peers[rank].lanes }
+// Lanes returns the choice for a rank.
+func (j *Job) Lanes(rank int) transport.Lanes { return j.lanes[j.directory.entries[rank].Site] }
 
 // Caps returns what a lane's transport can do on this host.
 func (j *Job) Caps(lane transport.Lane) transport.Caps {
@@ -37,18 +32,15 @@ func (j *Job) Caps(lane transport.Lane) transport.Caps {
 // Everywhere returns the abilities that a lane's transport has on every rank.
 func (j *Job) Everywhere(lane transport.Lane) transport.Abilities {
 	can := j.caps[lane].Abilities
-	for rank := range j.network {
-		can &= j.network[rank].Abilities[lane]
+	for i := range j.directory.sites {
+		can &= j.directory.sites[i].Abilities[lane]
 	}
 	return can
 }
 
 // DriverAddress returns what a lane's provider published on a rank.
 func (j *Job) DriverAddress(lane transport.Lane, rank int) []byte {
-	if j.ofDrivers == nil {
-		return nil
-	}
-	return j.ofDrivers[rank][lane]
+	return j.directory.driverAddress(lane, rank)
 }
 
 // Survives reports whether this rank outlives the loss of a peer: peer_failure=report.

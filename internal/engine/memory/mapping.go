@@ -11,24 +11,20 @@ import (
 	"github.com/farside/farside/internal/engine/direct"
 	"github.com/farside/farside/internal/engine/job"
 	"github.com/farside/farside/internal/segment"
+	"github.com/farside/farside/internal/sparse"
 )
 
 // mappings are the segments that this rank has mapped, and the gates that lead to them.
 type mappings struct {
-	peers []peer
+	neighbours sparse.Table[neighbour] // this rank too
 
 	mu   sync.Mutex // orders the opening of a gate with a failure, and with ShutGates
 	shut int        // calls of ShutGates that have not been undone
 }
 
-// peer is what a rank keeps about every rank's memory, its own included. All that is larger comes on first use.
-type peer struct {
-	gate  direct.Gate // written under mappings.mu
-	local atomic.Pointer[neighbour]
-}
-
 // neighbour is a peer on this host.
 type neighbour struct {
+	gate     direct.Gate // written under mappings.mu
 	segments [segmentCount]atomic.Pointer[mapping]
 	// fetching is closed when the goroutine that is asking for a segment has finished.
 	fetching [segmentCount]atomic.Pointer[chan struct{}]
@@ -53,13 +49,7 @@ const (
 // heapSegments lets in-process ranks find main segments on Go's heap, which have no descriptor.
 var heapSegments sync.Map // the rank's name → *segment.Segment
 
-func (m *Space) neighbour(rank int) *neighbour {
-	local := &m.mappings.peers[rank].local
-	if local.Load() == nil {
-		local.CompareAndSwap(nil, new(neighbour))
-	}
-	return local.Load()
-}
+func (m *Space) neighbour(rank int) *neighbour { return m.mappings.neighbours.Get(rank) }
 
 // ControlOf returns the control words of a rank on this host, whether or not its gate is open.
 func (m *Space) ControlOf(rank int) (*direct.Control, error) {
@@ -125,10 +115,9 @@ func (m *Space) install(rank, index int, mapped *mapping) error {
 
 // openGate opens a gate if it may be open, under mappings.mu.
 func (m *Space) openGate(rank int) {
-	peer := &m.mappings.peers[rank]
-	if n := peer.local.Load(); n != nil && m.mappings.shut == 0 && m.job.Direct(rank) && m.job.PeerErr(rank) == nil {
+	if n := m.mappings.neighbours.Find(rank); n != nil && m.mappings.shut == 0 && m.job.Direct(rank) && m.job.PeerErr(rank) == nil {
 		if main := n.segments[mainSegment].Load(); main != nil {
-			peer.gate.Store(direct.ControlOf(main.Bytes()))
+			n.gate.Store(direct.ControlOf(main.Bytes()))
 		}
 	}
 }
@@ -141,12 +130,10 @@ func (m *Space) CutOff(rank int) {
 }
 
 func (all *mappings) shutGates(rank int) {
-	peers := all.peers
-	if rank != job.AllRanks {
-		peers = peers[rank : rank+1]
-	}
-	for i := range peers {
-		peers[i].gate.Store(nil)
+	for other, n := range all.neighbours.All() {
+		if rank == job.AllRanks || rank == other {
+			n.gate.Store(nil)
+		}
 	}
 }
 
@@ -161,16 +148,15 @@ func (m *Space) ShutGates() (reopen func()) {
 		all.mu.Lock()
 		defer all.mu.Unlock()
 		all.shut--
-		for rank := range all.peers {
+		for rank := range all.neighbours.All() {
 			m.openGate(rank)
 		}
 	}
 }
 
 func (all *mappings) release() {
-	for rank := range all.peers {
-		n := all.peers[rank].local.Load()
-		for index := 0; n != nil && index < segmentCount; index++ {
+	for _, n := range all.neighbours.All() {
+		for index := range segmentCount {
 			if mapped := n.segments[index].Load(); mapped != nil {
 				mapped.release()
 			}

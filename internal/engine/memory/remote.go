@@ -26,8 +26,8 @@ func (r *Remote) Init(h Holder, rank int, d direct.Descriptor) { r.init(h.Space(
 
 func (r *Remote) init(m *Space, rank int, d direct.Descriptor) {
 	var gate *direct.Gate
-	if d.Segment == mainSegment+1 {
-		gate = &m.mappings.peers[rank].gate
+	if d.Segment == mainSegment+1 && m.job.Direct(rank) {
+		gate = &m.neighbour(rank).gate
 	}
 	r.View, r.Rank, r.space = direct.NewView(gate, d), rank, m
 	r.far = rank != m.job.Rank() && (d.Segment == 0 || !m.job.Direct(rank))

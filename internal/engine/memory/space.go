@@ -10,6 +10,7 @@ import (
 	"github.com/farside/farside/internal/engine/job"
 	"github.com/farside/farside/internal/engine/progress"
 	"github.com/farside/farside/internal/segment"
+	"github.com/farside/farside/internal/sparse"
 	"github.com/farside/farside/internal/sys"
 	"github.com/farside/farside/memhooks"
 )
@@ -97,7 +98,7 @@ func (m *Space) Start(j *job.Job, loop *progress.Loop, memHooks *memhooks.Hooks,
 		heapSegments.Store(*j.Name(j.Rank()), m.segment)
 	}
 	m.control = direct.NewControl(m.segment.Bytes())
-	m.regions, m.mappings.peers, m.stall = map[uint64]*Region{}, make([]peer, j.Size()), m.stalled
+	m.regions, m.mappings.neighbours, m.stall = map[uint64]*Region{}, sparse.Make[neighbour](j.Size()), m.stalled
 	m.holder = uint32(j.Rank() + 1)
 	memHooks.Track(m.segment.Bytes())
 	j.HandleRequests(job.TopicSegment, m.serveSegment)

@@ -6,6 +6,7 @@ import (
 	"github.com/farside/farside/internal/engine/direct"
 	"github.com/farside/farside/internal/engine/job"
 	"github.com/farside/farside/internal/segment"
+	"github.com/farside/farside/internal/sparse"
 	"github.com/farside/farside/internal/sys"
 )
 
@@ -14,7 +15,8 @@ import (
 type Symmetric struct {
 	Region
 	base    uint64
-	remotes []Remote
+	whole   direct.Descriptor // on any rank
+	remotes sparse.Table[Remote]
 }
 
 // Symmetric memory has the first region keys: one more than its segment's index.
@@ -25,19 +27,27 @@ const (
 
 func (s *Symmetric) init(m *Space, index int, offset int64, mem []byte) {
 	s.space, s.key, s.mem, s.base = m, uint64(index+1), mem, sys.Address(mem)
-	s.remotes = make([]Remote, m.job.Size())
-	for rank := range s.remotes {
-		s.remotes[rank].init(m, rank, direct.Descriptor{Key: s.key, Size: int64(len(mem)), Offset: offset, Segment: int32(index + 1), Pinned: true})
-	}
+	s.whole = direct.Descriptor{Key: s.key, Size: int64(len(mem)), Offset: offset, Segment: int32(index + 1), Pinned: true}
+	s.remotes = sparse.Make[Remote](m.job.Size())
 	m.publish(&s.Region)
 }
 
 // Base returns the local address of offset 0.
 func (s *Symmetric) Base() uint64 { return s.base }
 
-// Remotes returns the memory on every rank, by rank. A remote's own Size is only the reservation:
+// Remote returns the memory on a rank, always at one address. A remote's own Size is only the reservation:
 // check offsets against the local [Region.Size], which is the same on all ranks.
-func (s *Symmetric) Remotes() []Remote { return s.remotes }
+func (s *Symmetric) Remote(rank int) *Remote {
+	if r := s.remotes.Find(rank); r != nil {
+		return r
+	}
+	r := new(Remote)
+	r.init(s.space, rank, s.whole)
+	return s.remotes.Add(rank, r)
+}
+
+// Unmapped returns a remote whose gate never opens, and which is good for nothing else.
+func Unmapped() *Remote { return &Remote{View: direct.NewView(nil, direct.Descriptor{})} }
 
 // Heap returns the symmetric heap. Its Size grows with the allocations, and never shrinks.
 func (m *Space) Heap() *Symmetric { return &m.heap }

@@ -110,7 +110,7 @@ func (s *rdma) extentAt(c *am.Context, r *memory.Remote, offset int64) (extent, 
 	if r.Key >= memory.SymmetricKeys {
 		return extent{Hi: r.Size, Addr: r.Addr, Key: r.RemoteKey, Registered: r.Registered}, nil
 	}
-	if known := s.known[r.Rank][r.Key].Load(); known != nil {
+	if known := s.known.Get(r.Rank)[r.Key].Load(); known != nil {
 		if i, found := known.find(offset); found {
 			return (*known)[i], nil
 		}
@@ -135,7 +135,7 @@ func (s *rdma) lookUpExtent(c *am.Context, r *memory.Remote, offset int64) (exte
 	if !found {
 		return extent{Lo: offset, Hi: offset + 1}, nil
 	}
-	for cache := &s.known[r.Rank][r.Key]; ; {
+	for cache := &s.known.Get(r.Rank)[r.Key]; ; {
 		if known := cache.Load(); cache.CompareAndSwap(known, merge(known, heard)) {
 			return heard[i], nil
 		}

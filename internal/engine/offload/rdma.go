@@ -11,6 +11,7 @@ import (
 	"github.com/farside/farside/internal/engine/memory"
 	"github.com/farside/farside/internal/engine/progress"
 	"github.com/farside/farside/internal/segment"
+	"github.com/farside/farside/internal/sparse"
 	"github.com/farside/farside/internal/transport"
 )
 
@@ -27,7 +28,7 @@ type rdma struct {
 	orderedWrites bool
 
 	// known holds the extents that this rank has heard of, by rank and by symmetric region.
-	known [][memory.SymmetricKeys]atomic.Pointer[extents]
+	known sparse.Table[[memory.SymmetricKeys]atomic.Pointer[extents]]
 
 	atomics  bool // every rank has a NIC that can do them
 	allWords bool // and the settings give it all of symmetric memory
@@ -49,7 +50,7 @@ func startRDMA(j *job.Job, lane transport.Lane, loop *progress.Loop, space *memo
 	can := j.Everywhere(lane)
 	s := &rdma{
 		job: j, space: space, messages: messages, lane: lane, registry: registry{registrar: registrar, log: j.Logger()},
-		known:   make([][memory.SymmetricKeys]atomic.Pointer[extents], j.Size()),
+		known:   sparse.Make[[memory.SymmetricKeys]atomic.Pointer[extents]](j.Size()),
 		atomics: can.Has(transport.Atomics), allWords: can.Has(transport.Atomics | transport.AllAtomics),
 		orderedWrites: j.Caps(lane).Has(transport.OrderedWrites),
 	}

@@ -26,7 +26,7 @@ const Library = "libpmix.so.2"
 // wholeJob is the rank under which PMIx keeps what is true of all.
 const wholeJob = math.MaxUint32 - 1
 
-// Client is one rank's connection to its PMIx server. Abort may overlap other calls, and Disconnect any but Allgather; nothing else may.
+// Client is one rank's connection to its PMIx server. Abort may overlap other calls, and Disconnect any but Pick; nothing else may.
 type Client struct {
 	openMPI     bool
 	namespace   string
@@ -82,9 +82,10 @@ func (c *Client) Rank() int { return c.rank }
 // Size is the number of ranks in the job.
 func (c *Client) Size() int { return c.size }
 
-// Allgather is one put, one fence that brings every rank's data to every host, and a local get for each rank.
+// Pick fills dst with the src of some ranks, or with nil of all. It is one put, one fence that brings every rank's
+// data to every host, and a local get for each of those ranks.
 // It connects again after Finalize, and cannot be interrupted.
-func (c *Client) Allgather(dst, src []byte) error {
+func (c *Client) Pick(dst, src []byte, of []int) error {
 	if err := c.connect(); err != nil {
 		return err
 	}
@@ -94,7 +95,15 @@ func (c *Client) Allgather(dst, src []byte) error {
 	if err := publish(key, encoding.EncodeToString(src)+terminator, c.listed()); err != nil {
 		return err
 	}
-	for rank := range c.size {
+	count := len(of)
+	if of == nil {
+		count = c.size
+	}
+	for i := range count {
+		rank := i
+		if of != nil {
+			rank = of[i]
+		}
 		text, err := get(rank, key)
 		if err != nil {
 			return fmt.Errorf("reading the block of rank %d: %w", rank, err)
@@ -102,7 +111,7 @@ func (c *Client) Allgather(dst, src []byte) error {
 		if len(text) != encoding.EncodedLen(len(src))+len(terminator) {
 			return fmt.Errorf("allgather: rank %d gave a block of another length than rank %d", rank, c.rank)
 		}
-		if _, err := encoding.Decode(dst[rank*len(src):][:len(src)], []byte(text[:len(text)-len(terminator)])); err != nil {
+		if _, err := encoding.Decode(dst[i*len(src):][:len(src)], []byte(text[:len(text)-len(terminator)])); err != nil {
 			return fmt.Errorf("reading the block of rank %d: %w", rank, err)
 		}
 	}

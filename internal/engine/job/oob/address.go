@@ -1,7 +1,6 @@
 package oob
 
 import (
-	"context"
 	"encoding/hex"
 	"fmt"
 	"net"
@@ -30,28 +29,34 @@ type Address struct {
 	IPs      []netip.Addr // candidates, of which some may lead elsewhere or nowhere
 }
 
-// ListenLocal opens the socket on which ranks of this host call.
-func ListenLocal(name Name) (net.Listener, error) {
-	listener, err := net.ListenUnix("unix", name.socket())
-	if err != nil {
-		return nil, sys.Explain(err)
+// Candidates lists where to call.
+func (a Address) Candidates(overTCP bool) (addresses []net.Addr) {
+	if a.SameHost && !overTCP {
+		return []net.Addr{a.Name.socket()}
 	}
-	return listener, nil
+	for _, ip := range a.IPs {
+		addresses = append(addresses, net.TCPAddrFromAddrPort(netip.AddrPortFrom(ip, a.Port)))
+	}
+	return addresses
+}
+
+// ListenLocal opens the socket on which ranks of this host call.
+func ListenLocal(network Network, name Name) (Listener, error) {
+	listener, err := network.Listen("unix", name.socket().Name)
+	return listener, sys.Explain(err)
 }
 
 // Loopback is the only address of a job that stays on one machine.
 var Loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 
 // ListenTCP listens on the only address in ips, or else on all, and returns the port.
-func ListenTCP(ips []netip.Addr, ports config.PortRange) (net.Listener, uint16, error) {
+func ListenTCP(network Network, ips []netip.Addr, ports config.PortRange) (Listener, uint16, error) {
 	host := ""
 	if len(ips) == 1 {
 		host = ips[0].String()
 	}
-	listen := net.ListenConfig{KeepAlive: -1} // package auth sets its own
-	listen.SetMultipathTCP(false)
 	for port := ports.Low; ; port++ {
-		listener, err := listen.Listen(context.Background(), "tcp", net.JoinHostPort(host, fmt.Sprint(port)))
+		listener, err := network.Listen("tcp", net.JoinHostPort(host, fmt.Sprint(port)))
 		if err == nil {
 			return listener, netip.MustParseAddrPort(listener.Addr().String()).Port(), nil
 		}

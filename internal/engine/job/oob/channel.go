@@ -37,8 +37,9 @@ type Config struct {
 	// Key returns what only this rank and that one know. It is called once for each.
 	Key       func(rank int) ([]byte, error)
 	Address   func(rank int) Address
-	Timeout   time.Duration  // the setting peer_timeout; 0 means never
-	Listeners []net.Listener // which the channel then owns
+	Timeout   time.Duration // the setting peer_timeout; 0 means never
+	Network   Network
+	Listeners []Listener // which the channel then owns
 	Handler   Handler
 	Log       *slog.Logger
 }

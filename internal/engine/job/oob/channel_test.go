@@ -34,14 +34,14 @@ func (e echo) Failed(err error)              { e.ended <- err }
 type testJob struct {
 	secret    Secret
 	addresses []Address
-	listeners []net.Listener
+	listeners []Listener
 }
 
 func newTestJob(t *testing.T) *testJob {
 	j := new(testJob)
 	_, _ = rand.Read(j.secret[:])
 	for range 2 {
-		listener, port, err := ListenTCP([]netip.Addr{Loopback}, config.PortRange{})
+		listener, port, err := ListenTCP(System{}, []netip.Addr{Loopback}, config.PortRange{})
 		require.NoError(t, err)
 		t.Cleanup(func() { _ = listener.Close() })
 		j.listeners = append(j.listeners, listener)
@@ -58,7 +58,7 @@ func (j *testJob) start(t *testing.T, rank int, timeout time.Duration) (*Channel
 func (j *testJob) startWith(t *testing.T, rank int, timeout time.Duration, handler Handler) *Channel {
 	ch := New(Config{
 		Rank: rank, Size: 2, Key: func(int) ([]byte, error) { return j.secret[:], nil },
-		Timeout: timeout, Listeners: j.listeners[rank : rank+1],
+		Timeout: timeout, Network: System{}, Listeners: j.listeners[rank : rank+1],
 		Address: func(rank int) Address { return j.addresses[rank] }, Handler: handler, Log: slog.New(slog.DiscardHandler),
 	})
 	ch.Serve()
@@ -78,7 +78,7 @@ func TestOnlyTheAddressThatIsProvedIsUsed(t *testing.T) {
 	j, other := newTestJob(t), newTestJob(t)
 	// Another job answers on the same port of the first address, as behind a container bridge.
 	decoy, port := netip.MustParseAddr("127.0.0.2"), int(j.addresses[1].Port)
-	listener, _, err := ListenTCP([]netip.Addr{decoy}, config.PortRange{Low: port, High: port})
+	listener, _, err := ListenTCP(System{}, []netip.Addr{decoy}, config.PortRange{Low: port, High: port})
 	require.NoError(t, err)
 	other.listeners[1] = listener
 	other.start(t, 1, 0)

@@ -132,7 +132,7 @@ func (c *conn) receive() error {
 
 func (c *conn) readHeader() (header [headerSize]byte, fd int, err error) {
 	fd, n := -1, 0
-	if local, ok := c.socket.(*net.UnixConn); ok {
+	if local, ok := c.socket.(LocalConn); ok {
 		control := make([]byte, unix.CmsgSpace(4))
 		var controlLen, flags int
 		if n, controlLen, flags, _, err = local.ReadMsgUnix(header[:], control); err != nil {

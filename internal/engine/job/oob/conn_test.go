@@ -3,7 +3,6 @@ package oob
 import (
 	"bytes"
 	"crypto/rand"
-	"net"
 	"sync"
 	"testing"
 	"time"
@@ -16,11 +15,11 @@ import (
 
 // newLocalJob is a job whose ranks share a host.
 func newLocalJob(t *testing.T) *testJob {
-	j := &testJob{addresses: []Address{{SameHost: true}, {SameHost: true}}, listeners: make([]net.Listener, 2)}
+	j := &testJob{addresses: []Address{{SameHost: true}, {SameHost: true}}, listeners: make([]Listener, 2)}
 	for rank := range j.addresses {
 		_, _ = rand.Read(j.addresses[rank].Name[:])
 		var err error
-		j.listeners[rank], err = ListenLocal(j.addresses[rank].Name)
+		j.listeners[rank], err = ListenLocal(System{}, j.addresses[rank].Name)
 		require.NoError(t, err)
 	}
 	return j

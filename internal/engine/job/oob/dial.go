@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"net"
-	"net/netip"
 	"os"
 	"time"
 
@@ -63,7 +62,7 @@ func (ch *Channel) dial(ctx context.Context, rank int, purpose Purpose, overTCP 
 	}
 	dialer := auth.Dialer{
 		Hello: auth.Hello{From: ch.Rank, To: rank, Purpose: uint8(purpose)},
-		Key:   key, PeerTimeout: ch.Timeout, Retry: retry, Log: ch.Log,
+		Key:   key, PeerTimeout: ch.Timeout, Retry: retry, Connect: ch.Network.Dial, Log: ch.Log,
 	}
 	uncommitted, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -86,20 +85,15 @@ func (ch *Channel) dial(ctx context.Context, rank int, purpose Purpose, overTCP 
 
 // candidates lists where to call. Once one address has led to a host, its other ranks are called there alone,
 // so that a refusal tells at once that the rank has gone.
-func (ch *Channel) candidates(a Address, overTCP bool) (addresses []net.Addr) {
-	if a.SameHost && !overTCP {
-		return []net.Addr{a.Name.socket()}
+func (ch *Channel) candidates(a Address, overTCP bool) []net.Addr {
+	if overTCP || !a.SameHost {
+		ch.mu.Lock()
+		defer ch.mu.Unlock()
+		if proved := ch.proved[fmt.Sprint(a.IPs)]; proved != nil {
+			return []net.Addr{&net.TCPAddr{IP: proved, Port: int(a.Port)}}
+		}
 	}
-	ch.mu.Lock()
-	proved := ch.proved[fmt.Sprint(a.IPs)]
-	ch.mu.Unlock()
-	if proved != nil {
-		return []net.Addr{&net.TCPAddr{IP: proved, Port: int(a.Port)}}
-	}
-	for _, ip := range a.IPs {
-		addresses = append(addresses, net.TCPAddrFromAddrPort(netip.AddrPortFrom(ip, a.Port)))
-	}
-	return addresses
+	return a.Candidates(overTCP)
 }
 
 func (ch *Channel) remember(a Address, proved net.Addr) {

@@ -3,7 +3,6 @@ package oob
 import (
 	"errors"
 	"fmt"
-	"net"
 
 	"golang.org/x/sys/unix"
 
@@ -69,7 +68,7 @@ func (c *conn) drain() {
 
 func (c *conn) write(b []byte, fd int) {
 	var err error
-	if local, ok := c.socket.(*net.UnixConn); ok && fd >= 0 {
+	if local, ok := c.socket.(LocalConn); ok && fd >= 0 {
 		var n int
 		n, _, err = local.WriteMsgUnix(b, unix.UnixRights(fd), nil)
 		b = b[max(n, 0):]
