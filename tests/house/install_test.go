@@ -18,7 +18,9 @@ import (
 
 func userEnvironment(t *testing.T, proxies ...string) []string {
 	rig.OnRequest(t, "install")
-	run(t, root, nil, "go", "mod", "download", "all")
+	copied := t.TempDir() // since downloading adds to go.sum
+	run(t, root, nil, "cp", "go.mod", "go.sum", copied)
+	run(t, copied, nil, "go", "mod", "download", "all")
 	cache := strings.TrimSpace(run(t, root, nil, "go", "env", "GOMODCACHE"))
 	return []string{
 		"GOPROXY=" + strings.Join(append(proxies, "file://"+cache+"/cache/download"), ","),
