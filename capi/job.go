@@ -24,6 +24,7 @@ type job struct {
 	inits    int // under lifecycle
 	unwatch  func() bool
 	teams    teams
+	areas    areas
 	programs programs
 
 	descriptors *descriptorLimit
@@ -94,6 +95,7 @@ func farside_go_finalize(routine C.routine_name) {
 		j.world.Barrier()
 		return
 	}
+	j.areas.withdraw(nil)
 	must(j.world.Close())
 	j.teams.retireContexts(nil)
 	j.withdraw()

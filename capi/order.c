@@ -1,15 +1,6 @@
 // Ordering, barriers and locks.
 #include "direct.h"
 
-INLINE void full_fence(void) {
-#ifdef __x86_64__
-    // Any locked instruction does it, at a fifth of the cost of the MFENCE that some compilers choose.
-    __asm__ volatile("lock addl $0, -8(%%rsp)" ::: "memory", "cc");
-#else
-    __atomic_thread_fence(__ATOMIC_SEQ_CST);
-#endif
-}
-
 INLINE uint64_t issued(const struct farside_ctx *c) { return __atomic_load_n(&c->issued, __ATOMIC_ACQUIRE); }
 
 // nothing_pending orders the direct path, and reports whether that was all there was to order.
@@ -54,17 +45,24 @@ ROUTINE(void, shmem_ctx_fence, shmem_ctx_t ctx) { fence(__func__, ctx); }
 ROUTINE(void, shmem_pe_quiet, const int *target_pes, size_t npes) { pe_quiet(__func__, SHMEM_CTX_DEFAULT, target_pes, npes); }
 ROUTINE(void, shmem_ctx_pe_quiet, shmem_ctx_t ctx, const int *target_pes, size_t npes) { pe_quiet(__func__, ctx, target_pes, npes); }
 
-ROUTINE(void, shmem_barrier_all, void) { complete(__func__, &farside_job.ctx, farside_go_barrier_all); }
-ROUTINE(void, shmem_sync_all, void) { farside_go_sync(__func__, TEAM(SHMEM_TEAM_WORLD)); }
-ROUTINE(int, shmem_team_sync, shmem_team_t team) { return farside_go_sync(__func__, TEAM(team)); }
+ROUTINE(void, shmem_barrier_all, void) {
+    const struct farside_ctx *c = &farside_job.ctx;
+    if (!farside_job.polls && issued(c) == __atomic_load_n(&c->completed, __ATOMIC_ACQUIRE))
+        farside_sync(__func__, TEAM(SHMEM_TEAM_WORLD)); // whose own fence orders the direct path
+    else
+        complete(__func__, &farside_job.ctx, farside_go_barrier_all);
+}
+
+ROUTINE(void, shmem_sync_all, void) { farside_sync(__func__, TEAM(SHMEM_TEAM_WORLD)); }
+ROUTINE(int, shmem_team_sync, shmem_team_t team) { return farside_sync(__func__, TEAM(team)); }
 
 ROUTINE(void, shmem_sync, int PE_start, int logPE_stride, int PE_size, long *pSync) {
-    farside_go_sync(__func__, ACTIVE_SET(PE_start, logPE_stride, PE_size, pSync));
+    farside_sync(__func__, ACTIVE_SET(PE_start, logPE_stride, PE_size, pSync));
 }
 
 ROUTINE(void, shmem_barrier, int PE_start, int logPE_stride, int PE_size, long *pSync) {
     quiet(__func__, SHMEM_CTX_DEFAULT);
-    farside_go_sync(__func__, ACTIVE_SET(PE_start, logPE_stride, PE_size, pSync));
+    farside_sync(__func__, ACTIVE_SET(PE_start, logPE_stride, PE_size, pSync));
 }
 
 static long *checked_word(routine_name routine, long *word) {

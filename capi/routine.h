@@ -50,6 +50,11 @@ void farside_get_strided(routine_name routine, shmem_ctx_t ctx, void *dest, cons
 void farside_put_signal(routine_name routine, shmem_ctx_t ctx, void *dest, const void *source, size_t bytes,
                         uint64_t *sig_addr, uint64_t signal, int sig_op, int pe, enum mode mode);
 
+int farside_sync(routine_name routine, struct group g);
+int farside_broadcast(routine_name routine, struct group g, struct element e, void *dest, const void *source, size_t n, int root);
+int farside_fcollect(routine_name routine, struct group g, struct element e, void *dest, const void *source, size_t n);
+int farside_reduce(routine_name routine, struct group g, void *dest, const void *source, size_t n, struct reduction r);
+
 size_t farside_wait(routine_name routine, struct wait_set *w);
 size_t farside_test(routine_name routine, struct wait_set *w);
 
@@ -59,6 +64,23 @@ size_t farside_test(routine_name routine, struct wait_set *w);
 INLINE size_t bytes_of(size_t count, size_t size) {
     size_t bytes;
     return __builtin_mul_overflow(count, size, &bytes) ? SIZE_MAX : bytes;
+}
+
+INLINE void relax(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}
+
+INLINE void full_fence(void) {
+#ifdef __x86_64__
+    // Any locked instruction does it, at a fifth of the cost of the MFENCE that some compilers choose.
+    __asm__ volatile("lock addl $0, -8(%%rsp)" ::: "memory", "cc");
+#else
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+#endif
 }
 
 INLINE bool running(void) { return farside_job.ctx.npes != 0; }

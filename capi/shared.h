@@ -47,7 +47,28 @@ struct farside_ctx {
     uint64_t issued, completed;
 };
 
-// Go writes the job during init, finalize and allocation. C only reads it.
+// An area_layout is a coll.ForeignArea.
+struct area_layout {
+    uint64_t *state, *step; // NULL for a team that has no area of its own
+    uint32_t *sleepers;
+    void *flags[2], *slots[2], *stages[2];
+    size_t flag_size, slot_size, stage_size, flag_data, slot_data, stage_data;
+    uint64_t step_mask;
+    int members, me;
+};
+
+enum { AREAS = 16, SIGNATURES = 64 };
+struct known_signature {
+    uint64_t arguments, packed;
+};
+
+// An area is what collective.c keeps of a team. Whoever is in a collective of the team owns the signatures.
+struct area {
+    struct area_layout layout;
+    struct known_signature signatures[SIGNATURES];
+};
+
+// Go writes the job during init, finalize and allocation, and as teams come and go. C only reads it, but for the signatures.
 struct job {
     struct farside_ctx ctx; // the default one
     struct peer *peers;     // by world PE
@@ -58,6 +79,9 @@ struct job {
     bool oversubscribed; // there are more PEs than CPUs
     bool globals_served; // other PEs reach this one's variables by messages
     bool mixed_programs; // the PEs do not all run the same executable
+
+    uint64_t area_keys[AREAS]; // the group that each area belongs to, or 0; stored after the area
+    struct area areas[AREAS];
 };
 extern struct job farside_job;
 

@@ -162,6 +162,7 @@ func farside_go_team_destroy(routine C.routine_name, id C.team_id) {
 	}
 	j := running()
 	t := j.team(id)
+	j.areas.withdraw(t)
 	must(t.Close())
 	j.teams.retireContexts(t)
 	j.teams.mu.Lock()

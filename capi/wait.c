@@ -92,14 +92,6 @@ INLINE void check(routine_name routine, const struct wait_set *w) {
         farside_misuse(routine, "%s is a null pointer", w->values ? "indices" : "cmp_values");
 }
 
-INLINE void relax(void) {
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("isb");
-#endif
-}
-
 INLINE bool needs_polling(const void *ivars) {
     return farside_job.polls || (UNLIKELY(farside_job.globals_served) && segment_of(ivars, 1) == GLOBALS);
 }

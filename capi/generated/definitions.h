@@ -25,15 +25,15 @@
     ROUTINE(void, shmem_ctx_##N##_iget, shmem_ctx_t ctx, T *dest, const T *source, ptrdiff_t dst, ptrdiff_t sst, size_t nelems, int pe) { farside_get_strided(__func__, ctx, dest, source, STRIDES(S, dst, sst, 1, nelems), pe); } \
     ROUTINE(void, shmem_##N##_ibget, T *dest, const T *source, ptrdiff_t dst, ptrdiff_t sst, size_t bsize, size_t nblocks, int pe) { farside_get_strided(__func__, SHMEM_CTX_DEFAULT, dest, source, STRIDES(S, dst, sst, bsize, nblocks), pe); } \
     ROUTINE(void, shmem_ctx_##N##_ibget, shmem_ctx_t ctx, T *dest, const T *source, ptrdiff_t dst, ptrdiff_t sst, size_t bsize, size_t nblocks, int pe) { farside_get_strided(__func__, ctx, dest, source, STRIDES(S, dst, sst, bsize, nblocks), pe); } \
-    ROUTINE(int, shmem_##N##_broadcast, shmem_team_t team, T *dest, const T *source, size_t nelems, int PE_root) { return farside_go_broadcast(__func__, TEAM(team), ELEMENT(T), dest, source, bytes_of(nelems, S), PE_root); } \
+    ROUTINE(int, shmem_##N##_broadcast, shmem_team_t team, T *dest, const T *source, size_t nelems, int PE_root) { return farside_broadcast(__func__, TEAM(team), ELEMENT(T), dest, source, bytes_of(nelems, S), PE_root); } \
     ROUTINE(int, shmem_##N##_collect, shmem_team_t team, T *dest, const T *source, size_t nelems) { return farside_go_collect(__func__, TEAM(team), ELEMENT(T), dest, source, bytes_of(nelems, S)); } \
-    ROUTINE(int, shmem_##N##_fcollect, shmem_team_t team, T *dest, const T *source, size_t nelems) { return farside_go_fcollect(__func__, TEAM(team), ELEMENT(T), dest, source, bytes_of(nelems, S)); } \
+    ROUTINE(int, shmem_##N##_fcollect, shmem_team_t team, T *dest, const T *source, size_t nelems) { return farside_fcollect(__func__, TEAM(team), ELEMENT(T), dest, source, bytes_of(nelems, S)); } \
     ROUTINE(int, shmem_##N##_alltoall, shmem_team_t team, T *dest, const T *source, size_t nelems) { return farside_go_alltoall(__func__, TEAM(team), ELEMENT(T), dest, source, bytes_of(nelems, S)); } \
     ROUTINE(int, shmem_##N##_alltoalls, shmem_team_t team, T *dest, const T *source, ptrdiff_t dst, ptrdiff_t sst, size_t nelems) { return farside_go_alltoalls(__func__, TEAM(team), ELEMENT(T), dest, source, STRIDES(S, dst, sst, 1, nelems)); } \
-    ROUTINE(int, shmem_##N##_max_reduce, shmem_team_t team, T *dest, const T *source, size_t nreduce) { return farside_go_reduce(__func__, TEAM(team), dest, source, nreduce, REDUCTION(T, OP_MAX, TOTAL)); } \
-    ROUTINE(void, shmem_##N##_max_to_all, T *dest, const T *source, int nreduce, int PE_start, int logPE_stride, int PE_size, T *pWrk, long *pSync) { (void)pWrk; farside_go_reduce(__func__, ACTIVE_SET(PE_start, logPE_stride, PE_size, pSync), dest, source, nreduce, REDUCTION(T, OP_MAX, TOTAL)); } \
-    ROUTINE(int, shmem_##N##_min_reduce, shmem_team_t team, T *dest, const T *source, size_t nreduce) { return farside_go_reduce(__func__, TEAM(team), dest, source, nreduce, REDUCTION(T, OP_MIN, TOTAL)); } \
-    ROUTINE(void, shmem_##N##_min_to_all, T *dest, const T *source, int nreduce, int PE_start, int logPE_stride, int PE_size, T *pWrk, long *pSync) { (void)pWrk; farside_go_reduce(__func__, ACTIVE_SET(PE_start, logPE_stride, PE_size, pSync), dest, source, nreduce, REDUCTION(T, OP_MIN, TOTAL)); }
+    ROUTINE(int, shmem_##N##_max_reduce, shmem_team_t team, T *dest, const T *source, size_t nreduce) { return farside_reduce(__func__, TEAM(team), dest, source, nreduce, REDUCTION(T, OP_MAX, TOTAL)); } \
+    ROUTINE(void, shmem_##N##_max_to_all, T *dest, const T *source, int nreduce, int PE_start, int logPE_stride, int PE_size, T *pWrk, long *pSync) { (void)pWrk; farside_reduce(__func__, ACTIVE_SET(PE_start, logPE_stride, PE_size, pSync), dest, source, nreduce, REDUCTION(T, OP_MAX, TOTAL)); } \
+    ROUTINE(int, shmem_##N##_min_reduce, shmem_team_t team, T *dest, const T *source, size_t nreduce) { return farside_reduce(__func__, TEAM(team), dest, source, nreduce, REDUCTION(T, OP_MIN, TOTAL)); } \
+    ROUTINE(void, shmem_##N##_min_to_all, T *dest, const T *source, int nreduce, int PE_start, int logPE_stride, int PE_size, T *pWrk, long *pSync) { (void)pWrk; farside_reduce(__func__, ACTIVE_SET(PE_start, logPE_stride, PE_size, pSync), dest, source, nreduce, REDUCTION(T, OP_MIN, TOTAL)); }
 FARSIDE_RMA_TYPES(FARSIDE_EACH, 0, 0)
 #undef FARSIDE_EACH
 
@@ -74,9 +74,9 @@ FARSIDE_SIZED_TYPES(FARSIDE_EACH, 0, 0)
     ROUTINE(void, shmem_ctx_get##N##_nbi, shmem_ctx_t ctx, T *dest, const T *source, size_t nelems, int pe) { farside_get(__func__, ctx, dest, source, bytes_of(nelems, S), pe, NONBLOCKING); } \
     ROUTINE(void, shmem_put##N##_signal_nbi, T *dest, const T *source, size_t nelems, uint64_t *sig_addr, uint64_t signal, int sig_op, int pe) { farside_put_signal(__func__, SHMEM_CTX_DEFAULT, dest, source, bytes_of(nelems, S), sig_addr, signal, sig_op, pe, NONBLOCKING); } \
     ROUTINE(void, shmem_ctx_put##N##_signal_nbi, shmem_ctx_t ctx, T *dest, const T *source, size_t nelems, uint64_t *sig_addr, uint64_t signal, int sig_op, int pe) { farside_put_signal(__func__, ctx, dest, source, bytes_of(nelems, S), sig_addr, signal, sig_op, pe, NONBLOCKING); } \
-    ROUTINE(int, shmem_broadcast##N, shmem_team_t team, T *dest, const T *source, size_t nelems, int PE_root) { return farside_go_broadcast(__func__, TEAM(team), BYTES, dest, source, bytes_of(nelems, S), PE_root); } \
+    ROUTINE(int, shmem_broadcast##N, shmem_team_t team, T *dest, const T *source, size_t nelems, int PE_root) { return farside_broadcast(__func__, TEAM(team), BYTES, dest, source, bytes_of(nelems, S), PE_root); } \
     ROUTINE(int, shmem_collect##N, shmem_team_t team, T *dest, const T *source, size_t nelems) { return farside_go_collect(__func__, TEAM(team), BYTES, dest, source, bytes_of(nelems, S)); } \
-    ROUTINE(int, shmem_fcollect##N, shmem_team_t team, T *dest, const T *source, size_t nelems) { return farside_go_fcollect(__func__, TEAM(team), BYTES, dest, source, bytes_of(nelems, S)); } \
+    ROUTINE(int, shmem_fcollect##N, shmem_team_t team, T *dest, const T *source, size_t nelems) { return farside_fcollect(__func__, TEAM(team), BYTES, dest, source, bytes_of(nelems, S)); } \
     ROUTINE(int, shmem_alltoall##N, shmem_team_t team, T *dest, const T *source, size_t nelems) { return farside_go_alltoall(__func__, TEAM(team), BYTES, dest, source, bytes_of(nelems, S)); } \
     ROUTINE(int, shmem_alltoalls##N, shmem_team_t team, T *dest, const T *source, ptrdiff_t dst, ptrdiff_t sst, size_t nelems) { return farside_go_alltoalls(__func__, TEAM(team), BYTES, dest, source, STRIDES(S, dst, sst, 1, nelems)); }
 FARSIDE_MEM_TYPES(FARSIDE_EACH, 0, 0)
@@ -166,30 +166,30 @@ FARSIDE_WAIT_TYPES(FARSIDE_EACH, 0, 0)
 #undef FARSIDE_EACH
 
 #define FARSIDE_EACH(N, T, S, A, B) \
-    ROUTINE(void, shmem_broadcast##N, T *dest, const T *source, size_t nelems, int PE_root, int PE_start, int logPE_stride, int PE_size, long *pSync) { farside_go_broadcast(__func__, ACTIVE_SET(PE_start, logPE_stride, PE_size, pSync), BYTES, dest, source, bytes_of(nelems, S), PE_root); } \
+    ROUTINE(void, shmem_broadcast##N, T *dest, const T *source, size_t nelems, int PE_root, int PE_start, int logPE_stride, int PE_size, long *pSync) { farside_broadcast(__func__, ACTIVE_SET(PE_start, logPE_stride, PE_size, pSync), BYTES, dest, source, bytes_of(nelems, S), PE_root); } \
     ROUTINE(void, shmem_collect##N, T *dest, const T *source, size_t nelems, int PE_start, int logPE_stride, int PE_size, long *pSync) { farside_go_collect(__func__, ACTIVE_SET(PE_start, logPE_stride, PE_size, pSync), BYTES, dest, source, bytes_of(nelems, S)); } \
-    ROUTINE(void, shmem_fcollect##N, T *dest, const T *source, size_t nelems, int PE_start, int logPE_stride, int PE_size, long *pSync) { farside_go_fcollect(__func__, ACTIVE_SET(PE_start, logPE_stride, PE_size, pSync), BYTES, dest, source, bytes_of(nelems, S)); } \
+    ROUTINE(void, shmem_fcollect##N, T *dest, const T *source, size_t nelems, int PE_start, int logPE_stride, int PE_size, long *pSync) { farside_fcollect(__func__, ACTIVE_SET(PE_start, logPE_stride, PE_size, pSync), BYTES, dest, source, bytes_of(nelems, S)); } \
     ROUTINE(void, shmem_alltoall##N, T *dest, const T *source, size_t nelems, int PE_start, int logPE_stride, int PE_size, long *pSync) { farside_go_alltoall(__func__, ACTIVE_SET(PE_start, logPE_stride, PE_size, pSync), BYTES, dest, source, bytes_of(nelems, S)); } \
     ROUTINE(void, shmem_alltoalls##N, T *dest, const T *source, ptrdiff_t dst, ptrdiff_t sst, size_t nelems, int PE_start, int logPE_stride, int PE_size, long *pSync) { farside_go_alltoalls(__func__, ACTIVE_SET(PE_start, logPE_stride, PE_size, pSync), BYTES, dest, source, STRIDES(S, dst, sst, 1, nelems)); }
 FARSIDE_WORD_TYPES(FARSIDE_EACH, 0, 0)
 #undef FARSIDE_EACH
 
 #define FARSIDE_EACH(N, T, S, A, B) \
-    ROUTINE(int, shmem_##N##_and_reduce, shmem_team_t team, T *dest, const T *source, size_t nreduce) { return farside_go_reduce(__func__, TEAM(team), dest, source, nreduce, REDUCTION(T, OP_AND, TOTAL)); } \
-    ROUTINE(void, shmem_##N##_and_to_all, T *dest, const T *source, int nreduce, int PE_start, int logPE_stride, int PE_size, T *pWrk, long *pSync) { (void)pWrk; farside_go_reduce(__func__, ACTIVE_SET(PE_start, logPE_stride, PE_size, pSync), dest, source, nreduce, REDUCTION(T, OP_AND, TOTAL)); } \
-    ROUTINE(int, shmem_##N##_or_reduce, shmem_team_t team, T *dest, const T *source, size_t nreduce) { return farside_go_reduce(__func__, TEAM(team), dest, source, nreduce, REDUCTION(T, OP_OR, TOTAL)); } \
-    ROUTINE(void, shmem_##N##_or_to_all, T *dest, const T *source, int nreduce, int PE_start, int logPE_stride, int PE_size, T *pWrk, long *pSync) { (void)pWrk; farside_go_reduce(__func__, ACTIVE_SET(PE_start, logPE_stride, PE_size, pSync), dest, source, nreduce, REDUCTION(T, OP_OR, TOTAL)); } \
-    ROUTINE(int, shmem_##N##_xor_reduce, shmem_team_t team, T *dest, const T *source, size_t nreduce) { return farside_go_reduce(__func__, TEAM(team), dest, source, nreduce, REDUCTION(T, OP_XOR, TOTAL)); } \
-    ROUTINE(void, shmem_##N##_xor_to_all, T *dest, const T *source, int nreduce, int PE_start, int logPE_stride, int PE_size, T *pWrk, long *pSync) { (void)pWrk; farside_go_reduce(__func__, ACTIVE_SET(PE_start, logPE_stride, PE_size, pSync), dest, source, nreduce, REDUCTION(T, OP_XOR, TOTAL)); }
+    ROUTINE(int, shmem_##N##_and_reduce, shmem_team_t team, T *dest, const T *source, size_t nreduce) { return farside_reduce(__func__, TEAM(team), dest, source, nreduce, REDUCTION(T, OP_AND, TOTAL)); } \
+    ROUTINE(void, shmem_##N##_and_to_all, T *dest, const T *source, int nreduce, int PE_start, int logPE_stride, int PE_size, T *pWrk, long *pSync) { (void)pWrk; farside_reduce(__func__, ACTIVE_SET(PE_start, logPE_stride, PE_size, pSync), dest, source, nreduce, REDUCTION(T, OP_AND, TOTAL)); } \
+    ROUTINE(int, shmem_##N##_or_reduce, shmem_team_t team, T *dest, const T *source, size_t nreduce) { return farside_reduce(__func__, TEAM(team), dest, source, nreduce, REDUCTION(T, OP_OR, TOTAL)); } \
+    ROUTINE(void, shmem_##N##_or_to_all, T *dest, const T *source, int nreduce, int PE_start, int logPE_stride, int PE_size, T *pWrk, long *pSync) { (void)pWrk; farside_reduce(__func__, ACTIVE_SET(PE_start, logPE_stride, PE_size, pSync), dest, source, nreduce, REDUCTION(T, OP_OR, TOTAL)); } \
+    ROUTINE(int, shmem_##N##_xor_reduce, shmem_team_t team, T *dest, const T *source, size_t nreduce) { return farside_reduce(__func__, TEAM(team), dest, source, nreduce, REDUCTION(T, OP_XOR, TOTAL)); } \
+    ROUTINE(void, shmem_##N##_xor_to_all, T *dest, const T *source, int nreduce, int PE_start, int logPE_stride, int PE_size, T *pWrk, long *pSync) { (void)pWrk; farside_reduce(__func__, ACTIVE_SET(PE_start, logPE_stride, PE_size, pSync), dest, source, nreduce, REDUCTION(T, OP_XOR, TOTAL)); }
 FARSIDE_INTEGER_TYPES(FARSIDE_EACH, 0, 0)
 #undef FARSIDE_EACH
 
 #define FARSIDE_EACH(N, T, S, A, B) \
-    ROUTINE(int, shmem_##N##_sum_reduce, shmem_team_t team, T *dest, const T *source, size_t nreduce) { return farside_go_reduce(__func__, TEAM(team), dest, source, nreduce, REDUCTION(T, OP_SUM, TOTAL)); } \
-    ROUTINE(void, shmem_##N##_sum_to_all, T *dest, const T *source, int nreduce, int PE_start, int logPE_stride, int PE_size, T *pWrk, long *pSync) { (void)pWrk; farside_go_reduce(__func__, ACTIVE_SET(PE_start, logPE_stride, PE_size, pSync), dest, source, nreduce, REDUCTION(T, OP_SUM, TOTAL)); } \
-    ROUTINE(int, shmem_##N##_prod_reduce, shmem_team_t team, T *dest, const T *source, size_t nreduce) { return farside_go_reduce(__func__, TEAM(team), dest, source, nreduce, REDUCTION(T, OP_PROD, TOTAL)); } \
-    ROUTINE(void, shmem_##N##_prod_to_all, T *dest, const T *source, int nreduce, int PE_start, int logPE_stride, int PE_size, T *pWrk, long *pSync) { (void)pWrk; farside_go_reduce(__func__, ACTIVE_SET(PE_start, logPE_stride, PE_size, pSync), dest, source, nreduce, REDUCTION(T, OP_PROD, TOTAL)); } \
-    ROUTINE(int, shmem_##N##_sum_inscan, shmem_team_t team, T *dest, const T *source, size_t nelems) { return farside_go_reduce(__func__, TEAM(team), dest, source, nelems, REDUCTION(T, OP_SUM, INSCAN)); } \
-    ROUTINE(int, shmem_##N##_sum_exscan, shmem_team_t team, T *dest, const T *source, size_t nelems) { return farside_go_reduce(__func__, TEAM(team), dest, source, nelems, REDUCTION(T, OP_SUM, EXSCAN)); }
+    ROUTINE(int, shmem_##N##_sum_reduce, shmem_team_t team, T *dest, const T *source, size_t nreduce) { return farside_reduce(__func__, TEAM(team), dest, source, nreduce, REDUCTION(T, OP_SUM, TOTAL)); } \
+    ROUTINE(void, shmem_##N##_sum_to_all, T *dest, const T *source, int nreduce, int PE_start, int logPE_stride, int PE_size, T *pWrk, long *pSync) { (void)pWrk; farside_reduce(__func__, ACTIVE_SET(PE_start, logPE_stride, PE_size, pSync), dest, source, nreduce, REDUCTION(T, OP_SUM, TOTAL)); } \
+    ROUTINE(int, shmem_##N##_prod_reduce, shmem_team_t team, T *dest, const T *source, size_t nreduce) { return farside_reduce(__func__, TEAM(team), dest, source, nreduce, REDUCTION(T, OP_PROD, TOTAL)); } \
+    ROUTINE(void, shmem_##N##_prod_to_all, T *dest, const T *source, int nreduce, int PE_start, int logPE_stride, int PE_size, T *pWrk, long *pSync) { (void)pWrk; farside_reduce(__func__, ACTIVE_SET(PE_start, logPE_stride, PE_size, pSync), dest, source, nreduce, REDUCTION(T, OP_PROD, TOTAL)); } \
+    ROUTINE(int, shmem_##N##_sum_inscan, shmem_team_t team, T *dest, const T *source, size_t nelems) { return farside_reduce(__func__, TEAM(team), dest, source, nelems, REDUCTION(T, OP_SUM, INSCAN)); } \
+    ROUTINE(int, shmem_##N##_sum_exscan, shmem_team_t team, T *dest, const T *source, size_t nelems) { return farside_reduce(__func__, TEAM(team), dest, source, nelems, REDUCTION(T, OP_SUM, EXSCAN)); }
 FARSIDE_ARITHMETIC_TYPES(FARSIDE_EACH, 0, 0)
 #undef FARSIDE_EACH

@@ -46,6 +46,14 @@ func TestTheDirectPathStaysInC(t *testing.T) {
 	direct.pass(t, compile(t, "direct.c"))
 }
 
+// The program's own oracle is Go's path, which takes the longer vectors.
+func TestShortCollectivesInCGiveGosBits(t *testing.T) {
+	program := compile(t, "short_collectives.c")
+	for _, n := range []int{2, 3, 7} {
+		placement{hosts: []int{n}}.pass(t, program)
+	}
+}
+
 func TestAProgramWithNoLauncherIsOnePE(t *testing.T) {
 	require.Equal(t, "ok\n", succeed(t, compile(t, "teams.c")).stdout)
 }

@@ -177,16 +177,16 @@ const (
 )
 
 func collectives() (all []family) {
-	for _, c := range []struct{ verb, params, args string }{
-		{"broadcast", "size_t nelems, int PE_root", "bytes_of(nelems, S), PE_root"},
-		{"collect", "size_t nelems", "bytes_of(nelems, S)"},
-		{"fcollect", "size_t nelems", "bytes_of(nelems, S)"},
-		{"alltoall", "size_t nelems", "bytes_of(nelems, S)"},
-		{"alltoalls", "ptrdiff_t dst, ptrdiff_t sst, size_t nelems", "STRIDES(S, dst, sst, 1, nelems)"},
+	for _, c := range []struct{ verb, function, params, args string }{
+		{"broadcast", "farside_broadcast", "size_t nelems, int PE_root", "bytes_of(nelems, S), PE_root"},
+		{"collect", "farside_go_collect", "size_t nelems", "bytes_of(nelems, S)"},
+		{"fcollect", "farside_fcollect", "size_t nelems", "bytes_of(nelems, S)"},
+		{"alltoall", "farside_go_alltoall", "size_t nelems", "bytes_of(nelems, S)"},
+		{"alltoalls", "farside_go_alltoalls", "ptrdiff_t dst, ptrdiff_t sst, size_t nelems", "STRIDES(S, dst, sst, 1, nelems)"},
 	} {
 		params := "T *dest, const T *source, " + c.params
 		call := func(group, element string) string {
-			return "farside_go_" + c.verb + "(__func__, " + group + ", " + element + ", dest, source, " + c.args + ")"
+			return c.function + "(__func__, " + group + ", " + element + ", dest, source, " + c.args + ")"
 		}
 		forms := typedAndSized(0, "int", c.verb, "", "shmem_team_t team, "+params, "return "+call("TEAM(team)", "BYTES"), mem)
 		forms[0].body = "return " + call("TEAM(team)", "ELEMENT(T)")
@@ -198,7 +198,7 @@ func collectives() (all []family) {
 
 func reductions() (all []family) {
 	call := func(group, op, extent, count string) string {
-		return "farside_go_reduce(__func__, " + group + ", dest, source, " + count + ", REDUCTION(T, OP_" + strings.ToUpper(op) + ", " + extent + "))"
+		return "farside_reduce(__func__, " + group + ", dest, source, " + count + ", REDUCTION(T, OP_" + strings.ToUpper(op) + ", " + extent + "))"
 	}
 	for _, r := range []struct {
 		op    string

@@ -32,6 +32,9 @@ func (e *EventCount) wakeAll() {
 	sys.FutexWake(&e.epoch)
 }
 
+// Sleepers returns the count that Notify loads, for a notifier in another language.
+func (e *EventCount) Sleepers() *atomic.Uint32 { return &e.sleepers }
+
 // Prepare announces a sleeper, until Finish.
 func (e *EventCount) Prepare() (epoch uint32) {
 	if sys.RaceEnabled {

@@ -33,6 +33,24 @@ static void *work(void *memory) {
     return NULL;
 }
 
+/* The last PE to come to a collective stays in C, unless another has gone to sleep by then. */
+static void *sum(void *in_c) {
+    static double in = 1, out;
+    shmem_double_sum_reduce(SHMEM_TEAM_WORLD, &out, &in, 1);
+    CHECK(out == npes);
+    *(long *)in_c += !has_called_go();
+    return NULL;
+}
+
+static void sum_in_c(void) {
+    static long in_c, total;
+    pthread_t thread;
+    for (int tries = 0; total == 0; tries++) {
+        CHECK(tries < 1000 && pthread_create(&thread, NULL, sum, &in_c) == 0 && pthread_join(thread, NULL) == 0);
+        shmem_long_sum_reduce(SHMEM_TEAM_WORLD, &total, &in_c, 1);
+    }
+}
+
 int main(void) {
     pthread_t thread;
     begin();
@@ -40,5 +58,6 @@ int main(void) {
     CHECK(shmem_ctx_create(0, &ctx) == 0 && shmem_g(heap, right) == 0);
     CHECK(pthread_create(&thread, NULL, work, heap) == 0 && pthread_join(thread, NULL) == 0);
     CHECK(pthread_create(&thread, NULL, work, global) == 0 && pthread_join(thread, NULL) == 0);
+    sum_in_c();
     return end();
 }

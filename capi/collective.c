@@ -1,0 +1,224 @@
+// Barriers, and short broadcasts, gathers and reductions, among PEs that share one collective area.
+//
+// Such a collective is one step: post the data and a flag, and read everyone's. A call into Go would cost more than
+// that, so C takes the step itself, by the rules of coll.ForeignArea. Each PE decides for itself, call by call:
+//
+//  1. After a team's first collective, Go enters its area in the job's table.
+//  2. After a collective that Go has run, C reads the packed signature from this PE's flag, and keeps it.
+//     So C never packs one, and cannot differ from Go.
+//  3. The next collective with those arguments runs here.
+//  4. Whatever is out of the ordinary is left to Go, even after posting: a late member, a sleeper to wake, another
+//     signature, a NaN. Go posts the same again. It takes the data from the area, since a member that has
+//     finished may already be writing to the source.
+#include <math.h>
+
+#include "routine.h"
+
+enum kind { SYNC = 1, BROADCAST, FCOLLECT, REDUCE };
+
+enum {
+    LONGEST = 1024, // bytes from each member
+    SPINS = 256,    // a few microseconds; Go's wait knows what to do after that
+};
+
+// A call is one PE's way through one collective.
+struct call {
+    routine_name routine;
+    struct group group;
+    uint64_t arguments; // all that the signature depends on; 0 if C cannot run the collective
+    size_t n;
+
+    struct area *area; // NULL if there is none yet
+    uint64_t state, step;
+    bool entered;
+};
+
+INLINE struct call call_of(routine_name routine, struct group g, enum kind kind, struct element e, unsigned detail, size_t n, bool possible) {
+    uint64_t arguments = (uint64_t)detail << 32 | n << 16 | e.size << 8 | e.number << 4 | kind;
+    return (struct call){routine, g, possible && n <= LONGEST ? arguments : 0, n, NULL, 0, 0, false};
+}
+
+// key_of returns 0 for a group that cannot have an area.
+INLINE uint64_t key_of(struct group g) {
+    if (!g.active_set) return g.team >> 63 ? 0 : g.team;
+    if (g.start < 0 || (unsigned)g.log_stride > 30 || (unsigned)g.size > UINT16_MAX) return 0;
+    return 1ULL << 63 | (uint64_t)g.start << 24 | (uint64_t)g.log_stride << 16 | (uint64_t)g.size;
+}
+
+INLINE int find(uint64_t key) {
+    for (int i = 0; i < AREAS; i++)
+        if (__atomic_load_n(&farside_job.area_keys[i], __ATOMIC_ACQUIRE) == key) return i;
+    return -1;
+}
+
+INLINE uint64_t *flag(const struct call *c, int member) {
+    const struct area_layout *l = &c->area->layout;
+    return (uint64_t *)((char *)l->flags[c->step & 1] + member * l->flag_size);
+}
+
+INLINE void *posted(const struct call *c, int member) {
+    const struct area_layout *l = &c->area->layout;
+    if (c->n <= l->flag_data) return flag(c, member) + 1;
+    if (c->n <= l->slot_data) return (char *)l->slots[c->step & 1] + member * l->slot_size;
+    return (char *)l->stages[c->step & 1] + member * l->stage_size;
+}
+
+INLINE struct known_signature *signature_of(const struct call *c) {
+    return &c->area->signatures[c->arguments * 0x9e3779b97f4a7c15ULL >> 32 & (SIGNATURES - 1)];
+}
+
+// enter owns the group's step and signatures, unless another thread is in a collective of it, which Go reports.
+INLINE bool enter(struct call *c) {
+    uint64_t *state = c->area->layout.state;
+    c->state = __atomic_load_n(state, __ATOMIC_RELAXED) & ~1ULL;
+    return c->entered = __atomic_compare_exchange_n(state, &c->state, c->state + 1, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED);
+}
+
+INLINE void leave(struct call *c, bool finished) {
+    if (finished) *c->area->layout.step = c->step;
+    __atomic_store_n(c->area->layout.state, c->state + (finished ? 2 : 0), __ATOMIC_RELEASE);
+    c->entered = false;
+}
+
+// begin reports whether C may try the collective.
+INLINE bool begin(struct call *c) {
+    uint64_t key = key_of(c->group);
+    int at = key && c->arguments ? find(key) : -1;
+    if (at < 0) return false;
+    c->area = &farside_job.areas[at];
+    if (!c->area->layout.state || c->n > c->area->layout.stage_data || !enter(c)) return false;
+    c->step = *c->area->layout.step + 1;
+    return signature_of(c)->arguments == c->arguments;
+}
+
+// post copies *source to the area, and leaves it pointing there.
+INLINE void post(struct call *c, const void **source) {
+    void *mine = posted(c, c->area->layout.me);
+    if (c->n == 8) memcpy(mine, *source, 8);
+    else memcpy(mine, *source, c->n);
+    *source = mine;
+}
+
+// meet sets this member's flag, and reports whether all have soon set the same.
+INLINE bool meet(struct call *c) {
+    const struct area_layout *l = &c->area->layout;
+    uint64_t mine = signature_of(c)->packed | (c->step & l->step_mask);
+    __atomic_store_n(flag(c, l->me), mine, __ATOMIC_RELEASE);
+    full_fence();
+    int spins = 0;
+    for (int member = 0; member < l->members; member++) {
+        for (uint64_t difference; (difference = __atomic_load_n(flag(c, member), __ATOMIC_ACQUIRE) ^ mine) != 0; relax())
+            if (!(difference & l->step_mask) || farside_job.oversubscribed || ++spins > SPINS) return false;
+    }
+    return spins > 0 || __atomic_load_n(l->sleepers, __ATOMIC_SEQ_CST) == 0;
+}
+
+// before_go and after_go surround Go's run of the collective, whose result after_go returns.
+static void before_go(struct call *c) {
+    if (c->entered) leave(c, false);
+}
+
+static int after_go(struct call *c, int result) {
+    uint64_t key = key_of(c->group);
+    if (result != 0 || !key || !c->arguments || farside_job.polls) return result;
+    if (!c->area && find(0) >= 0) farside_go_open_area(c->routine, c->group, key);
+    if (c->step && enter(c)) {
+        const struct area_layout *l = &c->area->layout;
+        if (*l->step == c->step) *signature_of(c) = (struct known_signature){c->arguments, *flag(c, l->me) & ~l->step_mask};
+        leave(c, false);
+    }
+    return result;
+}
+
+#define IN_GO(call, go) (before_go(call), after_go(call, go))
+
+int farside_sync(routine_name routine, struct group g) {
+    struct call c = call_of(routine, g, SYNC, BYTES, 0, 0, true);
+    if (!begin(&c) || !meet(&c)) return IN_GO(&c, farside_go_sync(routine, g));
+    leave(&c, true);
+    return 0;
+}
+
+int farside_broadcast(routine_name routine, struct group g, struct element e, void *dest, const void *source, size_t n, int root) {
+    struct call c = call_of(routine, g, BROADCAST, e, root, n, dest && source && n > 0);
+    // A signature is known only for a root that Go has accepted.
+    if (begin(&c)) {
+        bool is_root = c.area->layout.me == root;
+        if (is_root) post(&c, &source);
+        if (meet(&c)) {
+            if (!is_root || !g.active_set) memcpy(dest, posted(&c, root), n);
+            leave(&c, true);
+            return 0;
+        }
+    }
+    return IN_GO(&c, farside_go_broadcast(routine, g, e, dest, source, n, root));
+}
+
+int farside_fcollect(routine_name routine, struct group g, struct element e, void *dest, const void *source, size_t n) {
+    struct call c = call_of(routine, g, FCOLLECT, e, 0, n, dest && source && n > 0);
+    if (!begin(&c) || (post(&c, &source), !meet(&c))) return IN_GO(&c, farside_go_fcollect(routine, g, e, dest, source, n));
+    for (int member = 0; member < c.area->layout.members; member++) memcpy((char *)dest + member * n, posted(&c, member), n);
+    leave(&c, true);
+    return 0;
+}
+
+// An operation combines n bytes of a and b into out, which may be either. It returns false for a result
+// whose bits could depend on who computes it: a NaN, or a choice between zeros of different signs.
+typedef bool operation(void *out, const void *a, const void *b, size_t n);
+
+#define OPERATION(name, T, result, certain)                                   \
+    static bool name(void *out, const void *as, const void *bs, size_t n) { \
+        int all_certain = 1;                                                  \
+        for (size_t i = 0; i < n / sizeof(T); i++) {                          \
+            T a = ((const T *)as)[i], b = ((const T *)bs)[i], r = (result);   \
+            all_certain &= (certain);                                         \
+            ((T *)out)[i] = r;                                                \
+        }                                                                     \
+        return all_certain;                                                   \
+    }
+#define ORDERED(N, T, certain) OPERATION(max_##N, T, a < b ? b : a, certain) OPERATION(min_##N, T, b < a ? b : a, certain)
+#define ARITHMETIC(N, T, certain) OPERATION(sum_##N, T, a + b, certain) OPERATION(prod_##N, T, a * b, certain)
+#define REALS(N, T) ARITHMETIC(N, T, r == r) ORDERED(N, T, a < b || b < a || (a == b && !signbit(a) == !signbit(b)))
+#define INTEGERS(N)                                                                        \
+    ARITHMETIC(N, uint##N##_t, 1) ORDERED(N, uint##N##_t, 1) ORDERED(signed##N, int##N##_t, 1) \
+    OPERATION(and_##N, uint##N##_t, a & b, 1) OPERATION(or_##N, uint##N##_t, a | b, 1) OPERATION(xor_##N, uint##N##_t, a ^ b, 1)
+REALS(float, float) REALS(double, double) INTEGERS(32) INTEGERS(64)
+
+#define NUMERIC(N, ordered) [OP_SUM] = sum_##N, [OP_PROD] = prod_##N, [OP_MAX] = max_##ordered, [OP_MIN] = min_##ordered
+#define BITWISE(N) [OP_AND] = and_##N, [OP_OR] = or_##N, [OP_XOR] = xor_##N
+
+// By the kind of number, and whether it has 8 bytes and not 4.
+static operation *const operations[REAL + 1][2][OP_PROD + 1] = {
+    [SIGNED] = {{NUMERIC(32, signed32), BITWISE(32)}, {NUMERIC(64, signed64), BITWISE(64)}},
+    [UNSIGNED] = {{NUMERIC(32, 32), BITWISE(32)}, {NUMERIC(64, 64), BITWISE(64)}},
+    [REAL] = {{NUMERIC(float, float)}, {NUMERIC(double, double)}},
+};
+
+// combine reduces a subtree of the one tree that package coll uses everywhere. That is a perfect binary one, whose
+// first leaves are pairs of members. It returns where the result is, which may be out, or NULL if it is not certain.
+static const void *combine(const struct call *c, operation *op, void *out, int leaf, int leaves, int pairs) {
+    if (leaves == 1) {
+        if (leaf >= pairs) return posted(c, leaf + pairs);
+        return op(out, posted(c, 2 * leaf), posted(c, 2 * leaf + 1), c->n) ? out : NULL;
+    }
+    _Alignas(16) char second[LONGEST];
+    const void *a = combine(c, op, out, leaf, leaves / 2, pairs);
+    const void *b = combine(c, op, second, leaf + leaves / 2, leaves / 2, pairs);
+    return a && b && op(out, a, b, c->n) ? out : NULL;
+}
+
+int farside_reduce(routine_name routine, struct group g, void *dest, const void *source, size_t n, struct reduction r) {
+    bool ours = r.extent == TOTAL && r.number <= REAL && (r.size == 4 || r.size == 8) && n > 0 && n <= LONGEST;
+    operation *op = ours ? operations[r.number][r.size == 8][r.op] : NULL;
+    struct call c = call_of(routine, g, REDUCE, (struct element){r.size, r.number}, r.op, n * r.size, op && dest && source);
+    if (begin(&c) && (post(&c, &source), meet(&c))) {
+        _Alignas(16) char result[LONGEST];
+        int members = c.area->layout.members, leaves = 1 << (31 - __builtin_clz(members));
+        if (combine(&c, op, result, 0, leaves, members - leaves)) {
+            memcpy(dest, result, c.n);
+            leave(&c, true);
+            return 0;
+        }
+    }
+    return IN_GO(&c, farside_go_reduce(routine, g, dest, source, n, r));
+}
