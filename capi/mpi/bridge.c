@@ -50,10 +50,12 @@ void free_self_comm(void) {
     have_self = false;
 }
 
-// A probe that finds nothing runs the host's progress engine.
+// A probe that finds nothing runs the host's progress engine, though in MPICH not on a communicator of one process.
+// It takes no message of the program's. The tag changes, so that one which it finds cannot stop every probe.
 void drive_host(void) {
+    static THREAD_LOCAL unsigned short tag;
     int found;
-    PMPI_Iprobe(0, 0x7a51, self_comm(), &found, MPI_STATUS_IGNORE);
+    PMPI_Iprobe(0, tag++ & 0x7fff, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
 }
 
 // An MPI thread is in Go only during a call that the program has made, so any thread level allows it to call the host.
