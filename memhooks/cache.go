@@ -80,6 +80,17 @@ func (c *Cache[R]) Acquire(b []byte) (*Lease[R], error) {
 	return &Lease[R]{c, e}, nil
 }
 
+// Reusable reports whether a registration of b would outlast its lease. If not, copying a small b may cost less than registering it.
+func (c *Cache[R]) Reusable(b []byte) bool {
+	if len(b) == 0 {
+		return false
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	r := rangeOf(b)
+	return c.find(r) != nil || int64(len(b)) <= c.limits.Bytes && c.limits.Entries > 0 && (c.hooks.watches(r) || belongsToGo(&b[0]))
+}
+
 // Value returns the registration. It is valid until the lease or its memory is released, or the cache
 // or its hooks are closed: a lease holds off eviction, and nothing else. Its memory is all that
 // was registered, which may be more than was asked for.
