@@ -63,7 +63,7 @@ func (g *registry) cover(r *memory.Region, lo, hi int64) error {
 			from := max(gap.Lo, lo&^(extentUnit-1))
 			upTo := func(end int64) int64 { return min(gap.Hi, (end+extentUnit-1)&^(extentUnit-1)) }
 			ahead := upTo(max(hi, lo+min(lo/8, maxAhead)))
-			if ahead == upTo(hi) || add(i, from, ahead) != nil {
+			if ahead == upTo(hi) || r.Key() != memory.HeapKey || add(i, from, ahead) != nil {
 				if err := add(i, from, upTo(hi)); err != nil {
 					return err
 				}
