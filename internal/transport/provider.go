@@ -85,6 +85,7 @@ type Caps struct {
 // Env is what a driver gets from its rank.
 type Env struct {
 	Rank     int
+	Size     int
 	Settings *config.Settings
 	Hooks    *memhooks.Hooks
 	Log      *slog.Logger

@@ -28,6 +28,7 @@ type rank struct {
 
 func needDevice(t *testing.T) {
 	t.Helper()
+	rig.OnRequest(t, "verbs") // or an imitation may have been installed, which does not reach another process
 	s, err := config.Load(nil, os.Environ())
 	require.NoError(t, err)
 	_, err = verbs.Probe(s)

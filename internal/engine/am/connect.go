@@ -53,7 +53,7 @@ func (l *Layer) driver(lane transport.Lane) (*driver, error) {
 		Rank: j.Rank(), Settings: j.Settings, Hooks: l.memHooks, Log: j.Log.With("component", provider.Name()),
 		Address: func(rank int) []byte { return j.DriverAddress(lane, rank) },
 
-		LocalRank: l.localRank(), LocalRanks: j.Locality().OnMachine, Optional: l.Optional(lane),
+		Size: j.Size(), LocalRank: l.localRank(), LocalRanks: j.Locality().OnMachine, Optional: l.Optional(lane),
 		Call:    func(rank int, request []byte) ([]byte, error) { return l.callDriver(rank, lane, request) },
 		GivenUp: func(rank int) bool { return j.PeerErr(rank) != nil },
 

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/farside/farside/internal/testing/fakeverbs"
 	"github.com/farside/farside/launcher/launchtest"
 )
 
@@ -103,6 +104,9 @@ func (p path) run(t *testing.T, n int, body Body, opts []launchtest.Option) {
 	own = append(own, opts...)
 	if strings.HasPrefix(p.name, "verbs") { // in an emulator, for which no test's own timeout is meant
 		own = append(own, launchtest.Timeout(timeout))
+	}
+	if strings.HasPrefix(p.name, "verbs") && !p.processes {
+		fakeverbs.StandIn(t)
 	}
 	run(t, n, body, own...)
 }

@@ -22,7 +22,7 @@ type bouncePool struct {
 }
 
 func (p *bouncePool) open(d *driver) (err error) {
-	if p.arena, err = d.newArena(bounceBuffers*bufferSize, ibv.LocalWrite); err != nil {
+	if p.arena, err = d.newArena(bounceBuffers*bufferSize, ibv.LocalWrite, essential); err != nil {
 		return err
 	}
 	p.ready, p.waiting = &d.ready, map[*conn]struct{}{}
@@ -33,7 +33,7 @@ func (p *bouncePool) open(d *driver) (err error) {
 }
 
 // take returns a buffer, or nil and a promise to call c's handler. The caller holds c's lock.
-// No connection gets more than is left for the others, so one to a dead peer does not stop them.
+// No link gets more than is left for the others, so one to a dead peer does not stop them.
 func (p *bouncePool) take(c *conn) []byte {
 	p.mu.Lock()
 	defer p.mu.Unlock()

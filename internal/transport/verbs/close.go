@@ -3,108 +3,142 @@
 package verbs
 
 import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
 	"time"
-
-	"github.com/farside/farside/internal/transport/verbs/ibv"
 )
 
-// A connection ends in four steps. Close sends an end mark after the last data. Once the peer has
-// that, or has closed too, the queue pair is halted. The device then flushes it, and it is destroyed.
+// A driver ends each link with a bye after its last data. Once the peer has that, or has said its own,
+// the queue pair is halted. The device then flushes it, and it is destroyed.
 const (
-	// ackGrace lets the device acknowledge the peer's end before the queue pair falls silent.
+	// ackGrace lets the device acknowledge the peer's bye before the queue pair falls silent.
 	ackGrace = 5 * time.Millisecond
 
-	// flushGrace bounds the wait for a flush. Soft-RoCE never says that receives have ended.
-	flushGrace = time.Second
-
-	// recallGrace is how long Close waits for each transfer that uses the caller's own memory.
-	recallGrace = time.Second
+	// byeGrace is how long a bye is waited for that follows no data. The peer's end may be gone already.
+	byeGrace = 100 * time.Millisecond
 )
 
-// Close implements [transport.Conn]. It waits only if the device is still using the caller's memory.
+// Close implements [transport.Conn]. It waits only if the device is still using the caller's memory: for as long as
+// the device keeps trying, since a packet may have to be sent again, but not for a peer that the job has given up.
 func (c *conn) Close() {
-	c.shut()
-	var retired uint64
-	var deadline time.Time
+	c.locked(func() {
+		if c.shut() && c.paired {
+			c.queueControl() // a link that is down is not brought up for this
+		}
+		c.post()
+	})
 	c.driver.await(func() bool {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		switch {
-		case c.queue.leased == 0:
-			return true
-		case deadline.IsZero() || c.queue.retired != retired:
-			retired, deadline = c.queue.retired, time.Now().Add(recallGrace)
-		case c.err != nil || time.Now().After(deadline):
+		if c.leased > 0 && (c.err != nil || c.driver.env.GivenUp(c.rank)) {
 			c.fail(errClosed)
 		}
-		return false
+		return c.leased == 0
 	})
 }
 
-// shut begins to close the connection, if nobody has.
-func (c *conn) shut() {
-	c.mu.Lock()
-	again := c.closed
-	if !again {
-		c.closed = true
-		c.handler.Store(nil)
-		for !c.inbox.empty() {
-			c.recycle(c.inbox.pop().buffer)
-		}
-		c.sendControl()
-	}
-	c.mu.Unlock()
-	if !again {
-		c.group.leave(c)
-	}
-}
-
-// abandon closes the connection without delivering anything more.
-func (c *conn) abandon(cause error) {
-	c.mu.Lock()
-	c.fail(cause)
-	c.mu.Unlock()
-	c.shut()
-}
-
-// halt stops the queue pair, and sees to it that a completion marks the end of its send queue.
-func (c *conn) halt() {
-	if !c.halted.IsZero() {
-		return
-	}
-	c.halted = time.Now()
-	if !c.connected { // it holds nothing, and the kernel refuses to halt a new queue pair
-		c.receivesEnded = true
-		return
-	}
-	c.driver.report(c.qp.Halt())
-	if q := &c.queue; q.unsignalled > 0 || len(q.batch) > 0 {
-		// Unsignalled requests that succeeded are never flushed, and the batch was never posted.
-		marker := ibv.Request{ID: q.next - 1, Opcode: ibv.Send, Flags: ibv.Signalled}
-		q.batch = q.batch[:0]
-		c.driver.report(c.qp.Post([]ibv.Request{marker}))
-	}
-}
-
-// windDown takes a closed connection as far as it can go, and reports whether it may be destroyed.
-func (c *conn) windDown(now time.Time) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	drained := c.queue.retired == c.queue.next
-	if c.halted.IsZero() {
-		if c.endSeen.IsZero() && c.endSent && drained || !c.endSeen.IsZero() && now.Sub(c.endSeen) >= ackGrace {
-			c.fail(errClosed)
-		}
+// shut reports whether the connection was open.
+func (c *conn) shut() bool {
+	if c.closed {
 		return false
 	}
-	// Receives matter only as long as others need the buffers.
-	return drained && (c.receivesEnded || c.driver.closing.Load()) || now.Sub(c.halted) >= flushGrace
+	c.closed, c.conns[c.number] = true, nil
+	c.handler.Store(nil)
+	for c.inbox.Len() > 0 {
+		c.dropMessage()
+	}
+	return true
 }
 
-func (c *conn) destroy() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.driver.report(c.qp.Close())
-	c.retire(c.queue.next, false)
-	c.group.spare.restore(c.credits.window - minWindow)
+func (l *link) hearBye() {
+	l.setError(fmt.Errorf("the peer has closed: %w", io.EOF))
+	l.driver.background(func() {
+		time.Sleep(ackGrace)
+		l.locked(func() { l.fail(errClosed) })
+	})
+}
+
+func (l *link) sayBye() {
+	for _, c := range l.conns {
+		if c != nil {
+			c.shut()
+		}
+	}
+	l.controls, l.byeDue = nil, true
+	l.post()
+	l.sendControls()
+}
+
+// parted reports whether a link that has said its bye has nothing left to wait for.
+func (l *link) parted(waited time.Duration) bool {
+	q := &l.queue
+	switch {
+	case l.err != nil:
+		return false // it is on its way down
+	case !l.posts(), q.drained() && !l.byeDue:
+		return true
+	}
+	for i := q.retired; i < q.next; i++ {
+		if q.entry(i).conn != nil {
+			return false
+		}
+	}
+	return waited >= byeGrace
+}
+
+// Close implements [transport.Driver].
+func (d *driver) Close(ctx context.Context) {
+	d.life.Lock()
+	again := d.closing.Swap(true)
+	d.life.Unlock()
+	if again {
+		return
+	}
+	d.linking.Lock()
+	links := slices.Collect(maps.Values(d.links))
+	d.linking.Unlock()
+	d.reap()
+	for _, l := range links {
+		l.locked(l.sayBye)
+	}
+	began := time.Now()
+	d.await(func() bool {
+		links = slices.DeleteFunc(links, func(l *link) bool {
+			l.changing.Lock() // a queue pair that is being made is not the link's yet
+			defer l.changing.Unlock()
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			if ctx.Err() != nil || l.parted(time.Since(began)) {
+				l.fail(errClosed)
+			}
+			return l.qp == nil
+		})
+		return len(links) == 0 && d.tasks.Load() == 0
+	})
+	d.release()
+}
+
+// release frees whatever open made. No queue pair is left.
+func (d *driver) release() {
+	d.watchdog.timer.Stop()
+	d.report(d.cache.Close())
+	d.life.Lock()
+	defer d.life.Unlock()
+	for _, g := range *d.groups.Swap(new([]*cqGroup)) {
+		g.close()
+	}
+	for _, r := range d.memory.removeAll() {
+		d.report(r.close())
+	}
+	d.report(errors.Join(d.receives.close(), d.bounce.arena.close(), d.probe.close(), d.waker.close()))
+	if d.domain != nil {
+		d.report(d.domain.Close())
+	}
+	if d.device != nil {
+		d.report(d.device.Close())
+	}
 }

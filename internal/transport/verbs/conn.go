@@ -3,47 +3,64 @@
 package verbs
 
 import (
-	"fmt"
-	"sync"
-	"time"
+	"cmp"
+	"errors"
 
 	"go.uber.org/atomic"
 
+	"github.com/farside/farside/internal/fifo"
 	"github.com/farside/farside/internal/transport"
-	"github.com/farside/farside/internal/transport/verbs/ibv"
 )
 
-// A conn is one reliable queue pair. It carries the stream and the one-sided operations.
+// A conn is one of a link's connections: a stream each way, and one-sided operations.
 type conn struct {
-	driver  *driver
-	group   *cqGroup
-	rank    int
-	qp      ibv.QP
-	handler atomic.Pointer[transport.Handler] // nil before Watch and after Close
-	listed  atomic.Bool                       // in the driver's ready list
-
-	probe       transport.RemoteAddr
+	*link
+	number      uint32 // at this end
 	maxTransfer int
+	handler     atomic.Pointer[transport.Handler] // nil before Watch and after Close
+	listed      atomic.Bool                       // in the driver's ready list
 
-	// unregistrable is where the latest buffer ends that could not be registered, so that the
-	// rest of it is bounced without asking again. It belongs to the caller of Write and Read.
+	// unregistrable is where the latest buffer ends that is not registered, so that the rest of it
+	// is bounced without asking again. It belongs to the caller of Write and Read.
 	unregistrable uint64
+	anyRefused    bool // as of the last Progress, whose caller it belongs to
 
-	mu      sync.Mutex // between the connection's user and whoever reaps
-	err     error
-	queue   sendQueue
-	credits credits
-	inbox   inbox
+	// Under the link's lock.
+	peerNumber uint32
+	paired     bool  // that is known
+	ended      error // for this connection alone
+	closed     bool
+	blocked    bool // in the link's list of those
+	controlDue bool // likewise
 
-	connected     bool
-	closed        bool
-	endSent       bool
-	endSeen       time.Time // when the peer's end arrived
-	halted        time.Time // when the queue pair went to the error state
-	receivesEnded bool      // the device will fill no more buffers for it
+	credits int // messages that this end may send
+	due     int // credits that the peer has yet to be told of
+	inbox   fifo.Queue[message]
+
+	taken, completed uint64 // operations
+	refused          []uint64
+	leased           int // operations that use the caller's own memory
 }
 
-var _ transport.OneSided = (*conn)(nil)
+var (
+	_ transport.OneSided = (*conn)(nil)
+	_ transport.Refuser  = (*conn)(nil)
+)
+
+// newConn needs the link's lock. A number is never used again, so that a late message finds nobody.
+func (l *link) newConn() (*conn, error) {
+	switch {
+	case l.err != nil:
+		return nil, l.err
+	case l.driver.closing.Load():
+		return nil, errClosed
+	case len(l.conns) == maxConns:
+		return nil, l.driver.blame(l.rank, errors.New("the pair has used up its numbers for connections"))
+	}
+	c := &conn{link: l, number: uint32(len(l.conns)), maxTransfer: l.maxTransfer, credits: window}
+	l.conns = append(l.conns, c)
+	return c, nil
+}
 
 // Watch implements [transport.Conn].
 func (c *conn) Watch(h transport.Handler) {
@@ -52,40 +69,23 @@ func (c *conn) Watch(h transport.Handler) {
 	c.driver.waker.kick()
 }
 
-// complete acts on one of the connection's completions.
-func (c *conn) complete(wc *ibv.Completion) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if wc.Status != ibv.Success {
-		c.fail(completionError(wc))
+// failure returns why the connection is broken, or nil.
+func (c *conn) failure() error {
+	if c.closed {
+		return errClosed
 	}
-	if wc.ID&receiveID != 0 {
-		c.receive(wc)
-	} else {
-		c.retire(wc.ID+1, wc.Status == ibv.Success)
-		c.sendControl() // it may have waited for room
-	}
-	c.driver.ready.add(c)
+	return cmp.Or(c.ended, c.err)
 }
 
-func completionError(wc *ibv.Completion) error {
-	hint := ""
-	switch wc.Status {
-	case ibv.NoAnswer:
-		hint = ": the peer is gone, or the fabric does not reach it (see verbs.device and verbs.gid)"
-	case ibv.AccessRefused:
-		hint = ": the target's memory is not registered, or no longer"
-	case ibv.Flushed:
-		hint = ": the device has stopped the queue pair"
+// admit reports whether the connection can add a request. If not, its handler will be called.
+func (c *conn) admit() bool {
+	switch {
+	case c.failure() != nil:
+		return false
+	case !c.room():
+		c.block(c)
+		return false
 	}
-	return fmt.Errorf("%v (vendor code %#x)%s", wc.Status, wc.VendorError, hint)
-}
-
-// fail breaks the connection for good. The first cause is the one that is kept.
-func (c *conn) fail(cause error) {
-	if c.err == nil {
-		c.err = c.driver.blame(c.rank, cause)
-		c.driver.ready.add(c)
-	}
-	c.halt()
+	c.qp.turnDue = false
+	return true
 }

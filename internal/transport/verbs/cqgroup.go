@@ -4,162 +4,114 @@ package verbs
 
 import (
 	"errors"
-	"maps"
 	"slices"
 	"sync"
-	"time"
 
-	"github.com/farside/farside/internal/sys"
 	"github.com/farside/farside/internal/transport/verbs/ibv"
 )
 
-const (
-	firstSlots   = 16
-	sparePerSlot = 3
+const firstSlots = 16
 
-	// receiveID marks the completions of receives. The rest of such an ID is the buffer's number.
-	receiveID = 1 << 63
-)
-
-// A cqGroup is what some connections share: a completion queue, a receive queue and its buffers.
-// Neither queue can be relied on to grow, so both are made for the worst that a fixed number
-// of slots can do, and a driver adds groups as it gains connections.
+// A cqGroup is the queue pairs that share a completion queue. That cannot be relied on to grow, and overfilling it is fatal,
+// so it is made for the worst that a fixed number of slots can do, and a driver adds groups as it gains queue pairs.
 type cqGroup struct {
-	driver  *driver
-	slots   int
-	cq      ibv.CQ
-	srq     ibv.SRQ
-	buffers arena
-	spare   spareBuffers
+	driver *driver
+	slots  int
+	cq     ibv.CQ
 
 	mu          sync.Mutex
-	conns       map[uint32]*conn // by queue pair; nil once the group is closed
-	leaving     []*conn          // closed, and not yet destroyed
+	pairs       map[uint32]*queuePair // by number; nil once the group is closed
 	completions [64]ibv.Completion
 }
 
-func groupBuffers(slots int) int { return slots * (minWindow + controlBuffers + sparePerSlot) }
-
-// groupCompletions counts every request, since a failure completes unsignalled ones too.
-func (d *driver) groupCompletions(slots int) int { return slots*d.depth + groupBuffers(slots) }
-
-func (d *driver) newGroup(slots int) (*cqGroup, error) {
-	g := &cqGroup{driver: d, slots: slots, conns: map[uint32]*conn{}, spare: spareBuffers{free: slots * sparePerSlot}}
-	if err := g.open(); err != nil {
-		g.close()
-		return nil, err
+// addGroup doubles the room for queue pairs, or adds as much as the device and the memory limit allow.
+func (d *driver) addGroup() (*cqGroup, error) {
+	groups := *d.groups.Load()
+	// Every request counts, since a failure completes unsignalled ones too.
+	completions := func(slots int) int { return slots*d.depth + d.receives.most }
+	slots := firstSlots << min(len(groups), 4)
+	for slots > 1 && completions(slots) > d.device.Completions {
+		slots /= 2
 	}
+	cq, err := d.domain.NewCQ(completions(slots))
+	for ; err != nil && slots > 1; cq, err = d.domain.NewCQ(completions(slots)) {
+		slots /= 2
+	}
+	if err != nil {
+		return nil, explainQueue(err)
+	}
+	g := &cqGroup{driver: d, slots: slots, cq: cq, pairs: map[uint32]*queuePair{}}
+	d.groups.Store(new(append(slices.Clip(groups), g)))
+	d.waker.kick() // a sleeper has not asked this group for notices
 	return g, nil
 }
 
-func (g *cqGroup) open() (err error) {
-	d, n := g.driver, groupBuffers(g.slots)
-	if g.buffers, err = d.newArena(n*bufferSize, ibv.LocalWrite); err != nil {
-		return err
+// makePair makes a queue pair in the first group that has room. The caller has the budget's lock.
+func (d *driver) makePair(l *link) (_ *queuePair, err error) {
+	var g *cqGroup
+	groups := *d.groups.Load()
+	if i := slices.IndexFunc(groups, (*cqGroup).hasRoom); i >= 0 {
+		g = groups[i]
+	} else if g, err = d.addGroup(); err != nil {
+		return nil, err
 	}
-	if g.cq, err = d.domain.NewCQ(d.groupCompletions(g.slots)); err != nil {
-		return explainQueue(err)
+	qp := &queuePair{link: l, group: g}
+	if qp.QP, err = d.domain.NewQP(g.cq, d.receives.srq, d.depth); err != nil {
+		return nil, explainQueue(err)
 	}
-	if g.srq, err = d.domain.NewSRQ(n); err != nil {
-		return explainQueue(err)
-	}
-	for i := 0; i < n && err == nil; i++ {
-		err = g.offer(i)
-	}
-	return err
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.pairs[qp.Number] = qp
+	return qp, nil
 }
 
 func (g *cqGroup) close() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.conns = nil
-	if g.srq != (ibv.SRQ{}) {
-		g.driver.report(g.srq.Close())
-	}
-	if g.cq != (ibv.CQ{}) {
-		g.driver.report(g.cq.Close())
-	}
-	g.driver.report(g.buffers.close())
-}
-
-// offer posts a receive buffer.
-func (g *cqGroup) offer(i int) error {
-	return g.srq.Post(receiveID|uint64(i), sys.Address(g.buffers.buffer(i)), bufferSize, g.buffers.LocalKey)
+	g.pairs = nil
+	g.driver.report(g.cq.Close())
 }
 
 func (g *cqGroup) hasRoom() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return len(g.conns) < g.slots
+	return len(g.pairs) < g.slots
 }
 
-func (g *cqGroup) members() []*conn {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return slices.Collect(maps.Values(g.conns))
-}
-
-func (g *cqGroup) join(rank int, start credits) (*conn, error) {
-	d := g.driver
-	qp, err := d.domain.NewQP(g.cq, g.srq, d.depth)
-	if err != nil {
-		return nil, explainQueue(err)
-	}
-	c := &conn{driver: d, group: g, rank: rank, qp: qp, credits: start, queue: newSendQueue(d.depth)}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.conns[qp.Number] = c
-	return c, nil
-}
-
-func (g *cqGroup) leave(c *conn) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.leaving = append(g.leaving, c)
-}
-
-// reap hands every completion to its connection, and moves the closed ones along.
+// reap hands every completion to its link.
 func (g *cqGroup) reap() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.conns == nil {
-		return
+	if g.pairs != nil {
+		g.empty()
 	}
-	g.empty()
-	if len(g.leaving) == 0 {
-		return
-	}
-	now, before := time.Now(), len(g.leaving)
-	g.leaving = slices.DeleteFunc(g.leaving, func(c *conn) bool {
-		if !c.windDown(now) {
-			return false
-		}
-		g.empty() // some providers drop a queue pair's completions with it, and the buffers that they name
-		c.destroy()
-		delete(g.conns, c.qp.Number)
-		return true
-	})
-	if len(g.leaving) < before {
-		g.empty() // others keep them, and the number may be used again
-	}
+}
+
+// destroy ends a queue pair, and calls gone before anything else can complete.
+func (g *cqGroup) destroy(qp *queuePair, gone func()) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.empty() // some providers drop a queue pair's completions with it, and the buffers that they name
+	qp.link.mu.Lock()
+	g.driver.report(qp.Close())
+	gone()
+	qp.link.mu.Unlock()
+	delete(g.pairs, qp.Number)
+	g.empty() // others keep them, and the number may be used again
 }
 
 func (g *cqGroup) empty() {
 	for {
 		found, err := g.cq.Poll(g.completions[:])
 		if err != nil {
-			for _, c := range g.conns {
-				c.mu.Lock()
-				c.fail(err)
-				c.mu.Unlock()
-			}
+			g.driver.failAll(err)
 		}
 		for i := range found {
 			wc := &found[i]
-			if c := g.conns[wc.QP]; c != nil {
-				c.complete(wc)
+			if qp := g.pairs[wc.QP]; qp != nil {
+				qp.link.complete(wc)
 			} else if wc.ID&receiveID != 0 {
-				g.driver.report(g.offer(int(wc.ID &^ receiveID)))
+				g.driver.report(g.driver.receives.post(int(wc.ID &^ receiveID)))
 			}
 		}
 		if len(found) < len(g.completions) {
@@ -172,51 +124,22 @@ func (g *cqGroup) empty() {
 func (g *cqGroup) deliver(e ibv.Event) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	c := g.conns[e.QP]
-	if c == nil {
+	qp := g.pairs[e.QP]
+	if qp == nil {
 		return
 	}
 	g.empty() // what arrived before the failure is still good
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if e.Kind == ibv.LastReceive {
-		c.receivesEnded = true
+	l := qp.link
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case l.qp != qp:
+	case e.Kind == ibv.LastReceive:
+		qp.receivesEnded = true
+		l.halt()
+	case e.Kind == ibv.QPAccessError: // the peer used a key that is revoked
+		l.halt()
+	default:
+		l.fail(errors.New("the device reports: " + e.Kind.String()))
 	}
-	c.fail(errors.New("the device reports: " + e.Kind.String()))
-}
-
-// spareBuffers counts a group's buffers that no connection has a right to. It is a bufferPool.
-type spareBuffers struct {
-	mu     sync.Mutex
-	free   int
-	wanted int // how many the latest borrower went without
-}
-
-func (s *spareBuffers) borrow(most int) int {
-	if most == 0 {
-		return 0
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	n := min(most, (s.free+1)/2) // the next stream to get busy finds some too
-	s.free -= n
-	s.wanted = most - n
-	return n
-}
-
-func (s *spareBuffers) reclaim() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.wanted == 0 {
-		return false
-	}
-	s.wanted--
-	s.free++
-	return true
-}
-
-func (s *spareBuffers) restore(n int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.free += n
 }

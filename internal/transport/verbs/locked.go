@@ -24,6 +24,9 @@ func lockLimit() (int64, bool) {
 	if unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) != nil || limit.Cur > math.MaxInt64/2 {
 		return 0, false
 	}
+	if ibv.Imitated() { // which locks nothing
+		return int64(limit.Cur), false
+	}
 	var sets [2]unix.CapUserData
 	err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0])
 	return int64(limit.Cur), err != nil || sets[0].Effective&(1<<unix.CAP_IPC_LOCK) == 0
@@ -104,12 +107,12 @@ type arena struct {
 	bytes []byte
 }
 
-func (d *driver) newArena(size int, access ibv.Access) (arena, error) {
+func (d *driver) newArena(size int, access ibv.Access, n need) (arena, error) {
 	bytes, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	if err != nil {
 		return arena{}, fmt.Errorf("mapping %d bytes: %w", size, err)
 	}
-	r, err := d.lock(bytes, access, essential)
+	r, err := d.lock(bytes, access, n)
 	if err != nil {
 		return arena{}, errors.Join(err, unix.Munmap(bytes))
 	}

@@ -4,11 +4,9 @@ package verbs
 
 import (
 	"fmt"
-	"log/slog"
 
 	"github.com/farside/farside/internal/config"
 	"github.com/farside/farside/internal/transport"
-	"github.com/farside/farside/memhooks"
 )
 
 var errNoCgo = fmt.Errorf("%w: this program was built with CGO_ENABLED=0", ErrUnavailable)
@@ -20,6 +18,6 @@ func Devices() ([]Device, error) { return nil, errNoCgo }
 func Probe(*config.Settings) (atomics bool, err error) { return false, errNoCgo }
 
 // Open fails, since libibverbs cannot be loaded without cgo.
-func Open(int, *config.Settings, *memhooks.Hooks, *slog.Logger) (transport.ExchangeDriver, error) {
+func Open(transport.Env) (transport.ExchangeDriver, error) {
 	return nil, errNoCgo
 }

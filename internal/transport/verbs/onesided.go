@@ -38,24 +38,20 @@ func (c *conn) transfer(opcode ibv.Opcode, local []byte, at transport.RemoteAddr
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
-	case c.closed:
-		err = errClosed
 	case len(part) == 0:
 	case l == nil:
 		n = c.bounceTransfer(opcode, part[:min(len(part), bufferSize)], at)
-		return n, true, c.err
-	case c.room():
-		r := c.queue.add(opcode, len(part), entry{operation: true, lease: l})
+		return n, true, c.failure()
+	case c.admit():
+		r := c.add(opcode, len(part), entry{conn: c, operation: true, lease: l})
 		r.Local, r.LocalKey, r.Remote, r.RemoteKey = sys.Address(part), l.key(), at.Addr, uint32(at.Key)
 		c.post() // nothing is gained by batching this, and a Revoke may wait for it
-		return len(part), false, c.err
-	default:
-		err = c.err
+		return len(part), false, c.failure()
 	}
 	if l != nil {
 		l.release()
 	}
-	return 0, false, err
+	return 0, false, c.failure()
 }
 
 // borrow finds a registration for part, of a buffer that ends at end, or nil if it is to be bounced.
@@ -75,6 +71,11 @@ func (c *conn) borrow(part []byte, end uint64) lease {
 	if len(part) < minCached {
 		return nil
 	}
+	// Memory such as malloc's would be registered for this one transfer, which pays only where that overlaps with sending.
+	if len(part) < c.maxTransfer && !c.driver.cache.Reusable(part) {
+		c.unregistrable = end
+		return nil
+	}
 	l, err := c.driver.cache.acquire(part)
 	if err != nil {
 		c.driver.log.Debug("verbs copies a buffer that it cannot register", "bytes", len(part), "error", err)
@@ -84,7 +85,7 @@ func (c *conn) borrow(part []byte, end uint64) lease {
 }
 
 func (c *conn) bounceTransfer(opcode ibv.Opcode, part []byte, at transport.RemoteAddr) int {
-	e := entry{operation: true}
+	e := entry{conn: c, operation: true}
 	if opcode == ibv.Read {
 		e.result = part
 	}
@@ -113,16 +114,14 @@ func (c *conn) atomic(opcode ibv.Opcode, prev *uint64, at transport.RemoteAddr, 
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
-	case c.closed:
-		return false, errClosed
 	case !c.driver.device.Atomics:
-		c.fail(errors.New("the device has no atomics"))
+		c.ended = c.driver.blame(c.rank, errors.New("the device has no atomics"))
 	case at.Addr%8 != 0:
-		c.fail(fmt.Errorf("an atomic at %#x is not aligned to 8 bytes", at.Addr))
+		c.ended = c.driver.blame(c.rank, fmt.Errorf("an atomic at %#x is not aligned to 8 bytes", at.Addr))
 	}
-	r, _ := c.stage(opcode, 8, entry{operation: true, result: bytesOf(prev)})
+	r, _ := c.stage(opcode, 8, entry{conn: c, operation: true, result: bytesOf(prev)})
 	if r == nil {
-		return false, c.err
+		return false, c.failure()
 	}
 	r.Remote, r.RemoteKey, r.Operand, r.Swap = at.Addr, uint32(at.Key), operand, swap
 	return true, nil
@@ -133,12 +132,23 @@ func (c *conn) Post() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.post()
-	return c.err
+	return c.failure()
 }
 
 // Progress implements [transport.OneSided].
 func (c *conn) Progress() (taken, complete uint64, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.queue.taken, c.queue.complete, c.err
+	c.anyRefused = len(c.refused) > 0
+	return c.taken, c.completed, c.failure()
+}
+
+// Refused implements [transport.Refuser].
+func (c *conn) Refused() (numbers []uint64) {
+	if c.anyRefused {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		numbers, c.refused, c.anyRefused = c.refused, nil, false
+	}
+	return numbers
 }

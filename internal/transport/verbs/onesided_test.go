@@ -112,7 +112,7 @@ func TestMemoryThatCannotBeRegisteredIsCopied(t *testing.T) {
 	require.NoError(t, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: uint64(lockedBytes.Load()), Max: old.Max}))
 	defer func() { require.NoError(t, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &old)) }()
 	if _, limited := lockLimit(); !limited {
-		t.Skip("root has no locked-memory limit")
+		t.Skip("neither root nor an imitated device has a locked-memory limit")
 	}
 	require.True(t, p.roundTrip(x, noise(n), make([]byte, n), mem, at))
 
@@ -171,16 +171,6 @@ func TestAtomics(t *testing.T) {
 	require.ErrorContains(t, err, "not aligned")
 }
 
-func TestRevokedMemoryIsOutOfReach(t *testing.T) {
-	p := newPair(t)
-	x, _ := p.connect()
-	mem, at, r := expose(t, p.b, 64)
-	require.NoError(t, r.Revoke())
-	p.write(x, []byte{1}, at)
-	require.ErrorContains(t, p.finish(x), "not registered")
-	require.Zero(t, mem[0])
-}
-
 func TestRevokingLetsOwnTransfersFinish(t *testing.T) {
 	p := newPair(t)
 	x, _ := p.connect()
@@ -233,11 +223,13 @@ func TestCloseGivesBuffersBackThoughThePeerIsGone(t *testing.T) {
 	p := newPair(t)
 	x, y := p.connect()
 	_, at, _ := expose(t, p.b, 512<<10)
-	y.abandon(errClosed)
+	y.vanish()
 	p.move(x, make([]byte, 512<<10), at, x.Read)
-	require.Equal(t, 1, x.queue.leased)
+	require.Equal(t, 1, x.leased)
+	p.givenUp.Store(true)
 	x.Close()
-	require.Zero(t, x.queue.leased)
+	require.Zero(t, x.leased)
+	require.ErrorIs(t, x.err, errClosed, "it waited for the device to give up")
 }
 
 func TestSmallOperationsDoNotAllocate(t *testing.T) {

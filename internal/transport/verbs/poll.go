@@ -112,9 +112,7 @@ func (d *driver) takeEvents() {
 }
 
 func (d *driver) failAll(err error) {
-	for _, c := range d.conns() {
-		c.mu.Lock()
-		c.fail(err)
-		c.mu.Unlock()
+	for _, qp := range *d.budget.held.Load() {
+		qp.link.locked(func() { qp.link.fail(err) })
 	}
 }

@@ -50,7 +50,7 @@ func TestChoosingAPort(t *testing.T) {
 
 func TestRouting(t *testing.T) {
 	at := func(addr string, h hello) hello {
-		h.GID = gid(0, addr, false).Addr.As16()
+		h.GID, h.PKey = gid(0, addr, false).Addr.As16(), defaultKey
 		return h
 	}
 	own := at("fe80::1", hello{MTU: 5, ReadsIn: 16})
@@ -72,26 +72,15 @@ func TestRouting(t *testing.T) {
 	assert.ErrorContains(t, err, "over IPv6")
 }
 
-func TestGreetingsAreChecked(t *testing.T) {
-	good := hello{Version: helloVersion, ReadsIn: 1, MaxMessage: 1 << 30, QP: 7}
-	got, err := decodeHello(good.encode())
-	require.NoError(t, err)
-	assert.Equal(t, good, got)
-	for _, bad := range [][]byte{nil, good.encode()[1:], append(good.encode(), 0), hello{Version: helloVersion}.encode()} {
-		_, err := decodeHello(bad)
-		assert.ErrorContains(t, err, "malformed")
-	}
-}
-
-func FuzzHello(f *testing.F) {
-	own := hello{Version: helloVersion, MTU: 5, ReadsIn: 1, MaxMessage: 1 << 30}
-	f.Add(own.encode())
+func FuzzRequests(f *testing.F) {
+	own := hello{Version: helloVersion, MTU: 5, ReadsIn: 1, MaxMessage: 1 << 30, PKey: defaultKey}
+	f.Add(encode(askConnect, own))
 	f.Fuzz(func(t *testing.T, b []byte) {
-		peer, err := decodeHello(b)
-		if err != nil {
+		var peer, again hello
+		if _, err := decode(b, &peer); err != nil || !peer.valid() {
 			return
 		}
-		again, err := decodeHello(peer.encode())
+		_, err := decode(encode(askConnect, peer), &again)
 		require.NoError(t, err)
 		require.Equal(t, peer, again)
 		if path, err := route(own, peer); err == nil {
@@ -100,8 +89,20 @@ func FuzzHello(f *testing.F) {
 	})
 }
 
+func TestRequestsAreChecked(t *testing.T) {
+	p := newPair(t)
+	good := encode(askConnect, hello{Version: helloVersion, ReadsIn: 1, MaxMessage: 1 << 30})
+	for _, bad := range [][]byte{
+		nil, good[:len(good)-1], append(good, 0), encode(askConnect, hello{Version: helloVersion}),
+		encode(askOpen, uint32(0)), encode(ask(99), parting{}),
+	} {
+		_, _, err := p.b.Answer(0, bad)
+		assert.ErrorContains(t, err, "malformed")
+	}
+}
+
 func TestRetriesOutlastThePeerTimeout(t *testing.T) {
-	for patience, code := range map[time.Duration]uint8{0: 22, 1000 * time.Hour: 31, 30 * time.Second: 21, 3 * time.Second: 17, time.Millisecond: 14} {
+	for patience, code := range map[time.Duration]uint8{time.Minute: 22, 1000 * time.Hour: 31, 30 * time.Second: 21, 3 * time.Second: 17, time.Millisecond: 14} {
 		assert.Equal(t, code, ackTimeout(patience), "%v", patience)
 	}
 }

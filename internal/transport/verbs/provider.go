@@ -17,7 +17,7 @@ func (Provider) Name() string { return "verbs" }
 // Offer implements [transport.Provider].
 func (p Provider) Offer(s *config.Settings) transport.Abilities {
 	const can = transport.Messages | transport.Network | transport.RMA | transport.Revokes |
-		transport.WritesPrecedeMessages | transport.Atomics
+		transport.WritesPrecedeMessages | transport.OrderedWrites | transport.Atomics
 	switch {
 	case !transport.Allowed(s, p.Name()):
 		return 0
@@ -42,7 +42,7 @@ func (p Provider) Probe(s *config.Settings) (transport.Caps, []byte, error) {
 
 // Open implements [transport.Provider].
 func (Provider) Open(env transport.Env) (transport.Driver, error) {
-	return Open(env.Rank, env.Settings, env.Hooks, env.Log)
+	return Open(env)
 }
 
 // Devices implements [transport.DeviceLister].

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 
 	"github.com/farside/farside/internal/config"
 	"github.com/farside/farside/internal/sys"
+	"github.com/farside/farside/internal/testing/fakeverbs"
 	"github.com/farside/farside/internal/testing/rig"
 	"github.com/farside/farside/internal/transport"
 	"github.com/farside/farside/memhooks"
@@ -23,10 +25,12 @@ import (
 
 const patience = 30 * time.Second
 
-// A pair is two drivers on real devices.
+// A pair is some drivers that reach each other out of band, of which a and b are the first two.
 type pair struct {
 	*testing.T
-	a, b *driver
+	drivers []*driver
+	a, b    *driver
+	givenUp atomic.Bool
 }
 
 // errorLog fails the test when the driver reports a fault that it cannot return.
@@ -37,19 +41,48 @@ func (l errorLog) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-func openDriver(t *testing.T, rank int) *driver {
+// openRanks opens the device that is installed, or else the real one. A setting is key=value.
+func openRanks(t *testing.T, n int, settings ...string) *pair {
 	t.Helper()
-	s, err := config.Load([]config.Assignment{{Key: "peer_timeout", Value: "3s"}}, os.Environ())
+	code := []config.Assignment{{Key: "peer_timeout", Value: "3s"}}
+	for _, setting := range settings {
+		key, value, _ := strings.Cut(setting, "=")
+		code = append(code, config.Assignment{Key: key, Value: value})
+	}
+	s, err := config.Load(code, os.Environ())
 	require.NoError(t, err)
 	_, err = Probe(s)
 	rig.Need(t, "verbs", err)
-	log := slog.New(slog.NewTextHandler(errorLog{t}, &slog.HandlerOptions{Level: slog.LevelError}))
+	p := &pair{T: t}
 	hooks := memhooks.New()
 	t.Cleanup(hooks.Close)
-	d, err := Open(rank, s, hooks, log)
-	require.NoError(t, err)
-	t.Cleanup(func() { closeDriver(d) })
-	return d.(*driver)
+	for rank := range n {
+		d, err := Open(transport.Env{
+			Rank: rank, Size: n, LocalRank: rank, LocalRanks: n, Settings: s, Hooks: hooks,
+			Log:     slog.New(slog.NewTextHandler(errorLog{t}, &slog.HandlerOptions{Level: slog.LevelError})),
+			GivenUp: func(int) bool { return p.givenUp.Load() },
+			Call: func(to int, request []byte) ([]byte, error) {
+				_, reply, err := p.drivers[to].Answer(rank, request)
+				return reply, err
+			},
+		})
+		require.NoError(t, err)
+		t.Cleanup(func() { closeDriver(d) })
+		p.drivers = append(p.drivers, d.(*driver))
+	}
+	p.a, p.b = p.drivers[0], p.drivers[min(1, n-1)]
+	return p
+}
+
+// newRanks is for a test that runs on a real device if the run was promised one, and otherwise on an imitation.
+func newRanks(t *testing.T, n int, settings ...string) *pair {
+	t.Helper()
+	if !rig.Requested("verbs") {
+		fakeverbs.Install(t, fakeverbs.Host{})
+	} else if _, limited := lockLimit(); limited && n > 2 {
+		t.Skip("needs an unlimited ulimit -l")
+	}
+	return openRanks(t, n, settings...)
 }
 
 func closeDriver(d transport.ExchangeDriver) {
@@ -60,7 +93,7 @@ func closeDriver(d transport.ExchangeDriver) {
 
 func newPair(t *testing.T) *pair {
 	t.Helper()
-	return &pair{t, openDriver(t, 0), openDriver(t, 1)}
+	return newRanks(t, 2)
 }
 
 // An end is a connection, and whether its handler was called since the test last looked.
@@ -71,19 +104,30 @@ type end struct {
 
 func (e *end) Ready() { e.called.Store(true) }
 
-func (p *pair) connect() (dialer, answerer *end) {
-	p.Helper()
+func (p *pair) dial(from, to int) (dialer, answerer *end, err error) {
 	var answered transport.Conn
-	dialled, err := p.a.Dial(p.Context(), 1, func(offer []byte) (reply []byte, err error) {
-		answered, reply, err = p.b.Answer(0, offer)
+	dialled, err := p.drivers[from].Dial(p.Context(), to, func(offer []byte) (reply []byte, err error) {
+		answered, reply, err = p.drivers[to].Answer(from, offer)
 		return reply, err
 	})
-	require.NoError(p, err)
+	if err != nil {
+		return nil, nil, err
+	}
 	dialer, answerer = &end{conn: dialled.(*conn)}, &end{conn: answered.(*conn)}
 	dialer.Watch(dialer)
 	answerer.Watch(answerer)
+	return dialer, answerer, nil
+}
+
+func (p *pair) connect() (dialer, answerer *end) {
+	p.Helper()
+	dialer, answerer, err := p.dial(0, p.b.env.Rank)
+	require.NoError(p, err)
 	return dialer, answerer
 }
+
+// vanish ends a link's queue pair without a word to the peer.
+func (e *end) vanish() { e.locked(func() { e.fail(errClosed) }) }
 
 // drive polls the drivers until done. It sleeps as the agent does, so a lost wake-up fails the test.
 func drive(t *testing.T, done func() bool, drivers ...*driver) {
@@ -102,7 +146,7 @@ func drive(t *testing.T, done func() bool, drivers ...*driver) {
 	}
 }
 
-// until drives both drivers, and tries step again only after a call of one of the ends' handlers.
+// until drives all the drivers, and tries step again only after a call of one of the ends' handlers.
 func (p *pair) until(step func() bool, ends ...*end) {
 	p.Helper()
 	for !step() {
@@ -111,7 +155,7 @@ func (p *pair) until(step func() bool, ends ...*end) {
 				called = e.called.Swap(false) || called
 			}
 			return called
-		}, p.a, p.b)
+		}, p.drivers...)
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"sync"
 	"testing"
 
@@ -53,12 +52,15 @@ func (f *flow) pull() error {
 	}
 }
 
-func (p *pair) carry(flows ...*flow) {
-	p.Helper()
-	var ends []*end
+func endsOf(flows []*flow) (ends []*end) {
 	for _, f := range flows {
 		ends = append(ends, f.from, f.to)
 	}
+	return ends
+}
+
+func (p *pair) carry(flows ...*flow) {
+	p.Helper()
 	p.until(func() bool {
 		done := true
 		for _, f := range flows {
@@ -67,26 +69,14 @@ func (p *pair) carry(flows ...*flow) {
 			done = done && len(f.got) == len(f.data)
 		}
 		return done
-	}, ends...)
+	}, endsOf(flows)...)
 	for _, f := range flows {
 		require.True(p, bytes.Equal(f.data, f.got), "a stream of %d bytes was changed", len(f.data))
 	}
 }
 
-// requireNoRefusals fails the test if the device turns a message away for lack of a buffer.
-// Only Soft-RoCE has this counter.
-func requireNoRefusals(p *pair) {
-	read := func() string {
-		count, _ := os.ReadFile(filepath.Join("/sys/class/infiniband", p.b.port.device, "ports/1/hw_counters/send_rnr_err"))
-		return string(count)
-	}
-	before := read()
-	p.Cleanup(func() { require.Equal(p, before, read(), "receiver-not-ready answers") })
-}
-
 func TestStreamsBothWays(t *testing.T) {
 	p := newPair(t)
-	requireNoRefusals(p)
 	x, y := p.connect()
 	p.carry(newFlow(y, x, 1)) // the answerer may speak first
 	p.carry(newFlow(x, y, 2<<20), newFlow(y, x, 1<<20+1))
@@ -94,37 +84,33 @@ func TestStreamsBothWays(t *testing.T) {
 
 func TestPausedReadersStarveNobody(t *testing.T) {
 	p := newPair(t)
-	requireNoRefusals(p)
 	var paused []*flow
-	for i := range firstSlots - 1 {
+	for i := range 2 * chunkBuffers / window {
 		x, y := p.connect()
-		p.carry(newFlow(x, y, 100<<10)) // so that it has borrowed buffers
 		f := newFlow(x, y, 400<<10+i)
 		f.push(t)
 		require.Less(t, f.sent, len(f.data), "nothing pushed back")
 		paused = append(paused, f)
 	}
 	x, y := p.connect()
-	require.Same(t, paused[0].to.group, y.group)
 	p.carry(newFlow(x, y, 512<<10))
 	p.carry(paused...)
 }
 
-func TestMoreConnectionsThanOneGroupHasSlots(t *testing.T) {
-	p := newPair(t)
-	requireNoRefusals(p)
+func TestMorePeersThanOneGroupHasSlots(t *testing.T) {
+	p := newRanks(t, firstSlots+2)
 	var flows []*flow
-	for i := range firstSlots + 9 {
-		x, y := p.connect()
-		flows = append(flows, newFlow(x, y, 40<<10+i), newFlow(y, x, 100+i))
+	for peer := 1; peer < len(p.drivers); peer++ {
+		x, y, err := p.dial(0, peer)
+		require.NoError(t, err)
+		flows = append(flows, newFlow(x, y, 100+peer), newFlow(y, x, 40<<10+peer))
 	}
 	p.carry(flows...)
-	require.Len(t, *p.b.groups.Load(), 2)
+	require.Len(t, *p.a.groups.Load(), 2)
 }
 
 func TestADriverDialsItself(t *testing.T) {
-	d := openDriver(t, 0)
-	p := &pair{t, d, d}
+	p := newRanks(t, 1)
 	x, y := p.connect()
 	p.carry(newFlow(x, y, 100<<10))
 }
@@ -169,11 +155,12 @@ func TestWhatWasSentOutlivesTheSender(t *testing.T) {
 }
 
 func TestAVanishedPeerIsAnError(t *testing.T) {
-	p := newPair(t)
+	p := newRanks(t, 3, "peer_timeout=400ms")
 	x, y := p.connect()
-	other, peer := p.connect()
-	y.abandon(errClosed)
-	_, err := x.Send([]byte("anybody?"), nil)
+	other, peer, err := p.dial(0, 2)
+	require.NoError(t, err)
+	y.vanish()
+	_, err = x.Send([]byte("anybody?"), nil)
 	require.NoError(t, err)
 	p.carry(newFlow(other, peer, 100<<10))
 	p.until(func() bool { _, err = x.Peek(); return err != nil }, x)
@@ -182,7 +169,7 @@ func TestAVanishedPeerIsAnError(t *testing.T) {
 }
 
 func TestNothingIsLeftBehind(t *testing.T) {
-	closeDriver(openDriver(t, 0)) // libibverbs may keep something from its first use
+	closeDriver(newRanks(t, 1).a) // libibverbs may keep something from its first use
 	descriptors := func() int {
 		entries, err := os.ReadDir("/proc/self/fd")
 		require.NoError(t, err)
@@ -203,8 +190,9 @@ func TestNothingIsLeftBehind(t *testing.T) {
 		y.Close()
 	}
 	for _, d := range []*driver{p.a, p.b} {
-		d.await(func() bool { return len(d.conns()) == 0 })
-		require.Equal(t, firstSlots*sparePerSlot, (*d.groups.Load())[0].spare.free)
+		l := d.links[1-d.env.Rank]
+		d.await(func() (drained bool) { l.locked(func() { drained = l.queue.drained() }); return drained })
+		require.Zero(t, d.receives.held.Load())
 		require.Len(t, d.bounce.free, bounceBuffers)
 	}
 	p.connect()

@@ -70,6 +70,8 @@ struct fs_device { // prefix
 	int node_type;
 	int transport_type;
 	char name[64];
+	char skip2[320];
+	char ibdev_path[256];
 };
 
 struct fs_context { // prefix
@@ -145,9 +147,14 @@ struct fs_port_attr {
 	int gid_tbl_len;
 	uint32_t port_cap_flags;
 	uint32_t max_msg_sz;
-	uint16_t skip1[5];
+	uint16_t skip1[4];
+	uint16_t pkey_tbl_len;
 	uint16_t lid;
-	uint8_t skip2[10];
+	uint16_t sm_lid;
+	uint8_t skip2[5];
+	uint8_t active_width;
+	uint8_t active_speed;
+	uint8_t phys_state;
 	uint8_t link_layer;
 	uint8_t flags;
 	uint16_t port_cap_flags2;
@@ -188,9 +195,11 @@ struct fs_ah_attr {
 	uint32_t flow_label;          // is grh.flow_label
 	uint8_t sgid_index;           // is grh.sgid_index
 	uint8_t hop_limit;            // is grh.hop_limit
-	uint8_t skip1[2];
+	uint8_t traffic_class;        // is grh.traffic_class
+	uint8_t skip1[1];
 	uint16_t dlid;
-	uint8_t skip2[3];
+	uint8_t sl;
+	uint8_t skip2[2];
 	uint8_t is_global;
 	uint8_t port_num;
 };

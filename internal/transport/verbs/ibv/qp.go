@@ -28,8 +28,15 @@ func (d *Domain) NewQP(cq CQ, srq SRQ, depth int) (QP, error) {
 	}
 }
 
+// A Class says which of a fabric's queues and partitions packets travel in.
+type Class struct {
+	TrafficClass, ServiceLevel uint8
+	PKeyIndex                  uint16
+}
+
 // A Path is all that a queue pair must know to talk to its peer.
 type Path struct {
+	Class
 	Port   int
 	MTU    uint8
 	Access Access // what the peer may ask for
@@ -59,7 +66,7 @@ const (
 // Connect takes a new queue pair through the three steps that make it ready to send.
 func (q QP) Connect(p Path) error {
 	attr := C.struct_fs_qp_attr{
-		port_num: C.uint8_t(p.Port), qp_access_flags: C.uint(p.Access),
+		port_num: C.uint8_t(p.Port), qp_access_flags: C.uint(p.Access), pkey_index: C.uint16_t(p.PKeyIndex),
 
 		ah_attr: p.address(), path_mtu: C.int(p.MTU), dest_qp_num: C.uint32_t(p.PeerQP), rq_psn: C.uint32_t(p.PeerPSN),
 		max_dest_rd_atomic: C.uint8_t(p.ReadsIn), min_rnr_timer: rnrTimer,
@@ -82,9 +89,9 @@ func (q QP) Connect(p Path) error {
 }
 
 func (p Path) address() C.struct_fs_ah_attr {
-	a := C.struct_fs_ah_attr{dlid: C.uint16_t(p.LID), port_num: C.uint8_t(p.Port)}
+	a := C.struct_fs_ah_attr{dlid: C.uint16_t(p.LID), port_num: C.uint8_t(p.Port), sl: C.uint8_t(p.ServiceLevel)}
 	if p.Global {
-		a.is_global, a.hop_limit = 1, hopLimit
+		a.is_global, a.hop_limit, a.traffic_class = 1, hopLimit, C.uint8_t(p.TrafficClass)
 		a.sgid_index, a.flow_label = C.uint8_t(p.SourceIndex), C.uint32_t(p.FlowLabel)
 		for i, b := range p.GID {
 			a.dgid[i] = C.uint8_t(b)

@@ -12,31 +12,39 @@
 	result fs_##name parameters { return real_##name arguments; }
 FS_VERBS(FS_DEFINE)
 
-// Only rdma-core 32 and later can tell a GID's type.
-static int (*real_query_gid_ex)(struct fs_context *, uint32_t, uint32_t, struct fs_gid_entry *, uint32_t, size_t);
+// Only rdma-core 32 and later have this.
+static long (*real_query_gid_table)(struct fs_context *, struct fs_gid_entry *, size_t, uint32_t, size_t);
 
-static int refuse(char *why, size_t n) {
+const char *fs_bind(fs_finder *find, void *library) {
+#define FS_FIND(result, name, parameters, arguments) \
+	if (!(real_##name = find(library, "ibv_" #name))) \
+		return "ibv_" #name;
+	FS_VERBS(FS_FIND)
+	real_query_gid_table = find(library, "_ibv_query_gid_table");
+	// Before Linux 5.12, a fork leaves the device with the child's copy of a registered page, unless this is called.
+	// The library knows when it is not needed. It fails if somebody has registered memory already, and nothing can be done then.
+	fs_fork_init();
+	return NULL;
+}
+
+static void *find_symbol(void *library, const char *name) { return dlsym(library, name); }
+
+int fs_load(char *why, size_t n) {
+	void *library = dlopen("libibverbs.so.1", RTLD_NOW | RTLD_LOCAL);
+	if (library && !fs_bind(find_symbol, library))
+		return 0;
 	const char *cause = dlerror();
 	snprintf(why, n, "%s", cause ? cause : "libibverbs.so.1 cannot be loaded");
 	return -1;
 }
 
-int fs_load(char *why, size_t n) {
-	void *library = dlopen("libibverbs.so.1", RTLD_NOW | RTLD_LOCAL);
-	if (!library)
-		return refuse(why, n);
-#define FS_FIND(result, name, parameters, arguments) \
-	if (!(real_##name = dlsym(library, "ibv_" #name))) \
-		return refuse(why, n);
-	FS_VERBS(FS_FIND)
-	real_query_gid_ex = dlsym(library, "_ibv_query_gid_ex");
-	return 0;
+long fs_gid_table(struct fs_context *c, struct fs_gid_entry *entries, size_t n) {
+	return real_query_gid_table ? real_query_gid_table(c, entries, n, 0, sizeof *entries) : -ENOSYS;
 }
 
-int fs_gid(struct fs_context *c, uint8_t port, int index, struct fs_gid_entry *entry) {
-	if (real_query_gid_ex)
-		return real_query_gid_ex(c, port, index, entry, 0, sizeof *entry);
-	return fs_query_gid(c, port, index, entry->gid) ? ENODATA : 0;
+uint16_t fs_pkey(struct fs_context *c, uint8_t port, int index) {
+	uint16_t key;
+	return fs_query_pkey(c, port, index, &key) ? 0 : ntohs(key);
 }
 
 static void translate(struct fs_request *r, struct fs_send_wr *wr, struct fs_sge *sge) {

@@ -11,6 +11,8 @@
 	X(int, query_device, (struct fs_context *c, struct fs_device_attr *a), (c, a)) \
 	X(int, query_port, (struct fs_context *c, uint8_t port, struct fs_port_attr *a), (c, port, a)) \
 	X(int, query_gid, (struct fs_context *c, uint8_t port, int i, uint8_t *gid), (c, port, i, gid)) \
+	X(int, query_pkey, (struct fs_context *c, uint8_t port, int i, uint16_t *key), (c, port, i, key)) \
+	X(int, fork_init, (void), ()) \
 	X(struct fs_pd *, alloc_pd, (struct fs_context *c), (c)) \
 	X(int, dealloc_pd, (struct fs_pd *pd), (pd)) \
 	X(struct fs_mr *, reg_mr, (struct fs_pd *pd, uintptr_t addr, size_t n, int access), (pd, addr, n, access)) \
@@ -52,8 +54,17 @@ struct fs_event {
 // fs_load returns 0, or else writes why the library cannot be used.
 int fs_load(char *why, size_t n);
 
+// fs_bind takes the verbs from whatever find returns for their names. It returns the name of one that is missing, or NULL.
+typedef void *fs_finder(void *library, const char *name);
+const char *fs_bind(fs_finder *find, void *library);
+
+// fs_gid_table returns how many entries it has filled, or a negative number if the library cannot.
+long fs_gid_table(struct fs_context *c, struct fs_gid_entry *entries, size_t n);
+
+// fs_pkey returns 0 for an entry that cannot be read.
+uint16_t fs_pkey(struct fs_context *c, uint8_t port, int index);
+
 // These return 0 or an errno value.
-int fs_gid(struct fs_context *c, uint8_t port, int index, struct fs_gid_entry *entry);
 int fs_post(struct fs_qp *qp, struct fs_request *requests, int n);
 int fs_receive(struct fs_srq *srq, uint64_t id, uint64_t addr, uint32_t length, uint32_t lkey);
 int fs_notify(struct fs_cq *cq);

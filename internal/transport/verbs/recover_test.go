@@ -1,0 +1,62 @@
+//go:build cgo
+
+package verbs
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/farside/farside/internal/transport"
+	"github.com/farside/farside/internal/transport/verbs/ibv"
+)
+
+func TestRevokedMemoryRefusesOnlyThatOperation(t *testing.T) {
+	p := newPair(t)
+	x, y := p.connect()
+	gone, revoked, r := expose(t, p.b, 64)
+	mem, at, _ := expose(t, p.b, 64)
+	require.NoError(t, r.Revoke())
+
+	there, back := newFlow(x, y, 300<<10), newFlow(y, x, 300<<10+1)
+	there.push(t)
+	back.push(t)
+	p.write(x, []byte{1}, at)
+	p.write(x, []byte{2}, revoked)
+	p.write(x, []byte{3}, transport.RemoteAddr{Addr: at.Addr + 1, Key: at.Key})
+	p.write(x, []byte{4}, revoked)
+	require.NoError(t, p.finish(x))
+	require.Equal(t, []uint64{2, 4}, x.Refused())
+	require.Equal(t, []byte{0, 1, 3}, []byte{gone[0], mem[0], mem[1]})
+
+	got := []byte{9}
+	p.move(x, got, revoked, x.Read)
+	require.NoError(t, p.finish(x))
+	require.Equal(t, []uint64{5}, x.Refused())
+	require.EqualValues(t, 9, got[0])
+	p.carry(there, back)
+}
+
+func TestNoRequestIsReplayedThatMayHaveTakenEffect(t *testing.T) {
+	const write, send, read, add = ibv.Write, ibv.Send, ibv.Read, ibv.FetchAdd
+	replay := func(posted int, received uint64, opcodes ...ibv.Opcode) (lengths []uint32, err error) {
+		l := &link{queue: sendQueue{requests: make([]ibv.Request, 8), entries: make([]entry, 8), posted: uint64(posted)}}
+		for _, opcode := range opcodes {
+			l.add(opcode, 8, entry{conn: &conn{}, operation: opcode != send})
+		}
+		err = l.replay(received)
+		for _, r := range l.queue.requests[:len(opcodes)] {
+			lengths = append(lengths, r.Length)
+		}
+		return lengths, err
+	}
+	lengths, err := replay(5, 1, write, read, send, send, read, write, add)
+	require.NoError(t, err)
+	require.Equal(t, []uint32{0, 8, 0, 8, 8, 8, 8}, lengths)
+	_, err = replay(3, 1, send, write, send)
+	require.ErrorIs(t, err, errUnknownFate)
+	_, err = replay(2, 1, add, send)
+	require.ErrorIs(t, err, errUnknownFate)
+	_, err = replay(1, 2, send)
+	require.ErrorContains(t, err, "the peer has 2 messages")
+}
