@@ -55,6 +55,9 @@ INLINE void wrote(struct place p, const void *addr, size_t bytes) {
     if (UNLIKELY(__atomic_load_n(&p.peer->watch->armed, __ATOMIC_SEQ_CST))) farside_wake(p.peer, addr, bytes);
 }
 
+// fence_loads follows every get from a place, which could otherwise read what its owner writes after this PE's next put.
+INLINE void fence_loads(void) { __atomic_thread_fence(__ATOMIC_ACQUIRE); }
+
 // The slow halves of these two work on a copy, so that the fast halves can keep the value in a register.
 
 INLINE void put_value(routine_name routine, shmem_ctx_t ctx, void *dest, const void *value, size_t size, int pe) {
@@ -72,6 +75,7 @@ INLINE void get_value(routine_name routine, shmem_ctx_t ctx, void *value, const 
     struct place p;
     if (LIKELY(locate(ctx, source, size, pe, &p))) {
         memcpy(value, p.at, size);
+        fence_loads();
         return;
     }
     long double copy;

@@ -60,9 +60,11 @@ void farside_get(routine_name routine, shmem_ctx_t ctx, void *dest, const void *
     const char *at = find_source(routine, ctx, source, bytes, pe);
     if (LIKELY(at)) {
         memmove(dest, at, bytes);
+        fence_loads();
         return;
     }
     farside_go_get(routine, context_of(ctx), dest, source, bytes, pe, mode);
+    fence_loads();
     if (mode == NONBLOCKING) note_issued(context_of(ctx));
 }
 
@@ -123,6 +125,7 @@ void farside_get_strided(routine_name routine, shmem_ctx_t ctx, void *dest, cons
         copy_blocks(dest, at, s);
     else
         farside_go_get_strided(routine, context_of(ctx), dest, reach_of(s, s.dst), source, bytes, s, pe);
+    fence_loads();
 }
 
 uint64_t farside_amo(routine_name routine, shmem_ctx_t ctx, const void *addr, int pe, const struct amo *a) {

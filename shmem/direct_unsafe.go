@@ -79,7 +79,9 @@ func GetValue[T any](pe PE, src *T) T {
 	if pe.exists() {
 		start, m := pe.peer().mapped()
 		if offset, ok := pe.ctx.inHeap(unsafe.Pointer(src), unsafe.Sizeof(*src)); ok && start != nil && m != nil {
-			return *(*T)(unsafe.Add(start, offset))
+			v := *(*T)(unsafe.Add(start, offset))
+			apply.FenceLoads()
+			return v
 		}
 	}
 	return getValue(pe, src)
@@ -118,6 +120,7 @@ func Get[T any](pe PE, dst, src []T) {
 		start, m := r.mapped()
 		if offset, ok := pe.ctx.inHeap(unsafe.Pointer(unsafe.SliceData(src)), uintptr(n)); ok && start != nil && m != nil {
 			apply.Copy(apply.Bytes(dst), bytesAt(unsafe.Add(start, offset), n))
+			apply.FenceLoads()
 			return
 		}
 	}

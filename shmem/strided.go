@@ -44,11 +44,13 @@ func GetStrided[T any](pe PE, dst, src []T, s Stride) {
 	}
 	if m := r.Mapped(); m != nil {
 		apply.CopyRuns(to.mem, 0, to.runs[:], bytesAt(r.At(m, offset), len(from.mem)), 0, from.runs[:])
+		apply.FenceLoads()
 		return
 	}
 	packed, request := to.packed(), new(engine.Request)
 	err = pe.context().StartGetRuns(r, offset, []apply.Run{from.runs[0]}, packed, request)
 	pe.must(cmp.Or(err, pe.ctx.pool.Await(request)))
+	apply.FenceLoads()
 	apply.Scatter(to.mem, 0, to.runs[:], packed.Mem)
 }
 

@@ -38,5 +38,6 @@ func get[T any](pe PE, dst, src []T) {
 	to, from := equalParts(pe, dst, src)
 	if r, offset := locateElements[T](pe, "src", from); r != nil {
 		pe.must(pe.context().Get(r, offset, to))
+		apply.FenceLoads()
 	}
 }

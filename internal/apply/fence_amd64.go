@@ -9,3 +9,6 @@ func Fence() {
 	var word uint32
 	atomic.AddUint32(&word, 0)
 }
+
+// FenceLoads orders every earlier load before every later load and store, as amd64 does by itself.
+func FenceLoads() {}

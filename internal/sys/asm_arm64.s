@@ -2,7 +2,7 @@
 
 // func Pause()
 TEXT ·Pause(SB), NOSPLIT, $0-0
-	YIELD
+	ISB $15 // YIELD takes no time on a core with one thread, and this about as long as amd64's PAUSE
 	RET
 
 // func Prefetch(p *byte)
