@@ -3,6 +3,7 @@ package verbs
 import (
 	"os"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
@@ -80,6 +81,25 @@ func TestMemoryPastTheLimitTakesThePipeline(t *testing.T) {
 		r.whileStopped(func() { r.roundTrip(1, small, noise(len(small.mem), 4)) })
 		require.EqualValues(r, 2, r.fetch(counter, 0, add(0)))
 	})
+}
+
+func TestARankThatMayLockTooLittleFallsBack(t *testing.T) {
+	if os.Geteuid() == 0 {
+		t.Skip("root has no locked-memory limit")
+	}
+	needDevice(t)
+	launchtest.Run(t, 2, func(t testing.TB, g launchtest.Group) {
+		if g.Rank() == 1 {
+			require.NoError(t, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: 64 << 10, Max: 64 << 10}))
+		}
+		p, err := engine.Open(engine.Options{Group: g})
+		require.NoError(t, err)
+		require.NoError(t, p.Start())
+		r := &rank{TB: t, engineContext: p.NewContext(), pool: p, group: g, me: g.Rank()}
+		r.exchange(r.heapBlock(4096), make([]byte, 4096), 1)
+		require.ErrorContains(t, p.Describe(1-r.me).FellBack, "ulimit -l")
+		require.NoError(t, p.Close())
+	}, launchtest.Hosts(2), launchtest.Timeout(90*time.Second))
 }
 
 func TestNICAtomicsPastTheLimitAreAnError(t *testing.T) {

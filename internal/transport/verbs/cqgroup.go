@@ -89,6 +89,8 @@ func (g *cqGroup) reap() {
 
 // destroy ends a queue pair, and calls gone before anything else can complete.
 func (g *cqGroup) destroy(qp *queuePair, gone func()) {
+	g.driver.events.Lock()
+	defer g.driver.events.Unlock()
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.empty() // some providers drop a queue pair's completions with it, and the buffers that they name

@@ -28,7 +28,7 @@ var errClosed = errors.New("the connection is closed")
 // A driver is one rank's use of one port. libibverbs is thread-safe, and so is the driver
 // at every thread level, since the agent polls beside the program.
 //
-// Locks are taken in the order driver.life, link.changing, budget.mu, cqGroup.mu, link.mu, and then any of the rest.
+// Locks are taken in the order driver.life, link.changing, budget.mu or driver.events, cqGroup.mu, link.mu, and then any of the rest.
 // Nobody holds the same lock of two links.
 type driver struct {
 	env       transport.Env
@@ -56,6 +56,9 @@ type driver struct {
 	budget  budget
 	groups  atomic.Pointer[[]*cqGroup] // replaced under the budget's lock
 	tasks   atomic.Int32               // goroutines that Close waits for
+
+	// events keeps a queue pair's number from being used again while an event that names it is on its way.
+	events sync.Mutex
 
 	watchdog watchdog
 	waker    waker

@@ -196,9 +196,13 @@ func TestUnmappingOnePartSparesATransferFromAnother(t *testing.T) {
 	require.NoError(t, p.finish(x))
 
 	copy(src, noise(half))
-	require.False(t, p.write(x, src[:half], at))
-	require.NoError(t, memhooks.Unmap(src[half:]))
-	require.Greater(t, lockedBytes.Load(), before, "the registration ended under its transfer")
+	func() {
+		x.qp.group.mu.Lock() // so that not even the watchdog sees the transfer complete
+		defer x.qp.group.mu.Unlock()
+		require.False(t, p.write(x, src[:half], at))
+		require.NoError(t, memhooks.Unmap(src[half:]))
+		require.Greater(t, lockedBytes.Load(), before, "the registration ended under its transfer")
+	}()
 	require.NoError(t, p.finish(x))
 	require.True(t, bytes.Equal(noise(half), mem[:half]))
 	require.Equal(t, before, lockedBytes.Load())
@@ -225,7 +229,7 @@ func TestCloseGivesBuffersBackThoughThePeerIsGone(t *testing.T) {
 	_, at, _ := expose(t, p.b, 512<<10)
 	y.vanish()
 	p.move(x, make([]byte, 512<<10), at, x.Read)
-	require.Equal(t, 1, x.leased)
+	x.locked(func() { require.Equal(t, 1, x.leased) })
 	p.givenUp.Store(true)
 	x.Close()
 	require.Zero(t, x.leased)

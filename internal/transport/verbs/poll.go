@@ -23,7 +23,7 @@ type readyList struct {
 }
 
 func (l *readyList) add(c *conn) {
-	if c.listed.Swap(true) {
+	if c.listed.Load() || c.listed.Swap(true) {
 		return
 	}
 	l.mu.Lock()
@@ -98,6 +98,8 @@ func (d *driver) whileOpen(f func()) {
 }
 
 func (d *driver) takeEvents() {
+	d.events.Lock()
+	defer d.events.Unlock()
 	for e, ok := d.domain.NextEvent(); ok; e, ok = d.domain.NextEvent() {
 		d.log.Debug("verbs event", "kind", e.Kind, "qp", e.QP)
 		switch e.Kind {
