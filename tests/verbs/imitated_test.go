@@ -218,8 +218,9 @@ func TestGlobalsAreRegisteredWhereTheyAreUsed(t *testing.T) {
 		globals, err := r.pool.Adopt(-1, mem)
 		r.must(err)
 		r.meet()
-		r.roundTrip(1-r.me, place{remotes: globals.Remotes(), offset: 50*unit - 500}, noise(1000, 1))
-		r.roundTrip(1-r.me, place{remotes: globals.Remotes(), offset: size - 8}, noise(8, 2))
+		remotes := []engine.Remote{*globals.Remote(0), *globals.Remote(1)}
+		r.roundTrip(1-r.me, place{remotes: remotes, offset: 50*unit - 500}, noise(1000, 1))
+		r.roundTrip(1-r.me, place{remotes: remotes, offset: size - 8}, noise(8, 2))
 		r.meet()
 		r.same(noise(1000, 1), mem[50*unit-500:][:1000])
 		require.EqualValues(r, 2*3*unit, fakeverbs.Count().Registered-before)
