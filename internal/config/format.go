@@ -18,7 +18,7 @@ type format[T any] struct {
 var (
 	text             = format[string]{"text", func(s string) (string, bool) { return s, true }}
 	boolean          = format[bool]{"true or false", parseBool}
-	transportList    = format[[]string]{"auto, or a comma list of shm, tcp and verbs", parseTransports}
+	transportList    = format[[]string]{"auto, or a comma list of shm, tcp, verbs and ofi", parseTransports}
 	portRange        = format[PortRange]{"any, a port, or a range such as 5000-5100", parsePorts}
 	networkInterface = format[string]{"a name such as eth0, or a network such as 10.0.0.0/8", parseInterface}
 	partitionKey     = format[uint16]{"auto, or a key such as 0x8001", parsePartitionKey}
@@ -89,7 +89,7 @@ func parseTransports(s string) (names []string, ok bool) {
 	}
 	for name := range strings.SplitSeq(s, ",") {
 		name = strings.TrimSpace(name)
-		if name != "shm" && name != "tcp" && name != "verbs" {
+		if name != "shm" && name != "tcp" && name != "verbs" && name != "ofi" {
 			return nil, false
 		}
 		if !slices.Contains(names, name) {

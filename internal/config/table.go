@@ -47,6 +47,11 @@ var (
 	VerbsServiceLevel = define("verbs.service_level", "0", integer(0, 15), "The InfiniBand service level, or the Ethernet priority.")
 	VerbsPKey         = define("verbs.pkey", "auto", partitionKey, "The InfiniBand partition.")
 
+	OFIProvider = define("ofi.provider", "", text, "libfabric's provider, such as efa, cxi or tcp. Empty chooses one, within FI_PROVIDER.")
+	OFIDomain   = define("ofi.domain", "", text, "The provider's domain, which is a device or an interface, or a comma list that the ranks take in turn. Empty chooses one.")
+	OFIRMA      = define("ofi.rma", "0", size(0, math.MaxInt64), "The shortest put or get that goes by RMA. 0 means 1 on hardware, and 16K where the provider emulates RMA.")
+	OFIStrict   = define("ofi.strict", "off", oneOf[Imitation](imitations), "For tests: make a software provider as demanding and as unordered as this hardware one.")
+
 	Log         = define("log", "off", oneOf[LogLevel](logLevels), "What to log on standard error.")
 	Trace       = define("trace", "", text, "File for a timeline of all ranks, which Perfetto opens.")
 	TraceEvents = define("trace.events", "65536", integer(1, 1<<24), "Most timeline events that one rank keeps.")

@@ -30,6 +30,20 @@ var failurePolicies = []string{"abort", "report"}
 
 func (p FailurePolicy) String() string { return word(failurePolicies, int(p)) }
 
+// An Imitation names the hardware provider of libfabric that a software one stands in for.
+type Imitation uint8
+
+// The imitations.
+const (
+	ImitateNone Imitation = iota
+	ImitateEFA
+	ImitateCXI
+)
+
+var imitations = []string{"off", "efa", "cxi"}
+
+func (i Imitation) String() string { return word(imitations, int(i)) }
+
 // A LogLevel says how much is logged.
 type LogLevel uint8
 

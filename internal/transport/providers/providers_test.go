@@ -27,7 +27,8 @@ func lane(name string) transport.Lane {
 
 func TestLanesAreChosenByAbility(t *testing.T) {
 	shm, cma, tcp, verbs := lane("shm"), lane("cma"), lane("tcp"), lane("verbs")
-	all, rdma := offered(t, "auto"), transport.Lanes{Short: verbs, Bulk: verbs, Offload: transport.RMA}
+	all, rdma := offered(t, "shm,verbs,tcp"), transport.Lanes{Short: verbs, Bulk: verbs, Offload: transport.RMA}
+	ofi, both := lane("ofi"), offered(t, "auto")
 	for name, c := range map[string]struct {
 		route transport.Route
 		want  transport.Lanes
@@ -38,6 +39,9 @@ func TestLanesAreChosenByAbility(t *testing.T) {
 		"a pipeline need not":   {transport.Route{Table: all.Common(offered(t, "shm,tcp")), MustRevoke: true}, transport.Lanes{Short: tcp, Bulk: tcp}},
 		"forced tcp":            {transport.Route{Table: offered(t, "tcp"), SameHost: true}, transport.Lanes{Short: tcp, Bulk: tcp}},
 		"shm stays on the host": {transport.Route{Table: offered(t, "shm")}, transport.Lanes{Short: transport.NoLane, Bulk: transport.NoLane}},
+		"ofi before verbs":      {transport.Route{Table: both.Common(both)}, transport.Lanes{Short: ofi, Bulk: ofi, Offload: transport.RMA}},
+		"ofi cannot revoke":     {transport.Route{Table: both.Common(both), MustRevoke: true}, transport.Lanes{Short: ofi, Bulk: ofi}},
+		"its keys are ofi's":    {transport.Route{Table: both.Common(all)}, transport.Lanes{Short: verbs, Bulk: verbs}},
 		"verbs within the host": {transport.Route{Table: offered(t, "verbs"), SameHost: true}, rdma},
 	} {
 		assert.Equal(t, c.want, c.route.Choose(), name)
