@@ -40,6 +40,12 @@ var all = []path{
 	{name: "verbs-atomics", onRequest: true, hosts: 2, settings: []string{"transports=shm,verbs", "verbs.atomics=true"}},
 	// The limit on locked memory is a process's, so only this one suits an ordinary user.
 	{name: "verbs-processes", processes: true, onRequest: true, settings: []string{"transports=verbs"}},
+	// FI_PROVIDER chooses the provider of these. Those that are strict send even the shortest puts and gets by RMA.
+	{name: "ofi", onRequest: true, settings: []string{"transports=ofi"}},
+	{name: "ofi-mixed", onRequest: true, hosts: 2, settings: []string{"transports=shm,ofi", "ofi.rma=1"}},
+	{name: "ofi-processes", processes: true, onRequest: true, settings: []string{"transports=ofi"}},
+	{name: "ofi-strict-efa", onRequest: true, settings: []string{"transports=ofi", "ofi.strict=efa"}},
+	{name: "ofi-strict-cxi", onRequest: true, settings: []string{"transports=ofi", "ofi.strict=cxi"}},
 	{name: listOnly, onRequest: true},
 }
 
