@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/farside/farside/internal/config"
 	"github.com/farside/farside/internal/engine/direct"
@@ -29,6 +30,8 @@ const (
 
 	// unchecked is how much may be allocated between looks at the host's free memory.
 	unchecked = 8 << 20
+	// A look also stands for this long, so that a large block which is taken and freed again and again needs few.
+	lookLasts = 100 * time.Millisecond
 )
 
 // Hooks are the space's calls up to the other parts.
@@ -76,11 +79,12 @@ type Space struct {
 	blocks   blocks
 	onGoHeap bool
 
-	mu          sync.Mutex
-	heapBlocks  *segment.Allocator
-	arenaBlocks *segment.Allocator
-	checkedUpTo int64 // this much in use is known to fit in the host's memory
-	arenaEnd    int64 // of all that Alloc ever returned
+	mu                   sync.Mutex
+	heapBlocks           *segment.Allocator
+	arenaBlocks          *segment.Allocator
+	checkedUpTo          int64 // this much in use is known to fit in the host's memory
+	lookedUpTo, lookedAt int64 // checkedUpTo as the last look left it, and when
+	arenaEnd             int64 // of all that Alloc ever returned
 }
 
 // Start makes the rank's main segment. The loop need not have started.
@@ -171,7 +175,7 @@ func (m *Space) exhausted(from *segment.Allocator, n int64) error {
 // fails only when it is touched, and then by a kill.
 func (m *Space) afford(n, sharers int64) error {
 	inUse := m.heapBlocks.InUse() + m.arenaBlocks.InUse()
-	if inUse+n <= m.checkedUpTo {
+	if inUse+n <= m.checkedUpTo || inUse+n <= m.lookedUpTo && sys.Nanotime()-m.lookedAt < int64(lookLasts) {
 		return nil
 	}
 	untouched := max(inUse-m.segment.Resident(), 0)
@@ -179,6 +183,7 @@ func (m *Space) afford(n, sharers int64) error {
 		return err
 	}
 	m.checkedUpTo = inUse + n + unchecked
+	m.lookedUpTo, m.lookedAt = m.checkedUpTo, sys.Nanotime()
 	return nil
 }
 
