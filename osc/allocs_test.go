@@ -26,6 +26,7 @@ func TestTheDirectPathDoesNotAllocate(t *testing.T) {
 				r.ok(w.Get(kept, at))
 				r.ok(w.GetAccumulate(kept[:1], kept[1:], at, osc.Sum))
 				r.ok(w.Window.Put(osc.Buf(kept), target))
+				r.ok(w.Window.FetchAndOp(osc.Val(&kept[0]), osc.BufAs(kept, 1, osc.Int64), target, osc.Sum))
 			}
 			allocs.None(r, "a lock's epoch in a window that is "+kind, 100, func() {
 				r.ok(w.Lock(osc.Exclusive, r.next))

@@ -4,7 +4,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/sys"
 	"github.com/farside/farside/osc/internal/datatype"
 )
 
@@ -15,25 +15,40 @@ type Buffer struct {
 	// No more than four words, so that it travels in registers.
 	base    unsafe.Pointer
 	count   int
-	typ     *datatype.Type // if it was given
+	typ     *datatype.Type // if it was given, or the elements are numbers or bools. It is nil if element has an error.
 	element *element       // of the Go slice, if there was one. Its err is also what BufAs found wrong.
 }
 
 // Buf returns the elements of s, with the datatype of T.
 func Buf[T any](s []T) Buffer {
-	return Buffer{base: unsafe.Pointer(unsafe.SliceData(s)), count: len(s), element: elementOf[T]()}
+	e := commonElement[T]()
+	if e == nil {
+		e = elementOf[T]()
+	}
+	return Buffer{base: unsafe.Pointer(unsafe.SliceData(s)), count: len(s), typ: e.implied, element: e}
 }
 
 // Val returns the one element at p.
 func Val[T any](p *T) Buffer {
-	return Buffer{base: unsafe.Pointer(p), count: 1, element: elementOf[T]()}
+	e := commonElement[T]()
+	if e == nil {
+		e = elementOf[T]()
+	}
+	return Buffer{base: unsafe.Pointer(p), count: 1, typ: e.implied, element: e}
 }
 
 // BufAs returns count elements of type t, laid out from the start of s. Their data must lie inside s.
 func BufAs[T any](s []T, count int, t *Datatype) Buffer {
-	b := Buffer{base: unsafe.Pointer(unsafe.SliceData(s)), count: count, typ: t.inner(), element: elementOf[T]()}
+	base := unsafe.Pointer(unsafe.SliceData(s))
+	if e := commonElement[T](); e != nil && t.inner() == e.plain && count <= len(s) {
+		return Buffer{base, count, e.plain, e}
+	}
+	b := Buffer{base: base, count: count, typ: t.inner(), element: elementOf[T]()}
 	if t == nil || b.typ != b.element.plain || count > len(s) {
 		b.element = b.checkedIn(int64(len(s)) * int64(unsafe.Sizeof(s[0])))
+	}
+	if b.element.err != nil {
+		b.typ = nil
 	}
 	return b
 }
@@ -80,17 +95,9 @@ func (b *Buffer) memory(lo, hi int64) ([]byte, error) {
 // plain returns the buffer's type and memory if it is valid and holds numbers or bools, one after another,
 // and the target has as many of the same.
 func (b Buffer) plain(at Target) (*datatype.Type, []byte) {
-	typ := b.typ
-	if e := b.element; e != nil {
-		if e.err != nil {
-			return nil, nil
-		}
-		if typ == nil {
-			typ = e.plain
-		}
-	}
 	const most = 1 << 48 // so that no size overflows
-	if b.base == nil || uint(b.count-1) >= most || typ.Basic() > apply.Byte || !isPredefined(typ) {
+	typ := b.typ
+	if typ == nil || typ.ScalarSize() == 0 || b.base == nil || uint(b.count-1) >= most {
 		return nil, nil
 	}
 	if at.Type != nil && (at.Type.inner() != typ || at.Count != b.count) {
@@ -98,6 +105,14 @@ func (b Buffer) plain(at Target) (*datatype.Type, []byte) {
 	}
 	return typ, unsafe.Slice((*byte)(b.base), int64(b.count)*typ.Size())
 }
+
+// isWord is plain for one number of 8 bytes, and is inlined. The race detector needs the copy that knows of flags.
+func (b Buffer) isWord(at Target) bool {
+	return !sys.RaceEnabled && b.count == 1 && b.typ != nil && b.typ.ScalarSize() == 8 && b.base != nil && (at.Type == nil || at.Type.inner() == b.typ && at.Count == 1)
+}
+
+// word returns the bytes of a buffer that isWord.
+func (b Buffer) word() *[8]byte { return (*[8]byte)(b.base) }
 
 func counterIn(control []byte, offset int64) *atomic.Uint32 {
 	return (*atomic.Uint32)(unsafe.Pointer(&control[offset]))

@@ -54,7 +54,7 @@ func (c *Comm) newWindow(p windowArgs, opts []Option) (*Window, error) {
 	}
 	defer c.leave()
 	w := &Window{pool: c.pool, ctx: c.pool.NewContext(), comm: c, rank: c.rank, size: c.size, flavor: p.flavor, label: label{number: c.made + 1}}
-	w.internal = w.ctx.Internal()
+	w.internal, w.holder = w.ctx.Internal(), uint32(c.pool.Rank()+1)
 	check.Of(w.pool).Declare(w.ctx, check.MPI, 0)
 	if c != c.session.world {
 		w.label.comm = max(uint16(c.id), 1)

@@ -13,6 +13,8 @@ import (
 type element struct {
 	plain *datatype.Type
 	pair  *datatype.Type // if it is also a value and an index
+	// implied is plain if that is predefined, and so the same for every operation. Otherwise it is nil.
+	implied *datatype.Type
 	// scalar is its type if it is a single number or bool, and otherwise 0.
 	scalar apply.Type
 	err    error // why it cannot be sent
@@ -21,12 +23,25 @@ type element struct {
 var (
 	scalars = func() (table [apply.Bool + 1]element) {
 		for t := apply.Int8; t <= apply.Bool; t++ {
-			table[t] = element{plain: datatype.Predefined(t), scalar: t}
+			table[t] = element{plain: datatype.Predefined(t), implied: datatype.Predefined(t), scalar: t}
 		}
 		return table
 	}()
 	composites sync.Map // reflect.Type to *element
 )
+
+// commonElement is elementOf for the commonest types, and is inlined. For others it returns nil.
+func commonElement[T any]() *element {
+	switch any((*T)(nil)).(type) {
+	case *int64:
+		return &scalars[apply.Int64]
+	case *float64:
+		return &scalars[apply.Float64]
+	case *uint64:
+		return &scalars[apply.Uint64]
+	}
+	return nil
+}
 
 func elementOf[T any]() *element {
 	if t := apply.TypeOf[T](); t != 0 {

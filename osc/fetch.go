@@ -1,6 +1,8 @@
 package osc
 
 import (
+	"encoding/binary"
+
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/engine"
 )
@@ -8,6 +10,24 @@ import (
 // FetchAndOp is GetAccumulate for one element of a predefined type, and returns when dst holds it.
 // It needs an access epoch, and no flush: the target has the result by then.
 func (w *Window) FetchAndOp(dst, src Buffer, t Target, op Op) error {
+	if op == Sum && src.isWord(t) && dst.typ == src.typ && dst.count == 1 && dst.base != nil && w.has(t.Rank) {
+		near, basic := w.nearby(t.Rank), src.typ.Basic()
+		if offset, ok := near.wordAt(t.Disp); ok && (basic == apply.Int64 || basic == apply.Uint64) && w.allows(near, mayAccess) {
+			if m, addr := near.mem.Mapped(), near.mem.Addr+uint64(offset); m != nil && addr%8 == 0 {
+				if prev, ok := m.Stripes().TryAdd(w.holder, (*uint64)(near.mem.At(m, offset)), addr, binary.NativeEndian.Uint64(src.word()[:])); ok {
+					if binary.NativeEndian.PutUint64(dst.word()[:], prev); near.mem.Awaited(m, offset, 8) {
+						near.mem.Wake(offset, 8)
+					}
+					return nil
+				}
+			}
+		}
+	}
+	return w.fetchAndOpPlain(dst, src, t, op)
+}
+
+//go:noinline
+func (w *Window) fetchAndOpPlain(dst, src Buffer, t Target, op Op) error {
 	if op == NoOp {
 		src = dst
 	}

@@ -3,34 +3,34 @@ package osc
 import (
 	"sync"
 
-	"go.uber.org/atomic"
-
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/engine"
+	"github.com/farside/farside/internal/foreign"
 )
 
 // lookups are the attachments of one target that an origin has asked about.
 type lookups struct {
-	latest atomic.Pointer[lookup] // written under mu
+	// Both words are written under mu. Version counts what was forgotten. An answer is not kept if that
+	// changed while it travelled, since it may be the very one that was taken back.
+	foreign.Lookups
 
 	mu    sync.Mutex
 	table spans[*lookup]
-	// version counts what was forgotten. An answer is not kept if that changed while it travelled,
-	// since it may be the very one that was taken back.
-	version uint64
 }
 
 type lookup struct {
-	extent
+	foreign.Attachment
 	mem engine.Remote
 }
+
+func (l *lookup) bounds() extent { return extent{l.Start, l.End} }
 
 func (k *lookups) forget(addr uint64) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.version++
+	k.Latest.Store(nil)
+	k.Version.Add(1)
 	k.table.remove(addr)
-	k.latest.Store(nil)
 }
 
 // peek returns the attachment that was used last, if it holds n > 0 bytes at an address. k may be nil.
@@ -38,8 +38,8 @@ func (k *lookups) peek(addr, n uint64) *lookup {
 	if k == nil {
 		return nil
 	}
-	if l := k.latest.Load(); l != nil && addr-l.start < l.end-l.start && n-1 < l.end-addr {
-		return l
+	if l := k.Latest.Load(); l != nil && addr-l.Start < l.End-l.Start && n-1 < l.End-addr {
+		return lookupOf(l)
 	}
 	return nil
 }
@@ -48,17 +48,17 @@ func (k *lookups) find(addr uint64) (found *lookup, version uint64) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if found, _ = k.table.holding(addr); found != nil {
-		k.latest.Store(found)
+		k.Latest.Store(&found.Attachment)
 	}
-	return found, k.version
+	return found, k.Version.Load()
 }
 
 func (k *lookups) learn(answer *lookup, version uint64) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if _, known := k.table.overlapping(answer.extent); !known && version == k.version {
+	if _, known := k.table.overlapping(answer.bounds()); !known && version == k.Version.Load() {
 		k.table.insert(answer)
-		k.latest.Store(answer)
+		k.Latest.Store(&answer.Attachment)
 	}
 }
 
@@ -92,8 +92,9 @@ func (w *Window) lookUp(t *target, addr uint64) (*lookup, error) {
 	if copy(apply.BytesOf(&d), reply) != len(apply.BytesOf(&d)) || d.Size <= 0 || addr-d.Addr >= uint64(d.Size) {
 		return nil, outOfRange("nothing is attached at %#x", addr)
 	}
-	found = &lookup{extent: extent{d.Addr, d.Addr + uint64(d.Size)}}
+	found = new(lookup)
 	found.mem.Init(w.pool, t.mem.Rank, d)
+	found.Attachment = foreign.Attachment{Start: d.Addr, End: d.Addr + uint64(d.Size), Gate: found.mem.Gate(), Offset: d.Offset}
 	known.learn(found, version)
 	return found, nil
 }
@@ -115,7 +116,7 @@ func (w *Window) split(t *target, addr int64, runs []apply.Run, unit int64) (pie
 				if err != nil {
 					return nil, err
 				}
-				n := min(left, int64(found.end-at)) / unit * unit
+				n := min(left, int64(found.End-at)) / unit * unit
 				if n == 0 {
 					return nil, outOfRange("the element at %#x runs over the end of its attachment", at)
 				}
@@ -123,7 +124,7 @@ func (w *Window) split(t *target, addr int64, runs []apply.Run, unit int64) (pie
 					pieces = append(pieces, piece{mem: &found.mem})
 				}
 				last := &pieces[len(pieces)-1]
-				last.runs, last.bytes = append(last.runs, apply.Run{Offset: int64(at - found.start), Len: n, Count: 1}), last.bytes+n
+				last.runs, last.bytes = append(last.runs, apply.Run{Offset: int64(at - found.Start), Len: n, Count: 1}), last.bytes+n
 				at, left = at+uint64(n), left-n
 			}
 		}

@@ -24,6 +24,22 @@ func (op Op) operation(v verb) operation {
 // As with a message, the source's sequence of basic types must be what the destination's starts with.
 // The bytes that the target's datatype names must lie in the window, and each be named once.
 func (w *Window) Put(src Buffer, t Target) error {
+	if src.isWord(t) && w.has(t.Rank) {
+		near := w.nearby(t.Rank)
+		if offset, ok := near.wordAt(t.Disp); ok {
+			if m := near.mem.Mapped(); m != nil && w.allows(near, mayAccess) {
+				if *(*[8]byte)(near.mem.At(m, offset)) = *src.word(); near.mem.Awaited(m, offset, 8) {
+					near.mem.Wake(offset, 8)
+				}
+				return nil
+			}
+		}
+	}
+	return w.putPlain(src, t)
+}
+
+//go:noinline
+func (w *Window) putPlain(src Buffer, t Target) error {
 	if _, data := src.plain(t); data != nil {
 		if mem, offset := w.bytesAt(t.Rank, t.Disp, len(data)); mem != nil {
 			if copyMapped(mem, offset, nil, data) {
@@ -35,7 +51,7 @@ func (w *Window) Put(src Buffer, t Target) error {
 	return w.putSlow(src, t)
 }
 
-// putSlow is apart so that Put need not keep its arguments in memory.
+// putSlow is apart so that putPlain need not keep its arguments in memory.
 //
 //go:noinline
 func (w *Window) putSlow(src Buffer, t Target) error {
@@ -45,6 +61,20 @@ func (w *Window) putSlow(src Buffer, t Target) error {
 // Get starts copying the target to dst. It needs an access epoch.
 // dst holds the data after a flush, or when the epoch ends, and must be left alone until then.
 func (w *Window) Get(dst Buffer, t Target) error {
+	if dst.isWord(t) && w.has(t.Rank) {
+		near := w.nearby(t.Rank)
+		if offset, ok := near.wordAt(t.Disp); ok {
+			if m := near.mem.Mapped(); m != nil && w.allows(near, mayAccess) {
+				*dst.word() = *(*[8]byte)(near.mem.At(m, offset))
+				return nil
+			}
+		}
+	}
+	return w.getPlain(dst, t)
+}
+
+//go:noinline
+func (w *Window) getPlain(dst Buffer, t Target) error {
 	if _, data := dst.plain(t); data != nil {
 		if mem, offset := w.bytesAt(t.Rank, t.Disp, len(data)); mem != nil {
 			if copyMapped(mem, offset, data, nil) {

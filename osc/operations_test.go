@@ -1,6 +1,7 @@
 package osc_test
 
 import (
+	"math"
 	"runtime"
 	"slices"
 	"testing"
@@ -197,5 +198,40 @@ func TestProcNullDoesNothing(t *testing.T) {
 		r.ok(w.Unlock(osc.ProcNull))
 		r.equal([]int64{3}, got)
 		r.equal([]int64{0}, w.Local())
+	})
+}
+
+// One word has a path of its own through the untyped calls.
+func TestUntypedWords(t *testing.T) {
+	each(t, 2, func(r *rank) {
+		eachKind(r, 2, func(w *window[int64]) {
+			at, word := w.target(r.next, 1, 1, osc.Int64), []int64{5, 0}
+			r.fails(osc.ErrRMASync, w.Window.Put(osc.Val(&word[0]), at))
+			r.ok(w.LockAll())
+			for i := range int64(2) { // the second time, the target is mapped
+				word[0] = 5 + i
+				r.ok(w.Window.Put(osc.Val(&word[0]), at))
+				r.ok(w.Flush(r.next))
+				r.ok(w.Window.FetchAndOp(osc.Val(&word[1]), osc.BufAs(word, 1, osc.Int64), at, osc.Sum))
+				r.ok(w.Window.Get(osc.Buf(word[:1]), at))
+				r.ok(w.Flush(r.next))
+				r.equal([]int64{10 + 2*i, 5 + i}, word)
+			}
+			for _, outside := range []int64{at.Disp + 1, -1, math.MinInt64, 1 << 61} {
+				at := osc.Target{Rank: r.next, Disp: outside}
+				for _, err := range []error{
+					w.Window.Put(osc.Val(&word[0]), at), w.Window.Get(osc.Val(&word[0]), at),
+					w.Window.FetchAndOp(osc.Val(&word[0]), osc.Val(&word[1]), at, osc.Sum),
+				} {
+					require.Contains(r, []osc.Class{osc.ErrRMARange, osc.ErrDisp}, osc.ClassOf(err))
+				}
+			}
+			r.fails(osc.ErrType, w.Window.Put(osc.Val(new(1.0)), at))
+			r.fails(osc.ErrBuffer, w.Window.Get(osc.BufAs(make([]int32, 1), 1, osc.Int64), at))
+			r.fails(osc.ErrBuffer, w.Window.Get(osc.Val[int64](nil), at))
+			r.ok(w.UnlockAll())
+			r.meet()
+			r.equal([]int64{0, 12}, w.local)
+		})
 	})
 }

@@ -56,10 +56,10 @@ func (w *Window) locateAttached(t *target, addr, lo, hi int64) (*engine.Remote, 
 		return &t.mem, 0, nil
 	}
 	found, err := w.lookUp(t, uint64(addr+lo))
-	if err != nil || uint64(hi-lo) > found.end-uint64(addr+lo) {
+	if err != nil || uint64(hi-lo) > found.End-uint64(addr+lo) {
 		return nil, 0, err
 	}
-	return &found.mem, addr - int64(found.start), nil
+	return &found.mem, addr - int64(found.Start), nil
 }
 
 // issue starts an operation on contiguous memory. It keeps src and dst until it is complete at the origin.

@@ -53,7 +53,7 @@ func newWin[T any](c *Comm, p windowArgs, opts []Option) (*Win[T], error) {
 			t.elements = uint(t.mem.Size / unit)
 		}
 	}
-	w.counts, w.holder = e.scalar == apply.Int64 || e.scalar == apply.Uint64, uint32(c.pool.Rank()+1)
+	w.counts = e.scalar == apply.Int64 || e.scalar == apply.Uint64
 	return &Win[T]{w}, nil
 }
 

@@ -81,10 +81,16 @@ func (w *Window) bytesAt(rank int, disp int64, n int) (mem *engine.Remote, offse
 		}
 	default:
 		if found := t.known.Load().peek(uint64(disp), uint64(n)); found != nil {
-			return &found.mem, disp - int64(found.start)
+			return &found.mem, disp - int64(found.Start)
 		}
 	}
 	return nil, 0
+}
+
+// wordAt returns the offset of 8 bytes at a displacement, and whether the target's part holds them.
+func (t *target) wordAt(disp int64) (offset int64, ok bool) {
+	over, scaled := bits.Mul64(uint64(disp), t.unit)
+	return int64(scaled), over == 0 && scaled < uint64(t.mem.Size) && uint64(t.mem.Size)-scaled >= 8
 }
 
 // elementsAt is bytesAt for n elements.

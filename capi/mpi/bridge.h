@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "direct_bridge.h"
+
 // A go_handle names an object of Go's. It is never 0.
 typedef uintptr_t go_handle;
 
@@ -156,6 +158,10 @@ struct host {
     X(test_requests, (struct pending *))                                                             \
     X(synchronize, (go_handle window, enum sync, int rank, int asserts))                             \
     X(open_epoch, (go_handle window, enum sync, int *ranks, int count, int asserts))                 \
+    X(open_direct, (go_handle window, struct direct_window *))                                          \
+    X(wake, (struct control *owner, uint64_t address, int64_t bytes))                                   \
+    X(wake_locker, (go_handle window, int rank, uint32_t place))                                        \
+    X(stalled, (go_handle window, uint32_t holder, bool *steal))                                        \
     X(test_exposure, (go_handle window, int *done))
 
 #define GO_CALL_FIELD(name, parameters) enum error_class(*name) parameters;

@@ -60,6 +60,7 @@ struct window {
     struct entry entry;
     go_handle go; // 0 once it is freed
     int rank, size;
+    struct direct_window direct;
 
     MPI_Win twin;
     MPI_Group group;

@@ -1,7 +1,7 @@
 // The synchronisation calls.
 #include <stdlib.h>
 
-#include "layer.h"
+#include "direct.h"
 
 // to_asserts returns -1, and leaves a cause, if a bit is no assertion.
 static int to_asserts(int given) {
@@ -67,6 +67,7 @@ int MPI_Win_lock(int type, int rank, int assertions, MPI_Win win) {
     struct window *w = window_of(win);
     if (!w) return PMPI_Win_lock(type, rank, assertions, win);
     if (type != MPI_LOCK_EXCLUSIVE && type != MPI_LOCK_SHARED) return raise_error(__func__, w, fault(CLASS_LOCKTYPE, "%d is no type of lock", type));
+    if (LIKELY(direct_lock(w, type == MPI_LOCK_EXCLUSIVE, rank, assertions))) return MPI_SUCCESS;
     return synchronize(__func__, w, type == MPI_LOCK_SHARED ? SYNC_LOCK_SHARED : SYNC_LOCK_EXCLUSIVE, rank, assertions);
 }
 
@@ -82,6 +83,7 @@ int MPI_Win_unlock(int rank, MPI_Win win) {
     struct window *w = window_of(win);
     if (!w) return PMPI_Win_unlock(rank, win);
     drive_host_sometimes();
+    if (LIKELY(direct_unlock(w, rank))) return MPI_SUCCESS;
     return synchronize(__func__, w, SYNC_UNLOCK, rank, 0);
 }
 
@@ -96,6 +98,7 @@ int MPI_Win_flush(int rank, MPI_Win win) {
     struct window *w = window_of(win);
     if (!w) return PMPI_Win_flush(rank, win);
     drive_host_sometimes();
+    if (LIKELY(direct_flush(w, rank, true))) return MPI_SUCCESS;
     return synchronize(__func__, w, SYNC_FLUSH, rank, 0);
 }
 
@@ -103,6 +106,7 @@ int MPI_Win_flush_all(MPI_Win win) {
     struct window *w = window_of(win);
     if (!w) return PMPI_Win_flush_all(win);
     drive_host_sometimes();
+    if (LIKELY(direct_flush_all(w, true))) return MPI_SUCCESS;
     return synchronize(__func__, w, SYNC_FLUSH_ALL, MPI_PROC_NULL, 0);
 }
 
@@ -110,6 +114,7 @@ int MPI_Win_flush_local(int rank, MPI_Win win) {
     struct window *w = window_of(win);
     if (!w) return PMPI_Win_flush_local(rank, win);
     drive_host_sometimes();
+    if (LIKELY(direct_flush(w, rank, false))) return MPI_SUCCESS;
     return synchronize(__func__, w, SYNC_FLUSH_LOCAL, rank, 0);
 }
 
@@ -117,6 +122,7 @@ int MPI_Win_flush_local_all(MPI_Win win) {
     struct window *w = window_of(win);
     if (!w) return PMPI_Win_flush_local_all(win);
     drive_host_sometimes();
+    if (LIKELY(direct_flush_all(w, false))) return MPI_SUCCESS;
     return synchronize(__func__, w, SYNC_FLUSH_LOCAL_ALL, MPI_PROC_NULL, 0);
 }
 
@@ -124,5 +130,6 @@ int MPI_Win_sync(MPI_Win win) {
     struct window *w = window_of(win);
     if (!w) return PMPI_Win_sync(win);
     drive_host_sometimes();
+    if (LIKELY(direct_sync(w))) return MPI_SUCCESS;
     return synchronize(__func__, w, SYNC_MEMORY, MPI_PROC_NULL, 0);
 }

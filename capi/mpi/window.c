@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "layer.h"
+#include "direct.h"
 
 // FOR_HOST is what make_window returns, on all ranks, for a window that the host must make. No error code is negative.
 enum { FOR_HOST = -1 };
@@ -69,6 +69,7 @@ static int make_window(const char *routine, enum flavor flavor, struct part part
     }
     describe(w, comm, &args);
     w->go = made;
+    direct_open(w);
     if (allocates) *baseptr = w->base;
     *win = w->twin;
     return MPI_SUCCESS;
@@ -110,6 +111,7 @@ int MPI_Win_free(MPI_Win *win) {
     enum error_class error = GO(free_window, w->go);
     if (error) return raise_error(__func__, w, error);
     w->go = 0;
+    direct_close(w);
     reap_requests();
     MPI_Group group = w->group;
     int code = release_twin(w);

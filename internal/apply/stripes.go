@@ -10,6 +10,7 @@ import (
 const (
 	cacheLine  = 64
 	stripeBits = 8
+	stripeHash = 0x9e3779b97f4a7c15
 
 	// A span is the aligned range of the owner's addresses that one turn with
 	// a stripe may touch. It is long enough for a vector loop to hide the cost
@@ -38,7 +39,7 @@ type stripe struct {
 // stripeIndex scatters spans by Fibonacci hashing, so that windows at round
 // addresses do not share a stripe. Neighbouring spans never do.
 func stripeIndex(ownerAddr uint64) uint64 {
-	return (ownerAddr >> spanBits) * 0x9e3779b97f4a7c15 >> (64 - stripeBits)
+	return (ownerAddr >> spanBits) * stripeHash >> (64 - stripeBits)
 }
 
 // spanRoom returns the number of bytes from ownerAddr to the end of its span.

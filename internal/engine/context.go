@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"sync/atomic"
+
 	"cmp"
 
 	"github.com/farside/farside/internal/engine/am"
@@ -62,6 +64,9 @@ func (c *Context) Push() { c.pool.loop.SendCoalesced() }
 // Idle reports that the context has no served or offloaded operation in flight, and is not observed.
 // A flush is then only [apply.Fence].
 func (c *Context) Idle() bool { return c.own.Idle() }
+
+// Busy returns the pointer that Idle loads, for a direct path in another language.
+func (c *Context) Busy() *atomic.Pointer[atomic.Int64] { return c.own.Busy() }
 
 // Flush completes, at their target, the operations that any goroutine issued through the context
 // to a rank, or to AllRanks. It does not report the loss of a rank to which nothing was in flight.

@@ -1,6 +1,7 @@
 package lock
 
 import (
+	"fmt"
 	"sync/atomic"
 	"unsafe"
 
@@ -49,3 +50,17 @@ func (l *RWDirect) UnlockShared() (next uint32, waits bool) {
 
 // Wake wakes whoever waits at a place in the queue for a member's lock.
 func (s *RWSet) Wake(member int, place uint32) { s.lockOf(member).wake(place) }
+
+// CDeclaration returns [RWDirect] as C declares it, for a direct path that takes the same locks.
+func CDeclaration() string {
+	var l RWDirect
+	return fmt.Sprintf(`// A lock's line starts its member's area.
+struct lock_line {
+    uint64_t requests, completions, flag;
+};
+_Static_assert(offsetof(struct lock_line, requests) == %d && offsetof(struct lock_line, completions) == %d &&
+               offsetof(struct lock_line, flag) == %d, "struct lock_line differs from Go's");
+#define LOCK_SHARED_STEP UINT64_C(%#x)
+#define LOCK_EXCLUSIVE_STEP UINT64_C(%#x)
+`, unsafe.Offsetof(l.requests), unsafe.Offsetof(l.completions), unsafe.Offsetof(l.flag), uint64(RWShared), uint64(RWExclusive))
+}

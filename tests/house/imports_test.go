@@ -42,7 +42,7 @@ var floors = [][]string{
 	{"internal/engine/offload"},
 	{"internal/engine"},
 	{"internal/check"},
-	{"internal/atclose", "internal/coll", "internal/lock", "internal/launch"},
+	{"internal/atclose", "internal/coll", "internal/foreign", "internal/lock", "internal/launch"},
 	{"wpool", "internal/run"},
 	{"atomics"},
 	{"shmem", "osc", "launcher"},

@@ -1,4 +1,5 @@
-// Cgen writes the typed families of the C interface from one table. Run it with go generate ./capi.
+// Cgen writes the typed families of the C interface from one table, and the layouts that C shares with Go.
+// Run it with go generate ./capi.
 package main
 
 import (
@@ -43,7 +44,8 @@ func generate(capi string) (map[string]string, error) {
 		"include/generated/farside_generic.h":   notice + selections(all),
 		"include/generated/farside_overloads.h": notice + overloads(all),
 		"include/generated/farside_profiled.h":  notice + profiled(all, string(written)),
-		"generated/watch.h":                     notice + direct.CDeclaration(),
+		"generated/watch.h":                     notice + "#pragma once\n\n" + direct.CDeclaration(),
+		"generated/window.h":                    notice + window(),
 		"generated/definitions.h":               notice + definitions(all),
 	}, nil
 }

@@ -56,6 +56,9 @@ func (c *Context) ID() uint64 { return c.tag >> wire.RegionBits }
 // Idle reports that the context has no served or offloaded operation in flight.
 func (c *Context) Idle() bool { return c.busy.Load().Load() == 0 }
 
+// Busy returns the pointer that Idle loads.
+func (c *Context) Busy() *stdatomic.Pointer[stdatomic.Int64] { return &c.busy }
+
 // NeverIdle makes Idle false for good, so that no fast path skips a flush.
 func (c *Context) NeverIdle() { c.busy.Store(alwaysBusy) }
 

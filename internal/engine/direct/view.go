@@ -30,6 +30,12 @@ type View struct {
 // shut stands in for the peer's gate when memory is outside its main segment.
 var shut Gate
 
+// ShutGate returns a gate that never opens.
+func ShutGate() *Gate { return &shut }
+
+// Gate returns the gate that Mapped loads, for a direct path in another language.
+func (v *View) Gate() *Gate { return v.gate }
+
 // NewView returns the view of a region through a gate, which is nil if no gate leads to it.
 func NewView(gate *Gate, d Descriptor) View {
 	if gate == nil {

@@ -163,6 +163,9 @@ func (m *Space) GuardFor(c *direct.Control) apply.Guard {
 	return apply.Guard{Table: c.Stripes(), Holder: m.holder, Stall: m.stall}
 }
 
+// Stall is that of every guard, for a direct path in another language.
+func (m *Space) Stall(holder uint32) (steal bool, err error) { return m.stall(holder) }
+
 // stalled runs while another rank holds a stripe. That rank may need this CPU, or be dead.
 func (m *Space) stalled(holder uint32) (steal bool, err error) {
 	rank := int(holder) - 1
