@@ -33,6 +33,9 @@ type ServerConfig struct {
 	Check func(net.Conn) error
 	// Ready, if set, holds back every answer until it is closed.
 	Ready <-chan struct{}
+	// Reserve, if set, waits for room for another connection, which stays in the backlog meanwhile.
+	// done is called once that connection has been admitted or turned away.
+	Reserve func(context.Context) (done func())
 	// Admit takes over a connection, on a goroutine that is that connection's alone.
 	Admit func(*Conn)
 	// Failed says that a listener can accept no more, as when this process is out of descriptors.
@@ -72,13 +75,19 @@ func (s *Server) Wait() { s.tasks.Wait() }
 
 func (s *Server) accept(listener net.Listener) {
 	for {
+		done := s.awaitRoom()
 		// Read first: a caller that goes between a failure and a later look would have left a descriptor free.
 		held := len(s.anonymous) > 0
 		conn, err := listener.Accept()
-		switch {
-		case err == nil:
+		if err == nil {
 			s.reserve()
-			s.tasks.Go(func() { s.handle(conn) })
+			s.tasks.Go(func() {
+				defer done()
+				s.handle(conn)
+			})
+			continue
+		}
+		switch done(); {
 		case errors.Is(err, net.ErrClosed):
 			return
 		case held || len(s.anonymous) > 0 || Transient(err):
@@ -91,6 +100,15 @@ func (s *Server) accept(listener net.Listener) {
 			return
 		}
 	}
+}
+
+func (s *Server) awaitRoom() (done func()) {
+	if s.Reserve == nil {
+		return func() {}
+	}
+	s.crowded.Inc() // strangers may be what has used up the room
+	defer s.crowded.Dec()
+	return s.Reserve(s.ctx)
 }
 
 // reserve waits for room for one more caller. There is some within greetingTime.

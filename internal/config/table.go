@@ -13,6 +13,7 @@ var (
 	Host       = define("host", "", text, "Pretend to be on this host: ranks that give different names share no memory.")
 	Threads    = define("threads", "multiple", oneOf[ThreadLevel](threadLevels), "How the program's goroutines call the library.")
 	Workers    = define("workers", "0", integer(0, 64), "Extra workers that concurrent goroutines may borrow. 0 means one per CPU, at most 64.")
+	Sockets    = define("sockets", "0", integer(0, math.MaxInt32), "Connections to peers beyond which a rank closes idle ones. 0 means about half of ulimit -n. It is at least 8.")
 
 	Agent       = define("agent", "true", boolean, "Serve peers in the background while the program is outside the library.")
 	AgentProcs  = define("agent.procs", "2", integer(0, 64), "Added to GOMAXPROCS once a served path exists. 0 leaves it alone.")

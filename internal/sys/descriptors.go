@@ -1,6 +1,11 @@
 package sys
 
-import "golang.org/x/sys/unix"
+import (
+	"cmp"
+	"math"
+
+	"golang.org/x/sys/unix"
+)
 
 // FirstDescriptors is how many descriptors a new process has room for.
 const FirstDescriptors = 64
@@ -20,3 +25,6 @@ func ReserveDescriptors(n int) {
 	}
 	_ = unix.Close(open)
 }
+
+// DescriptorLimit returns ulimit -n, as it is now.
+func DescriptorLimit() int64 { return cmp.Or(softLimit(unix.RLIMIT_NOFILE), math.MaxInt64) }

@@ -54,21 +54,35 @@ func TestALimitThatIsReachedIsNamed(t *testing.T) {
 		{"heap", "heap.max=4T", "this host needs"},
 		{"windows", "heap.max=4T", "this host needs"},
 		{"address space", "heap.max=64G", "ulimit -v"},
-		{"descriptors,1", "transports=tcp", "ulimit -n"},
-		{"descriptors,0", "transports=tcp", "ulimit -n"},
-		{"descriptors,1", "shm.direct=false", "ulimit -n"},
-		{"descriptors,0", "shm.direct=false", "ulimit -n"},
+		{"descriptors,1", "transports=tcp sockets=1000", "ulimit -n"},
+		{"descriptors,0", "transports=tcp sockets=1000", "ulimit -n"},
+		{"descriptors,1", "shm.direct=false sockets=1000", "ulimit -n"},
+		{"descriptors,0", "shm.direct=false sockets=1000", "ulimit -n"},
 	} {
 		t.Run(c.args+" "+c.setting, func(t *testing.T) {
-			var output bytes.Buffer
-			args := append([]string{"role", "exhaust"}, strings.Split(c.args, ",")...)
-			job := launcher.Job{
-				Programs: []launcher.Program{{Ranks: 2, Path: must(os.Executable()), Args: args}},
-				Settings: []string{c.setting}, Stderr: &output, Timeout: patience,
-			}
-			err := job.Run(t.Context())
+			output, err := runToExhaust(t, c.args, c.setting)
 			assert.NotErrorIs(t, err, context.DeadlineExceeded)
-			assert.ErrorContains(t, err, c.want, output.String())
+			assert.ErrorContains(t, err, c.want, output)
 		})
 	}
+}
+
+func TestIdleConnectionsAreClosedBeforeDescriptorsRunOut(t *testing.T) {
+	needNativeExec(t)
+	for _, args := range []string{"descriptors,0", "descriptors,1"} { // the target is short of them, or the origin
+		for _, setting := range []string{"transports=tcp", "shm.direct=false"} {
+			output, err := runToExhaust(t, args, setting)
+			assert.NoError(t, err, "%s with %s: %s", args, setting, output)
+		}
+	}
+}
+
+func runToExhaust(t *testing.T, args, settings string) (stderr string, err error) {
+	var output bytes.Buffer
+	job := launcher.Job{
+		Programs: []launcher.Program{{Ranks: 2, Path: must(os.Executable()), Args: append([]string{"role", "exhaust"}, strings.Split(args, ",")...)}},
+		Settings: strings.Fields(settings), Stderr: &output, Timeout: patience,
+	}
+	err = job.Run(t.Context())
+	return output.String(), err
 }

@@ -118,16 +118,14 @@ func (e *Endpoint) dial() {
 		e.caps, oneSided = l.job.Caps(lane), nil // the keys are another transport's
 		e.mu.Unlock()
 	}
-	e.attach(d.wrap(conn), oneSided)
+	_, hasSocket := d.Driver.(transport.SocketDriver)
+	e.attach(d.wrap(conn), oneSided, hasSocket)
 	l.loop.Connected()
 }
 
 func (l *Layer) connect(rank int, lane transport.Lane) (d *driver, conn transport.Conn, err error) {
 	if d, err = l.driver(lane); err != nil {
 		return nil, nil, job.OwnFault(err)
-	}
-	if err := l.job.Connect(rank); err != nil {
-		return nil, nil, err
 	}
 	switch maker := d.Driver.(type) {
 	case transport.SocketDriver:
@@ -136,6 +134,9 @@ func (l *Layer) connect(rank int, lane transport.Lane) (d *driver, conn transpor
 			conn, err = maker.Adopt(socket, true)
 		}
 	case transport.ExchangeDriver:
+		if err := l.job.Connect(rank); err != nil {
+			return nil, nil, err
+		}
 		conn, err = maker.Dial(l.job.Context(), rank, func(offer []byte) ([]byte, error) { return l.callDriver(rank, lane, offer) })
 	default:
 		err = job.OwnFault(fmt.Errorf("%s cannot make connections", l.job.Providers[lane].Name()))
@@ -179,7 +180,7 @@ func (l *Layer) acceptSocket(from int, lane transport.Lane, socket int) error {
 	}
 	conn, err := maker.Adopt(socket, false)
 	if err == nil {
-		l.respond(from, d.wrap(conn))
+		l.respond(from, d.wrap(conn), true)
 	}
 	return err
 }
@@ -195,19 +196,21 @@ func (l *Layer) serveConnect(from int, offer []byte) (job.Reply, error) {
 	}
 	conn, reply, err := maker.Answer(from, offer[1:])
 	if err == nil && conn != nil {
-		l.respond(from, d.wrap(conn))
+		l.respond(from, d.wrap(conn), false)
 	}
 	return job.Reply{Payload: reply, FD: -1}, err
 }
 
 // respond starts to execute what arrives on a connection.
-func (l *Layer) respond(from int, conn transport.Conn) {
-	r := &responder{layer: l, rank: from, conn: conn}
+func (l *Layer) respond(from int, conn transport.Conn, hasSocket bool) {
+	r := &responder{layer: l, rank: from, conn: conn, used: true}
 	r.reader, _ = conn.(transport.DirectReader)
 	r.primer, _ = conn.(transport.Primer)
 	l.loop.Lock()
 	l.responders[r] = struct{}{}
-	conn.Watch(r)
+	if conn.Watch(r); hasSocket {
+		r.release = l.job.CountSocket(from, r.closeIfIdle)
+	}
 	if l.job.PeerErr(from) != nil {
 		r.close()
 	}

@@ -3,6 +3,7 @@
 // A [Context] issues operations through workers. A worker has one [Endpoint] for each rank that it has talked to,
 // and each endpoint dials a connection of its own, so two ranks that connect at once do not collide.
 // The other end of a connection is a responder. Requests go one way and replies the other.
+// A rank that is short of sockets closes connections, which endpoints dial again when they need them (disconnect.go).
 //
 // # A put, from end to end
 //

@@ -36,9 +36,10 @@ type Endpoint struct {
 	polls    atomic.Uint64 // by those who lock only to make progress: begun in the high half, under way in the low
 
 	mu           sync.Mutex
-	conn         transport.Conn         // nil until dialed, and after a fault
+	conn         transport.Conn         // nil until dialed, while dormant, and after a fault
 	reader       transport.DirectReader // conn, if it can
 	primer       transport.Primer       // likewise
+	socket       disconnect
 	err          error
 	out          sendQueue
 	pending      fifo.Queue[pendingReply]
@@ -202,7 +203,15 @@ func (e *Endpoint) send() {
 	e.lastAt = -1
 	var finished int
 	var err error
-	if e.conn != nil {
+	switch {
+	case e.conn == nil:
+		if !e.out.empty() {
+			e.reconnect()
+		}
+	case e.socket.lastAnswer != 0:
+		finished, err = e.out.sendSealed(e.conn, int(e.socket.lastSent-e.sent.Load()))
+	default:
+		e.socket.used = true
 		finished, err = e.out.send(e.conn)
 		if err == nil && e.offload != nil {
 			err = e.offload.Post()
@@ -236,7 +245,9 @@ func (e *Endpoint) Ready() {
 		e.fault(err)
 		return
 	}
-	if e.out.descriptors.Len() > 0 {
+	if last := e.socket.lastAnswer; last != 0 && e.answered.Load() >= last {
+		e.finishDisconnect()
+	} else if e.out.descriptors.Len() > 0 {
 		e.send()
 	}
 	e.retireIfQuiet() // so that a flush after a blocking call finds nothing to do
@@ -266,7 +277,7 @@ func (e *Endpoint) contended() bool {
 }
 
 // attach gives the endpoint its connection.
-func (e *Endpoint) attach(conn transport.Conn, oneSided transport.OneSided) {
+func (e *Endpoint) attach(conn transport.Conn, oneSided transport.OneSided, hasSocket bool) {
 	e.lockToPoll()
 	defer e.unlockAfterPoll()
 	conn.Watch(e)
@@ -274,7 +285,9 @@ func (e *Endpoint) attach(conn transport.Conn, oneSided transport.OneSided) {
 		conn.Close()
 		return
 	}
-	e.conn = conn
+	if e.conn = conn; hasSocket {
+		e.socket.release = e.layer.job.CountSocket(e.rank, e.closeIfIdle)
+	}
 	e.reader, _ = conn.(transport.DirectReader)
 	e.primer, _ = conn.(transport.Primer)
 	if e.offload != nil {
@@ -294,6 +307,10 @@ func (e *Endpoint) fault(cause error) {
 func (e *Endpoint) disconnect() {
 	e.conn.Close()
 	e.conn, e.reader, e.primer = nil, nil, nil
+	if e.socket.release != nil {
+		e.socket.release()
+	}
+	e.socket = disconnect{}
 }
 
 // fail ends every pending operation. Afterwards the endpoint touches no buffer of theirs.

@@ -21,6 +21,9 @@ func (r *responder) execute(payload []byte) error {
 		return r.executeStrided(payload)
 	case h.Op == wire.Flush:
 		r.acknowledge()
+	case h.Op == wire.Disconnect:
+		r.disconnecting = true
+		r.acknowledge()
 	case h.Op == wire.Message:
 		if handler := r.layer.handlers[h.Key]; handler != nil {
 			handler(r.rank, payload)

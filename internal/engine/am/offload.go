@@ -34,6 +34,7 @@ func (l *Layer) EnableOffload(lane transport.Lane, newOffload func(rank int) Off
 // Offload returns the offload of an endpoint that the caller has entered, or nil while there is no connection.
 func (e *Endpoint) Offload() Offload {
 	if e.conn == nil {
+		e.reconnect()
 		return nil
 	}
 	return e.offload

@@ -95,6 +95,9 @@ func (e *Endpoint) startReply(header []byte) error {
 	case reply.Status == wire.Refused:
 		e.noteRefusal(reply.Length)
 		return nil
+	case reply.Status == wire.Crowded:
+		e.startDisconnect()
+		return nil
 	case e.pending.Len() == 0:
 		return fmt.Errorf("%w: a reply that nothing asked for", wire.ErrProtocol)
 	}

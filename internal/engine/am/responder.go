@@ -36,6 +36,10 @@ type responder struct {
 	runs     []apply.Run
 	drained  bool // the last Peek is used up
 	resuming bool // on the loop's list
+
+	// See disconnect.
+	release             func()
+	used, disconnecting bool
 }
 
 // stream is a payload that is applied as it arrives.
@@ -54,8 +58,9 @@ func (r *responder) Ready() {
 		r.primer.Prime()
 	}
 	if err := r.serve(); err != nil {
-		r.close()
-		r.layer.job.Go(func() { _ = r.layer.job.Classify(r.rank, err) })
+		if r.close(); !r.disconnecting {
+			r.layer.job.Go(func() { _ = r.layer.job.Classify(r.rank, err) })
+		}
 	}
 }
 
@@ -89,6 +94,7 @@ func (r *responder) serve() error {
 		if n == 0 || err != nil {
 			return err
 		}
+		r.used = true
 		budget -= n + 256 // so that short messages, too, end a turn
 		sys.RaceRelease()
 	}
@@ -251,7 +257,9 @@ func (r *responder) endSend() {
 
 func (r *responder) close() {
 	r.conn.Close()
-	r.conn = nil
+	if r.conn = nil; r.release != nil {
+		r.release()
+	}
 	r.out.drop(nil)
 	r.endSend()
 	delete(r.layer.responders, r)

@@ -53,15 +53,10 @@ func (q *sendQueue) last() *sendDescriptor { return q.descriptors.At(q.descripto
 // send sends all that fits, and returns how many descriptors it finished.
 func (q *sendQueue) send(conn transport.Conn) (finished int, err error) {
 	sys.RaceSend()
-	for ; q.descriptors.Len() > 0; finished++ {
-		d := q.descriptors.At(0)
-		n, err := d.send(conn)
-		fromHead := min(n, len(d.head))
-		d.head, d.body = d.head[fromHead:], d.body[n-fromHead:]
-		if err != nil || len(d.head)+len(d.body) > 0 {
+	if sealed := q.descriptors.Len(); sealed > 0 {
+		if finished, err = q.sendSealed(conn, sealed); finished < sealed {
 			return finished, err
 		}
-		q.finish(nil)
 	}
 	if len(q.batch) == 0 {
 		return finished, nil
@@ -73,6 +68,22 @@ func (q *sendQueue) send(conn transport.Conn) (finished int, err error) {
 		q.batch = q.batch[:0]
 	}
 	return finished, err
+}
+
+// sendSealed is send for the first few descriptors alone.
+func (q *sendQueue) sendSealed(conn transport.Conn, most int) (finished int, err error) {
+	sys.RaceSend()
+	for ; finished < most; finished++ {
+		d := q.descriptors.At(0)
+		n, err := d.send(conn)
+		fromHead := min(n, len(d.head))
+		d.head, d.body = d.head[fromHead:], d.body[n-fromHead:]
+		if err != nil || len(d.head)+len(d.body) > 0 {
+			return finished, err
+		}
+		q.finish(nil)
+	}
+	return finished, nil
 }
 
 func (d *sendDescriptor) send(conn transport.Conn) (int, error) {

@@ -95,15 +95,19 @@ func (j *Job) meetSurvivors() (released bool) {
 	b.reported = false // a rank that cannot be reached is now simply lost
 	b.mu.Unlock()
 	b.hear(j.rank, topicFinished)
+	var telling sync.WaitGroup
 	for rank := range j.size {
-		if rank != j.rank {
-			j.Go(func() { j.tell(rank, topicFinished) })
+		if telling.Add(1); rank == j.rank || !j.Go(func() { defer telling.Done(); j.tell(rank, topicFinished) }) {
+			telling.Done()
 		}
 	}
 	j.awaitEach(j.ranks, func() bool { return j.Err() == nil }, func(rank int) bool {
 		released = b.released
 		return released || b.finished[rank] || j.IsLost(rank)
 	})
+	if !released && j.Err() == nil {
+		telling.Wait() // a goodbye would say as much, but only to the ranks that are still connected
+	}
 	return released
 }
 

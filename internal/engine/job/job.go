@@ -123,7 +123,7 @@ func (j *Job) Open(c Config, failure error) error {
 		return err
 	}
 	j.channel = oob.New(oob.Config{
-		Rank: j.rank, Size: j.size, Key: j.key, Address: j.channelAddress, Network: j.Network,
+		Rank: j.rank, Size: j.size, Key: j.key, Address: j.channelAddress, Network: j.Network, Sockets: j.socketLimit,
 		Timeout: config.PeerTimeout.Get(j.Settings), Listeners: j.listeners, Handler: (*channelHandler)(j),
 		Log: j.Log.With("component", "oob"),
 	})
@@ -144,6 +144,7 @@ func (j *Job) Start(hooks Hooks) {
 	j.hooks = hooks
 	j.started.Store(true)
 	if j.size > 1 {
+		j.channel.Hold((j.rank+j.size-1)%j.size, 1) // which monitors this rank
 		j.channel.Serve()
 		j.Go(j.monitor)
 	}

@@ -46,6 +46,7 @@ func (j *Job) groupFailure() *AbortError {
 func (j *Job) monitorSuccessor() {
 	for step := 1; step < j.size; step++ {
 		if rank := (j.rank + step) % j.size; !j.IsLost(rank) {
+			j.channel.Hold(rank, 1)
 			j.Monitor(rank)
 			return
 		}

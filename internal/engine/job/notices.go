@@ -161,4 +161,6 @@ func (h *channelHandler) Ended(rank int, cause error) {
 	}
 }
 
+func (h *channelHandler) Parted(rank int) { (*Job)(h).Monitor(rank) }
+
 func (h *channelHandler) Failed(err error) { (*Job)(h).Abort(1, err) }

@@ -96,6 +96,7 @@ func (s *simulation) run(rank int, ready func()) (err error) {
 		Group: group, Network: port, Providers: []transport.Provider{fabric{rank, &s.offers}},
 		Settings: []config.Assignment{
 			{Key: "host", Value: fmt.Sprint("host", rank/s.PerHost)}, {Key: "transports", Value: "shm,tcp"}, {Key: "heap.max", Value: "16M"},
+			{Key: "sockets", Value: "10000"},  // pipes take no descriptor
 			{Key: "peer_timeout", Value: "0"}, // so that there are no heartbeats, whose number depends on the time
 		},
 	})

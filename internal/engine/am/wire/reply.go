@@ -16,6 +16,8 @@ const (
 	// Refused is sent unasked when such a request fetches nothing. It answers no request,
 	// and its Length is the origin's part of the key.
 	Refused
+	// Crowded is sent unasked by a target that is short of sockets, to ask for a Disconnect.
+	Crowded
 )
 
 // Reply starts every reply. Length bytes of data follow one that is Done.
@@ -32,7 +34,7 @@ func (r Reply) Append(b []byte) []byte {
 // DecodeReply reads a reply and checks it.
 func DecodeReply(b []byte) (Reply, error) {
 	word := binary.LittleEndian.Uint64(b)
-	if status := uint32(word); status < uint32(Done) || status > uint32(Refused) {
+	if status := uint32(word); status < uint32(Done) || status > uint32(Crowded) {
 		return Reply{}, fmt.Errorf("%w: reply with status %d", ErrProtocol, status)
 	}
 	return Reply{Status: Status(word), Length: uint32(word >> 32)}, nil

@@ -44,6 +44,7 @@ const (
 	Message                   // for a handler or the mailbox; Key is the tag
 	Call                      // for a handler; Key names it
 	Flush                     // none
+	Disconnect                // none; it is the last, and the origin closes once it is answered
 )
 
 // Flags modify a request.
@@ -132,7 +133,7 @@ func (h *Header) valid() bool {
 		return h.Length <= MaxData && !fetch
 	case Call:
 		return h.Length <= MaxData && fetch
-	case Flush:
+	case Flush, Disconnect:
 		return h.Length == 0 && h.Flags == Answer
 	default:
 		return false

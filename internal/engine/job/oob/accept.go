@@ -12,7 +12,7 @@ import (
 
 func (ch *Channel) newServer() *auth.Server {
 	return auth.NewServer(auth.ServerConfig{
-		Rank: ch.Rank, Size: ch.Size, Key: ch.key, PeerTimeout: ch.Timeout, Ready: ch.serving, Admit: ch.admit, Log: ch.Log,
+		Rank: ch.Rank, Size: ch.Size, Key: ch.key, PeerTimeout: ch.Timeout, Ready: ch.serving, Admit: ch.admit, Reserve: ch.Budget.Reserve, Log: ch.Log,
 		Failed: func(err error) { ch.Handler.Failed(fmt.Errorf("accepting a connection: %w", err)) },
 	})
 }
@@ -39,7 +39,7 @@ func (ch *Channel) admit(c *auth.Conn) {
 	switch purpose := Purpose(c.Purpose); {
 	case err != nil:
 	case purpose == forControl:
-		ch.add(c.From, c.Conn)
+		ch.add(c.From, c.Conn, false)
 		return
 	case purpose == forProbe:
 		ch.heardFrom(c.From)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/farside/farside/internal/auth"
+	"github.com/farside/farside/internal/engine/job/sockets"
 )
 
 // A Handler receives what arrives. Calls for one connection come in order, on that connection's goroutine,
@@ -24,6 +25,8 @@ type Handler interface {
 	Socket(from int, purpose Purpose, fd int)
 	// Ended says that a connection is gone. The cause is [ErrDeparted] if that is no failure.
 	Ended(rank int, cause error)
+	// Parted says that a rank which is held has closed its connection, only for want of room.
+	Parted(rank int)
 	// Failed says that this rank has run out of something that connections need.
 	Failed(err error)
 }
@@ -41,12 +44,17 @@ type Config struct {
 	Network   Network
 	Listeners []Listener // which the channel then owns
 	Handler   Handler
+	Sockets   func() int // how many connections the rank should have at most
 	Log       *slog.Logger
 }
 
 // Channel is one rank's control connections. Its methods are safe for concurrent use.
 type Channel struct {
 	Config
+	// Budget counts the control connections, the sockets that are being made, and whatever the owner adds.
+	Budget *sockets.Budget
+	dials  *sockets.Budget // the data sockets that are being made, which cannot be closed and so must not fill Budget
+
 	server  *auth.Server
 	serving chan struct{} // closed by Serve
 	tasks   sync.WaitGroup
@@ -74,8 +82,9 @@ type peer struct {
 	dials  chan struct{} // holds a token for each data socket that is being made
 
 	// Under Channel.mu.
-	conn    *conn         // the first, which is kept after it ends
-	dialing chan struct{} // closed when the dial for conn is over
+	conns   []*conn // messages go on the first. One that ends is kept, unless it has parted
+	holds   int
+	dialing chan struct{} // closed when the dial for one is over
 }
 
 // ErrClosed is returned once the channel has closed.
@@ -87,6 +96,7 @@ func New(config Config) *Channel {
 	ch := &Channel{Config: config, conns: map[*conn]struct{}{}, peers: map[int]*peer{}, proved: map[string]net.IP{}}
 	ch.ctx, ch.cancel = context.WithCancel(context.Background())
 	ch.open, ch.stopDials = context.WithCancel(ch.ctx)
+	ch.Budget, ch.dials = sockets.New(config.Sockets), sockets.New(func() int { return max(config.Sockets()/8, 1) })
 	ch.serving = make(chan struct{})
 	ch.server = ch.newServer()
 	ch.acceptOn("tcp")
@@ -115,12 +125,12 @@ func (ch *Channel) Knows(rank int) bool {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
 	p := ch.peers[rank]
-	return p != nil && (p.conn != nil || p.dialing != nil)
+	return p != nil && (len(p.conns) > 0 || p.dialing != nil)
 }
 
 // Call sends a request and waits for the reply, whose descriptor is the caller's to close.
 func (ch *Channel) Call(rank int, topic Topic, payload []byte) (Reply, error) {
-	c, err := ch.connTo(rank)
+	c, err := ch.lockToSend(rank)
 	if err != nil {
 		return Reply{}, err
 	}
@@ -135,11 +145,37 @@ func (ch *Channel) Ping(rank int) error {
 
 // Notify sends a notice.
 func (ch *Channel) Notify(rank int, topic Topic, payload []byte) error {
-	c, err := ch.connTo(rank)
-	if err == nil {
-		c.send(message{notice, topic, payload})
+	c, err := ch.lockToSend(rank)
+	if err != nil {
+		return err
 	}
-	return err
+	defer c.sending.Unlock()
+	return c.sendLocked(message{notice, topic, payload}, -1)
+}
+
+// lockToSend returns a connection that is not parting, or else has ended, with its sending lock held.
+func (ch *Channel) lockToSend(rank int) (*conn, error) {
+	for {
+		c, err := ch.connTo(rank)
+		if err != nil {
+			return nil, err
+		}
+		c.used.Store(true)
+		if c.sending.Lock(); !c.parting.begun.Load() {
+			return c, nil
+		}
+		c.sending.Unlock()
+		select {
+		case <-c.parting.over:
+		case <-c.done:
+			select {
+			case <-c.parting.over:
+			default:
+				c.sending.Lock()
+				return c, nil
+			}
+		}
+	}
 }
 
 func (ch *Channel) peer(rank int) *peer {
@@ -164,7 +200,11 @@ func (ch *Channel) allConns() []*conn {
 func (ch *Channel) connTo(rank int) (*conn, error) {
 	for p := ch.peer(rank); ; {
 		ch.mu.Lock()
-		c, other, closing := p.conn, p.dialing, ch.closing
+		var c *conn
+		if len(p.conns) > 0 {
+			c = p.conns[0]
+		}
+		other, closing := p.dialing, ch.closing
 		if c == nil && other == nil && !closing {
 			p.dialing = make(chan struct{})
 			ch.tasks.Add(1)
@@ -188,40 +228,49 @@ func (ch *Channel) connTo(rank int) (*conn, error) {
 // dialControl returns an error only if it is all that is known of the rank.
 func (ch *Channel) dialControl(rank int, p *peer) error {
 	defer ch.tasks.Done()
+	defer ch.reserve(p.ctx, ch.Budget)()
 	socket, err := ch.dial(p.ctx, rank, forControl, false, auth.UntilPeerTimeout)
 	if err == nil {
-		ch.add(rank, socket)
+		ch.add(rank, socket, true)
 	}
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
 	close(p.dialing)
 	p.dialing = nil
 	// The rank may have called meanwhile, and since closed. Only that connection knows whether it said goodbye.
-	if p.conn != nil || ch.closing {
+	if len(p.conns) > 0 || ch.closing {
 		return nil
 	}
-	if err == nil { // it was given up during the dial
+	if err == nil { // it was given up during the dial, or else the connection has parted already
 		return context.Cause(p.ctx)
 	}
 	return err
 }
 
 // add starts to use a connection that either end has made.
-func (ch *Channel) add(rank int, socket net.Conn) {
+func (ch *Channel) add(rank int, socket net.Conn, dialed bool) {
 	c, p := newConn(ch, rank, socket), ch.peer(rank)
+	c.byHigher = dialed == (ch.Rank > rank)
+	var spare *conn
 	ch.mu.Lock()
 	last, losses := ch.last, ch.losses
 	wanted := !ch.closing && p.ctx.Err() == nil
 	if wanted {
 		ch.conns[c] = struct{}{}
-		if p.conn == nil {
-			p.conn = c
-		}
-		ch.tasks.Go(c.serve)
+		p.conns = append(p.conns, c)
+		spare = p.spare()
+		counted := ch.Budget.Add(c.closeIfIdle)
+		ch.tasks.Go(func() {
+			defer counted.Release()
+			c.serve()
+		})
 	}
 	ch.mu.Unlock()
 	for _, loss := range losses {
 		c.send(loss)
+	}
+	if spare != nil {
+		spare.part()
 	}
 	if !wanted {
 		c.send(last)

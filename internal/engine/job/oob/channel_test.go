@@ -27,18 +27,20 @@ func (echo) Notice(int, Topic, []byte) {}
 func (echo) Request(_ int, _ Topic, payload []byte) (Reply, error) {
 	return Reply{Payload: payload, FD: -1}, nil
 }
+func (echo) Parted(int)                      {}
 func (echo) Socket(_ int, _ Purpose, fd int) { closeFD(fd) }
 func (e echo) Ended(_ int, cause error)      { e.ended <- cause }
 func (e echo) Failed(err error)              { e.ended <- err }
 
 type testJob struct {
 	secret    Secret
+	sockets   int
 	addresses []Address
 	listeners []Listener
 }
 
 func newTestJob(t *testing.T) *testJob {
-	j := new(testJob)
+	j := &testJob{sockets: 100}
 	_, _ = rand.Read(j.secret[:])
 	for range 2 {
 		listener, port, err := ListenTCP(System{}, []netip.Addr{Loopback}, config.PortRange{})
@@ -58,7 +60,7 @@ func (j *testJob) start(t *testing.T, rank int, timeout time.Duration) (*Channel
 func (j *testJob) startWith(t *testing.T, rank int, timeout time.Duration, handler Handler) *Channel {
 	ch := New(Config{
 		Rank: rank, Size: 2, Key: func(int) ([]byte, error) { return j.secret[:], nil },
-		Timeout: timeout, Network: System{}, Listeners: j.listeners[rank : rank+1],
+		Timeout: timeout, Network: System{}, Sockets: func() int { return j.sockets }, Listeners: j.listeners[rank : rank+1],
 		Address: func(rank int) Address { return j.addresses[rank] }, Handler: handler, Log: slog.New(slog.DiscardHandler),
 	})
 	ch.Serve()

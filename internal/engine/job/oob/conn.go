@@ -17,12 +17,15 @@ import (
 
 // conn is one control connection.
 type conn struct {
-	channel *Channel
-	rank    int
-	socket  net.Conn
-	done    chan struct{} // closed when cause is set
+	channel  *Channel
+	rank     int
+	socket   net.Conn
+	done     chan struct{} // closed when cause is set
+	byHigher bool          // the higher of the two ranks dialled it
+	parting  parting
 
 	heard atomic.Bool // set by the reader and by probes, and cleared at each beat
+	used  atomic.Bool // for more than heartbeats, since the budget last looked
 
 	// The heartbeat goroutine's own.
 	silentBeats int
@@ -45,12 +48,14 @@ type outcome struct {
 }
 
 func newConn(ch *Channel, rank int, socket net.Conn) *conn {
-	return &conn{channel: ch, rank: rank, socket: socket, done: make(chan struct{})}
+	c := &conn{channel: ch, rank: rank, socket: socket, done: make(chan struct{}), parting: parting{over: make(chan struct{})}}
+	c.used.Store(true)
+	return c
 }
 
+// call sends a request. The caller holds c.sending, which it releases.
 func (c *conn) call(topic Topic, payload []byte) (Reply, error) {
 	answered := make(chan outcome, 1)
-	c.sending.Lock()
 	c.mu.Lock()
 	cause := c.cause
 	if cause == nil {
@@ -84,17 +89,25 @@ func (c *conn) serve() {
 	for err == nil {
 		err = c.receive()
 	}
+	if errors.Is(err, errParted) {
+		c.finishParting()
+	} else {
+		c.breakOff(err)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for c.callers.Len() > 0 {
+		c.callers.Pop() <- outcome{err: c.cause}
+	}
+}
+
+func (c *conn) breakOff(err error) {
 	if errors.Is(err, io.EOF) || errors.Is(err, unix.ECONNRESET) {
 		err = errors.New("it exited without closing")
 	}
 	c.end(err)
 	c.stopSending()
 	c.channel.ended(c, c.cause)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for c.callers.Len() > 0 {
-		c.callers.Pop() <- outcome{err: c.cause}
-	}
 }
 
 func (c *conn) receive() error {
@@ -112,8 +125,10 @@ func (c *conn) receive() error {
 	c.heard.Store(true)
 	switch m.kind {
 	case notice:
+		c.used.Store(true)
 		c.channel.Handler.Notice(c.rank, m.topic, m.payload)
 	case request:
+		c.used.Store(true)
 		c.answer(m)
 	case reply:
 		return c.deliver(outcome{Reply: Reply{m.payload, fd}})
@@ -122,6 +137,8 @@ func (c *conn) receive() error {
 	case heartbeat:
 		c.send(message{kind: heartbeatEcho})
 	case heartbeatEcho:
+	case partingNow, parted:
+		return c.hearParting(m.kind)
 	case goodbye:
 		return ErrDeparted
 	default:

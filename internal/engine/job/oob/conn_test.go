@@ -15,7 +15,7 @@ import (
 
 // newLocalJob is a job whose ranks share a host.
 func newLocalJob(t *testing.T) *testJob {
-	j := &testJob{addresses: []Address{{SameHost: true}, {SameHost: true}}, listeners: make([]Listener, 2)}
+	j := &testJob{sockets: 100, addresses: []Address{{SameHost: true}, {SameHost: true}}, listeners: make([]Listener, 2)}
 	for rank := range j.addresses {
 		_, _ = rand.Read(j.addresses[rank].Name[:])
 		var err error

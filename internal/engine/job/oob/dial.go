@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/farside/farside/internal/auth"
+	"github.com/farside/farside/internal/engine/job/sockets"
 	"github.com/farside/farside/internal/sys"
 )
 
@@ -32,14 +33,17 @@ const welcome = 'w'
 // Socket returns a new authenticated connection to a rank, as a non-blocking descriptor that Go's
 // poller does not watch. The callee's handler gets the other end.
 func (ch *Channel) Socket(rank int, purpose Purpose, overTCP bool) (int, error) {
-	retry := auth.UntilPeerTimeout
+	p, retry := ch.peer(rank), auth.UntilPeerTimeout
+	defer ch.reserve(p.ctx, ch.dials)()
+	ch.Hold(rank, 1)
+	defer ch.Hold(rank, -1)
 	if rank != ch.Rank {
 		if err := ch.Connect(rank); err != nil {
 			return -1, err
 		}
 		retry = auth.UntilCancelled // the heartbeats decide whether the rank is lost
 	}
-	p := ch.peer(rank)
+	defer ch.reserve(p.ctx, ch.Budget)()
 	select {
 	case p.dials <- struct{}{}:
 		defer func() { <-p.dials }()
@@ -52,6 +56,14 @@ func (ch *Channel) Socket(rank int, purpose Purpose, overTCP bool) (int, error) 
 	}
 	defer socket.Close()
 	return duplicate(socket)
+}
+
+// reserve waits for room in a budget, but not once the rank is given up or this one closes.
+func (ch *Channel) reserve(ctx context.Context, in *sockets.Budget) (done func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(ch.open, cancel)()
+	return in.Reserve(ctx)
 }
 
 // dial returns a connection that the rank has welcomed.

@@ -8,7 +8,8 @@
 //     Package auth proves both ends, and retries through an outage. A rank that has not started its engine holds
 //     the call until it has. At most maxDials data sockets to one rank are being made at a time.
 //  2. The callee sends one byte of welcome. A caller that is hung up on before it dials again, and so finds the
-//     rank gone. Two ranks that call each other at once keep both connections, and each sends on its first.
+//     rank gone. Two ranks that call each other at once make both connections, and then close the one
+//     that the higher rank dialled. Idle connections are closed in the same way when sockets run short (part.go).
 //  3. Messages flow both ways, in order: notices, and requests whose replies come in the order of the requests.
 //     One goroutine reads each connection and runs the [Handler]. A sender never waits for the peer: what the socket
 //     cannot take at once is queued. So a reader never waits for another reader.
@@ -28,6 +29,7 @@
 // # Locks
 //
 //	Channel.mu
+//		the budget's
 //	conn.sending   held across a write that cannot block
 //		conn.mu
 //

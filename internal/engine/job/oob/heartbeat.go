@@ -45,7 +45,7 @@ func (c *conn) checkSilence() {
 	case c.silentBeats > c.silenceLimit():
 		c.end(c.channel.silence())
 		return
-	case c.silentBeats >= probeAfter && c.stopProbe == nil && sys.Unacknowledged(c.socket):
+	case c.silentBeats >= probeAfter && c.stopProbe == nil && (sys.Unacknowledged(c.socket) || c.mute()):
 		c.stopProbe = c.channel.probe(c.rank)
 	}
 	c.send(message{kind: heartbeat})

@@ -22,6 +22,8 @@ const (
 	heartbeat
 	heartbeatEcho
 	goodbye
+	partingNow // see parting
+	parted
 )
 
 // A message travels as its kind, its topic, a 16-bit length and its payload.

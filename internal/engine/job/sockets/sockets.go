@@ -1,0 +1,141 @@
+// Package sockets keeps the number of a rank's connections within a budget, by having idle ones closed.
+//
+// Whoever is about to make or accept a connection reserves room. If there is none, the budget asks the oldest
+// connections that have not been used since it last looked to close, and busy ones if those are too few. Closing takes
+// the peer's help, and the peer may be stopped, or short of room itself. So the budget only delays: when nothing has
+// opened or closed for a second, one more connection is let through. It cannot cause a deadlock, or make a peer seem lost.
+package sockets
+
+import (
+	"container/list"
+	"context"
+	"sync"
+	"time"
+)
+
+// patience is how long a reservation waits for any connection to close.
+const patience = time.Second
+
+// A Closer starts to close its connection in a way that loses nothing, and reports whether it is now closing.
+// Unless the caller insists, it declines if the connection has been used since the last call. It must not wait for the peer.
+type Closer func(insist bool) bool
+
+// A Budget counts connections. Its methods are safe for concurrent use, and its lock is a leaf: no Closer runs under it.
+type Budget struct {
+	limit func() int
+	turn  chan struct{} // holds a token while someone waits for room
+	changed chan struct{}
+
+	mu      sync.Mutex
+	used    int       // reservations and connections
+	open    list.List // of *Socket, the longest unasked first
+	closing int
+}
+
+// New returns a budget of limit connections, which may change.
+func New(limit func() int) *Budget {
+	return &Budget{limit: limit, turn: make(chan struct{}, 1), changed: make(chan struct{}, 1)}
+}
+
+// A Socket is a connection that is being counted.
+type Socket struct {
+	budget *Budget
+	close  Closer
+
+	// Under Budget.mu.
+	place   *list.Element // nil once it is released
+	closing bool
+}
+
+// Add counts a connection, for which there is a reservation, until it is released.
+func (b *Budget) Add(c Closer) *Socket {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	s := &Socket{budget: b, close: c}
+	s.place = b.open.PushBack(s)
+	b.used++
+	b.notify() // whoever waits may have found nothing to close
+	return s
+}
+
+// Release says that the connection is closed, for whatever reason. It is called once.
+func (s *Socket) Release() {
+	b := s.budget
+	b.mu.Lock()
+	b.open.Remove(s.place)
+	s.place = nil
+	b.mark(s, false)
+	b.mu.Unlock()
+	b.release()
+}
+
+func (b *Budget) mark(s *Socket, closing bool) {
+	switch {
+	case closing && !s.closing:
+		b.closing++
+	case !closing && s.closing:
+		b.closing--
+	}
+	s.closing = closing
+}
+
+func (b *Budget) release() {
+	b.mu.Lock()
+	b.used--
+	b.mu.Unlock()
+	b.notify()
+}
+
+func (b *Budget) notify() {
+	select {
+	case b.changed <- struct{}{}:
+	default:
+	}
+}
+
+// Reserve waits for room for one connection, or for ctx to end, and keeps that room until done is called.
+func (b *Budget) Reserve(ctx context.Context) (done func()) {
+	select {
+	case b.turn <- struct{}{}:
+		defer func() { <-b.turn }()
+		b.awaitRoom(ctx)
+	case <-ctx.Done():
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.used++
+	return b.release
+}
+
+func (b *Budget) awaitRoom(ctx context.Context) {
+	for limit := b.limit(); b.makeRoom(limit); {
+		select {
+		case <-b.changed:
+		case <-time.After(patience):
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// makeRoom reports whether the budget is used up. If so it has several closed, so that their round trips overlap.
+func (b *Budget) makeRoom(limit int) (full bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.used < limit {
+		return false
+	}
+	for _, insist := range []bool{false, true} {
+		for left := b.open.Len(); left > 0 && b.open.Len() > 0 && b.used-b.closing >= limit-limit/16; left-- {
+			s := b.open.Front().Value.(*Socket)
+			if b.open.MoveToBack(s.place); !s.closing {
+				b.mu.Unlock()
+				closing := s.close(insist)
+				b.mu.Lock()
+				b.mark(s, closing && s.place != nil)
+			}
+		}
+	}
+	return true
+}
