@@ -54,6 +54,7 @@ func TestHydra(t *testing.T) {
 		return
 	}
 	checkLauncher(t, "two hosts", 1, c.starter("mpiexec.hydra", "-launcher-exec", c.dir+"/ssh", "-hosts", "a:2,b:3"))
+	checkLargeJob(t, "on two hosts", c.starter("mpiexec.hydra", "-launcher-exec", c.dir+"/ssh", "-hosts", "a:1,b:2"))
 	t.Run("status on the second host", func(t *testing.T) {
 		c.starter("mpiexec.hydra", "-launcher-exec", c.dir+"/ssh", "-hosts", "a:2,b:3")(t, 5, role("idle")).ready(5)
 		require.Contains(t, c.on(t, "b", farside(t), "status").expect(0).stdout.String(),
@@ -79,6 +80,7 @@ func TestMpirun(t *testing.T) {
 	checkOneProgramAfterAnother(t, c.mpirun("-H", "a:2,b:3"))
 	checkLauncher(t, "a directory", 2, c.mpirun("-H", "a:2,b:3", "-x", "FARSIDE_RENDEZVOUS="+shared))
 	checkLauncher(t, "an address", 2, c.mpirun("-H", "a:2,b:3", "-x", "FARSIDE_RENDEZVOUS=a:7000"))
+	checkLargeJob(t, "at a rendezvous", c.mpirun("-H", "a:40,b:26", "-x", "FARSIDE_RENDEZVOUS="+shared))
 	requireEmptyDir(t, shared)
 	c.checkStatus(t, c.mpirun())
 }

@@ -79,6 +79,7 @@ func TestPMIx(t *testing.T) {
 	}
 	checkLauncher(t, "mpirun on one host", 3, c.prrte("mpirun"))
 	checkOneProgramAfterAnother(t, mpirun)
+	checkLargeJob(t, "on two hosts", c.prrte("mpirun", "-H", "a:40,b:26"))
 	t.Run("a rank exits without closing", func(t *testing.T) {
 		p := mpirun(t, 3, role("fault", "2", "exit", "0")).start()
 		require.NotZero(t, p.wait(), p.transcript())

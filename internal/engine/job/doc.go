@@ -4,7 +4,8 @@
 //
 //  1. [Job.Open] listens on a Unix socket, and exchanges one 128-byte address for each rank through the
 //     launcher. If the ranks need a network, they probe their transports and exchange a second,
-//     which between machines has a public key.
+//     which between machines has a public key. A large job does both over a tree of its own (exchange_large.go).
+//     The result is the directory, which says where every rank is.
 //     Whatever fails on one rank fails on all, with that rank's reason.
 //  2. [Job.Start] begins to answer on the out-of-band channel, which connects two ranks when they first have
 //     dealings. It carries set-up and news of failure, and none of the user's data. A call to a rank that
@@ -32,7 +33,8 @@
 //	dependencies.mu
 //		tasks.mu
 //	finalizeBarrier.mu
+//	records.mu
 //
-// The last three may be taken under any lock of the parts above. None is held while waiting for a peer,
+// The last four, and the channel's, may be taken under any lock of the parts above. None is held while waiting for a peer,
 // but for Job.failing: [Job.End] waits under it until its goodbye has been delivered.
 package job

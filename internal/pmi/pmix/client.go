@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"math"
 	"sync"
+	"sync/atomic"
 )
 
 // The variables through which a PMIx server tells a process who it is.
@@ -31,8 +32,8 @@ type Client struct {
 	openMPI     bool
 	namespace   string
 	rank, size  int
-	program     int  // how many processes have been this rank before
-	reconnected bool // this rank has been connected before, in this process or another
+	program     int         // how many processes have been this rank before
+	reconnected atomic.Bool // this rank has been connected before, in this process or another
 	barrier     *localBarrier
 	round       int // outlives a Finalize, since the server keeps the keys of earlier rounds
 
@@ -57,7 +58,7 @@ func (c *Client) connect() (err error) {
 	if c.open {
 		return nil
 	}
-	c.reconnected = c.round > 0
+	c.reconnected.Store(c.round > 0)
 	if c.namespace, c.rank, c.size, err = initialize(); err != nil {
 		return err
 	}
@@ -66,7 +67,7 @@ func (c *Client) connect() (err error) {
 	// another has them share a rank, so the keys of earlier processes are skipped. Every rank skips the same number.
 	for c.round == 0 && hasOwn(c.key(0)) {
 		c.program++
-		c.reconnected = true
+		c.reconnected.Store(true)
 	}
 	localRanks, _ := get(wholeJob, "pmix.lpeers")
 	c.barrier = enterLocalBarrier(c.namespace+" "+c.key(c.round), c.rank, localRanks)
@@ -122,16 +123,20 @@ func (c *Client) Pick(dst, src []byte, of []int) error {
 //
 // For a wildcard the server waits for its count of local ranks. In Open MPI's daemons it acknowledges a finalize before it
 // records it (OpenPMIx 4.2 and 5.0), so it may take the disconnection for a death, and lower that count for good. Later
-// fences then end too early. A list is not affected, but its cost grows with the job. Large jobs therefore use it only
+// fences then end too early. A list is not affected until the count reaches 0, when no fence on that host ever ends.
+// But its cost grows with the job. Large jobs therefore use it only
 // when they know of an earlier connection, and small ones always, since one of an MPI's leaves no trace. Slurm 22.05
 // mishandles lists.
 func (c *Client) listed() int {
 	const smallJob = 256
-	if c.openMPI && (c.reconnected || c.size <= smallJob) {
+	if c.openMPI && (c.reconnected.Load() || c.size <= smallJob) {
 		return c.size
 	}
 	return 0
 }
+
+// MayHaveMiscounted reports whether the server has had the chance to make that mistake. It may overlap any call.
+func (c *Client) MayHaveMiscounted() bool { return c.openMPI && c.reconnected.Load() }
 
 func (c *Client) key(round int) string { return fmt.Sprintf("farside-%d-%d", c.program, round) }
 
