@@ -36,7 +36,7 @@ func (c *cluster) prrte(name string, flags ...string) starter {
 // or start a fence while the one before is still disconnecting.
 func checkOneProgramAfterAnother(t *testing.T, start starter) {
 	t.Run("one program after another", func(t *testing.T) {
-		require.Len(t, start(t, 3, words(sh(`for i in $(seq 10); do "$0" || exit; done`), scratch.Build(t, "examples/hello"))).expect(0).lines(), 30)
+		require.Len(t, start(t, 3, words(sh(`for i in $(seq 10); do FARSIDE_START_TIMEOUT=20s "$0" || exit; done`), scratch.Build(t, "examples/hello"))).expect(0).lines(), 30)
 	})
 }
 
