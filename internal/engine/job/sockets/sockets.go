@@ -22,8 +22,8 @@ type Closer func(insist bool) bool
 
 // A Budget counts connections. Its methods are safe for concurrent use, and its lock is a leaf: no Closer runs under it.
 type Budget struct {
-	limit func() int
-	turn  chan struct{} // holds a token while someone waits for room
+	limit   func() int
+	turn    chan struct{} // holds a token while someone waits for room
 	changed chan struct{}
 
 	mu      sync.Mutex
