@@ -57,3 +57,21 @@ func (w *Window) checkUnlock(rank int, state uint32) (err error) {
 	}
 	return err
 }
+
+// checkSync is for a program that may be polling window memory with loads.
+func (w *Window) checkSync() {
+	switch checker := check.Of(w.pool); {
+	case checker == nil:
+	case w.dynamic != nil:
+		checker.MayHaveSeenPart(nil)
+	default:
+		checker.MayHaveSeenPart(&w.target(w.rank).mem)
+	}
+}
+
+// checkMapping comes before the program is given a rank's part for loads and stores.
+func (w *Window) checkMapping(rank int, mem []byte) {
+	if checker := check.Of(w.pool); checker != nil && len(mem) > 0 {
+		checker.Mapping(w.group.Ranks()[rank])
+	}
+}

@@ -5,7 +5,6 @@ import (
 	"runtime"
 
 	"github.com/farside/farside/internal/apply"
-	"github.com/farside/farside/internal/check"
 	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/internal/sys"
 )
@@ -98,6 +97,6 @@ func (w *Window) Sync() error {
 	w.pool.Poll()
 	apply.Fence()
 	sys.RaceAcquire()
-	check.Of(w.pool).MayHaveSeen(w.local)
+	w.checkSync()
 	return w.failed("Sync", ProcNull, w.pool.Err())
 }

@@ -97,6 +97,7 @@ func (w *Window) sharedQuery(rank int) (mem []byte, dispUnit int, err error) {
 	if rank == w.rank {
 		return w.local, int(t.unit), nil
 	}
+	defer func() { w.checkMapping(rank, mem) }()
 	mem, err = t.mem.Map(0, t.mem.Size)
 	return mem, int(t.unit), err
 }

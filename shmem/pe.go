@@ -2,6 +2,7 @@ package shmem
 
 import (
 	"github.com/farside/farside/internal/apply"
+	"github.com/farside/farside/internal/check"
 	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/internal/sys"
 )
@@ -64,7 +65,9 @@ func Ptr[T any](pe PE, s []T) []T {
 		return s[:len(s):len(s)]
 	}
 	mapped, err := r.Map(offset, int64(len(mem)))
-	pe.must(err)
+	if pe.must(err); mapped != nil {
+		check.Of(pe.ctx.pool).Mapping(r.Rank)
+	}
 	return apply.Slice[T](mapped)
 }
 

@@ -33,17 +33,18 @@ type Checker struct {
 	released bool // the clock has left the rank, so the next event needs a new time
 
 	// As an origin.
-	seq       uint64 // numbers the rank's operations
-	contexts  map[uint64]*context
-	requests  map[*engine.Request][]awaited
-	peers     map[int]*peer
-	unsettled map[int]*peer
+	seq        uint64 // numbers the rank's operations
+	contexts   map[uint64]*context
+	requests   map[*engine.Request][]awaited
+	peers      map[int]*peer
+	unsettled  map[int]*peer
+	neighbours []*peer // see Mapping
 
 	// As an owner.
 	memory   memory
 	history  history
 	locks    locks
-	suspects map[[2]*site]suspect
+	suspects map[[2]*site]*suspect
 
 	reports reports
 }
@@ -54,7 +55,7 @@ func newChecker(pool *engine.Pool, group any) engine.Checker {
 	c := &Checker{
 		pool: pool, me: pool.Rank(), clock: make(clock, pool.Size()), released: true,
 		contexts: map[uint64]*context{}, requests: map[*engine.Request][]awaited{},
-		peers: map[int]*peer{}, unsettled: map[int]*peer{}, suspects: map[[2]*site]suspect{},
+		peers: map[int]*peer{}, unsettled: map[int]*peer{}, suspects: map[[2]*site]*suspect{},
 	}
 	c.history.init(pool.Size())
 	if c.sink, _ = group.(Sink); c.sink == nil {

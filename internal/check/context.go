@@ -166,6 +166,7 @@ func (c *Checker) follow(after followUp) {
 	for _, w := range after.fetched {
 		c.fetched(w)
 	}
+	c.settleForNeighbours()
 }
 
 // complete notes that the operations up to seq are complete in one way.

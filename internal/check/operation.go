@@ -65,14 +65,13 @@ func (c *Checker) Starting(op engine.Op, via engine.Via) {
 
 // Started implements [engine.Checker].
 func (c *Checker) Started(op engine.Op, via engine.Via) {
-	if !op.Blocking || op.Dst == nil || op.Kind == am.Get {
+	if !op.Blocking || op.Dst == nil {
 		return
 	}
-	region, start := locate(&op, via)
-	c.mu.Lock()
-	p := c.peer(op.Rank)
-	c.mu.Unlock()
-	c.fetched(words{p, region, span{start, start + uint64(op.Bytes)}})
+	if region, start := locate(&op, via); op.Kind != am.Get {
+		c.fetched(words{c.lockedPeer(op.Rank), region, span{start, start + uint64(op.Bytes)}})
+	}
+	c.settleForNeighbours()
 }
 
 // locate names an operation's first byte so that its owner can find it: by its address, or its offset in symmetric memory.

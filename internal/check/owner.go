@@ -68,8 +68,9 @@ type delivery struct {
 }
 
 // see is for a rank that has read the words in s, and so follows the writes to them. It returns their clocks.
-// wait is the site of this rank's own wait, if the inference of [suspect] applies to it.
+// wait is the site of this rank's own wait, if it can make a [suspect].
 func (c *Checker) see(s span, by epoch, wait *site) (k clock, delivered []delivery) {
+	var unfenced []*access
 	k = c.history.forgotten
 	for a := range c.history.overlapping(s) {
 		if a.publishes == nil {
@@ -82,7 +83,7 @@ func (c *Checker) see(s span, by epoch, wait *site) (k clock, delivered []delive
 		a.seenBy = append(a.seenBy, by)
 		fenced, signalled := a.stream.mark(byFence, a.fenced, by), a.stream.mark(bySignal, a.signals, by)
 		if wait != nil && a.overtakes != nil && !fenced && !signalled {
-			c.suspects[[2]*site{a.overtakes.site, wait}] = suspect{a.overtakes, a, wait}
+			unfenced = append(unfenced, a)
 		}
 		if a.stream.lent {
 			tell := func(way ways, seq uint64) {
@@ -98,25 +99,10 @@ func (c *Checker) see(s span, by epoch, wait *site) (k clock, delivered []delive
 			}
 		}
 	}
-	return k, delivered
-}
-
-// A suspect is the one thing that the checker infers, for a Go program, whose own loads it cannot see.
-// A rank has waited for a flag that its origin wrote straight after a put to that rank, with no fence between them,
-// and the flag vouches for nothing else. The rank is then taken to read the put's data, unless it learns of the put's
-// completion in some other way before its next collective.
-type suspect struct {
-	put, flag *access
-	wait      *site
-}
-
-func (c *Checker) judgeSuspects() {
-	for _, s := range c.suspects {
-		if !s.put.completeFor(c.clock) {
-			c.overtaken(s)
-		}
+	for _, flag := range unfenced {
+		c.suspect(flag, k, wait)
 	}
-	clear(c.suspects)
+	return k, delivered
 }
 
 // locks has the clocks of the locks whose home this rank is.

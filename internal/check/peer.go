@@ -214,6 +214,12 @@ func (c *Checker) receiveOne(from *peer, d *decoder, answer *encoder) {
 		c.locks.release(d.number(), Mode(d.small()), d.clock())
 	case tagMerge:
 		c.clock = c.clock.join(d.clock())
+	case tagMapping:
+		c.addNeighbour(from)
+	case tagFollow:
+		c.released = true
+		answer.record(tagMerge)
+		answer.clock(c.clock)
 	case tagReport:
 		if r := (report{d.text(), d.text()}); !d.damaged {
 			c.queue(r)

@@ -22,6 +22,8 @@ const (
 	tagLock                    // id, mode; answered by tagMerge
 	tagUnlock                  // id, mode, clock
 	tagMerge                   // a clock, which the receiver now knows
+	tagMapping                 // the sender has the receiver's memory for loads and stores
+	tagFollow                  // answered by tagMerge
 	tagReport                  // key, text
 )
 

@@ -101,7 +101,7 @@ func (c *Checker) raced(a, b *access, k clock) {
 	}
 }
 
-func (c *Checker) overtaken(s suspect) {
+func (c *Checker) overtaken(s *suspect) {
 	if c.isNew(s.put.site, s.wait) {
 		c.report(s.put.site, s.wait, fmt.Sprintf("race on rank %d, in %s", c.me, c.name(s.put.span)), c.deed(s.put),
 			fmt.Sprintf("rank %d goes on from %s, for a flag that %s has set and that can arrive first", c.me, c.call(s.wait), c.call(s.flag.site)),

@@ -3,12 +3,15 @@ package check_test
 import (
 	"context"
 	"runtime"
+	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"unsafe"
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/farside/farside/internal/sys"
 	"github.com/farside/farside/internal/testing/paths"
 	"github.com/farside/farside/launcher/launchtest"
 	"github.com/farside/farside/osc"
@@ -16,6 +19,7 @@ import (
 	"github.com/farside/farside/shmem"
 	"github.com/farside/farside/shmem/convey"
 	"github.com/farside/farside/shmem/rpc"
+	"github.com/farside/farside/wpool"
 )
 
 // A rule is a program for three ranks that has one race, or none if it is ordered.
@@ -77,7 +81,7 @@ var shmemRules = []rule{
 			shmem.AtomicSet(pe, &flag[0], 1)
 		} else if r.me == 1 {
 			shmem.WaitUntil(r.world, &flag[0], shmem.EQ, 1)
-			runtime.KeepAlive(x[99])
+			atomic.LoadInt64(&x[99]) // which the compiler cannot leave out
 		}
 	}},
 	{"a signal vouches for its own put", "(?s)writes them in Put at .*a load at program.c:1", func(r *rank, ordered bool) {
@@ -312,5 +316,75 @@ func TestEachRaceIsReportedOnce(t *testing.T) {
 				assert.Regexp(t, each.report, reports[0], each.name)
 			}
 		})
+	})
+}
+
+func TestDataThatIsReadOnlyAfterABarrierNeedsNoFence(t *testing.T) {
+	if sys.RaceEnabled {
+		t.Skip("the heap is Go's, whose pages cannot be watched")
+	}
+	launchtest.InProcess(t, 2, func(t testing.TB, g launchtest.Group) {
+		assert.Empty(t, all(checked(t, g, func(r *rank) {
+			x, flag := r.words(1), r.words(1)
+			if pe := r.world.PE(1); r.me == 0 {
+				shmem.Put(pe, x, one)
+				shmem.AtomicSet(pe, &flag[0], 1)
+			} else {
+				shmem.WaitUntil(r.world, &flag[0], shmem.EQ, 1)
+			}
+			r.world.Barrier()
+			assert.EqualValues(t, r.me, x[0])
+		})))
+	})
+}
+
+func TestAStoreThroughAPointerMayBeAFlag(t *testing.T) {
+	launchtest.InProcess(t, 3, func(t testing.TB, g launchtest.Group) {
+		assert.Empty(t, all(checked(t, g, func(r *rank) {
+			x, flag, pe := r.words(1), r.words(1), r.world.PE(2)
+			if r.me == 0 {
+				theirs := shmem.Ptr(r.world.PE(1), flag)
+				shmem.Put(pe, x, one)
+				pe.Quiet()
+				atomic.StoreInt64(&theirs[0], 1)
+			} else if r.me == 1 {
+				shmem.WaitUntil(r.world, &flag[0], shmem.EQ, 1)
+				shmem.Put(pe, x, one)
+			}
+		})))
+	}, launchtest.Set("wait.recheck", "1ms"))
+}
+
+func TestAWindowMayBePolledWithSync(t *testing.T) {
+	launchtest.InProcess(t, 3, func(t testing.TB, g launchtest.Group) {
+		assert.Empty(t, all(checked(t, g, func(r *rank) {
+			w, err := osc.AllocateShared[int64](r.comm, 1)
+			r.ok(err)
+			r.ok(w.LockAll())
+			for r.me == 1 && atomic.LoadInt64(&w.Local()[0]) == 0 {
+				runtime.Gosched()
+			}
+			r.ok(w.Sync())
+			if r.me < 2 {
+				r.ok(w.Put(one, last))
+				r.ok(w.Flush(2))
+			}
+			when(r.me == 0, func() { r.ok(w.Put(one, osc.At{Rank: 1})) })
+			r.ok(w.UnlockAll())
+		})))
+	})
+}
+
+func TestTheCheckerNeedsTheProgressThread(t *testing.T) {
+	launchtest.InProcess(t, 2, func(t testing.TB, g launchtest.Group) {
+		_, err := shmem.Init(wpool.WithGroup(g), wpool.Set("agent", "false"))
+		assert.ErrorContains(t, err, "check needs agent=true")
+	}, launchtest.Check())
+}
+
+func TestAllRanksCheckOrNone(t *testing.T) {
+	launchtest.InProcess(t, 2, func(t testing.TB, g launchtest.Group) {
+		_, err := shmem.Init(wpool.WithGroup(g), wpool.Set("check", strconv.FormatBool(g.Rank() == 0)))
+		assert.ErrorContains(t, err, "differ in a setting that all must share")
 	})
 }

@@ -60,7 +60,21 @@ func (c *Checker) MayHaveSeen(mem []byte) {
 	}
 }
 
+// MayHaveSeenPart is MayHaveSeen for the rank's part of a window, which another rank may hold. Nil stands for all its memory.
+func (c *Checker) MayHaveSeenPart(part *engine.Remote) {
+	switch {
+	case c == nil:
+	case part == nil:
+		c.saw(everywhere, nil)
+	default:
+		if c.followNeighbours(); part.Size > 0 {
+			c.fetched(words{c.lockedPeer(part.Rank), 0, span{part.Addr, part.Addr + uint64(part.Size)}})
+		}
+	}
+}
+
 func (c *Checker) saw(s span, wait *site) {
+	c.followNeighbours()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := c.now()
