@@ -22,7 +22,7 @@
 //
 //  1. checks it against the region, and maps the owner's segment if that can be done;
 //  2. chooses its path: mapped, offloaded or sent;
-//  3. shows it to each [Observer];
+//  3. shows it to each [Observer], and to the [Checker];
 //  4. carries it out, and waits for it if the call is a blocking one.
 //
 // A short put to memory that nothing maps goes straight to its endpoint, unless it is observed or could be offloaded.
