@@ -87,7 +87,7 @@ func alone(t testing.TB) (*engine.Pool, *single) {
 func TestALongRunStaysWithinTheBoundsAndStillFindsARace(t *testing.T) {
 	const words = 2*maxLent + 100
 	pool, g := alone(t)
-	c, ctx, heap := Of(pool), pool.NewContext(), &pool.Heap().Remotes()[0]
+	c, ctx, heap := Of(pool), pool.NewContext(), pool.Heap().Remote(0)
 	c.history.limit = 1000
 	c.Declare(ctx, OpenSHMEM, 0)
 	_, err := pool.HeapAlloc(8*words, 8)

@@ -139,8 +139,10 @@ func wordType(width uint8, float bool) apply.Type {
 	return apply.Int64
 }
 
-// keepsSource reports whether the source is in use after the call. Between layouts it never is, and may be on a stack.
-func keepsSource(op *engine.Op) bool { return op.Src != nil && !op.Blocking && op.Detail == nil }
+// keepsSource reports whether the source is in use after the call. Between layouts it never is, nor is one on a stack.
+func keepsSource(op *engine.Op) bool {
+	return op.Src != nil && !op.Blocking && op.Detail == nil && !sys.OnStack(op.Src)
+}
 
 // blocksOf lists a layout that counts from start.
 func blocksOf(start uint64, runs []apply.Run) (blocks []span) {
@@ -201,7 +203,7 @@ func (c *Checker) checkBuffers(t *target, a *access, op *engine.Op, request *eng
 	if keepsSource(op) {
 		src.stream, src.ways, t.lent = &t.buffers, lent|a.ways&(byFence|bySignal), append(t.lent, op.Src)
 	}
-	if op.Dst != nil && !op.Blocking {
+	if op.Dst != nil && !op.Blocking && !sys.OnStack(op.Dst) {
 		dst.stream, dst.ways, t.lent = &t.buffers, lent, append(t.lent, op.Dst)
 	}
 	if d := op.Detail; d != nil {

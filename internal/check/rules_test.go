@@ -196,6 +196,20 @@ var layerRules = []rule{
 		}
 		r.ok(f.Close())
 	}},
+	{"a call with no answer", "rules_test.go", func(r *rank, ordered bool) {
+		x, pe := r.words(1), r.world.PE(2)
+		f, err := rpc.New[int, int](r.world, "write")
+		r.ok(err)
+		f.Handle(func(context.Context, int, int) (int, error) {
+			shmem.Put(pe, x, one)
+			when(ordered, pe.Quiet)
+			return 0, nil
+		})
+		when(r.me == 0, func() { f.Send(1, 0) })
+		r.ok(rpc.Quiesce(context.Background(), r.world))
+		when(r.me == 0, func() { shmem.GetValue(pe, &x[0]) })
+		r.ok(f.Close())
+	}},
 	{"a conveyor", "must complete Put", func(r *rank, ordered bool) {
 		x, pe := r.words(1), r.world.PE(2)
 		c, err := convey.New[int64](r.world)

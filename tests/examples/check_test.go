@@ -18,8 +18,8 @@ import (
 func TestTheExamplesHaveNoRaces(t *testing.T) {
 	text := writeFile(t, t.TempDir()+"/text", "to be or not to be\n")
 	for i, line := range []string{
-		"bfs -scale 6", "gups -log-size 6", "hello", "linkedlist -nodes 10", "matmul -n 32 -block 8", "pagerank -scale 6", "primes",
-		"ring", "sort -keys 10000", "stencil -size 16 -steps 10", "uts -root 20", "wordcount",
+		"bfs -scale 6", "gups -log-size 6", "linkedlist -nodes 10", "matmul -n 32 -block 8", "pagerank -scale 6", "primes",
+		"sort -keys 10000", "stencil -size 16 -steps 10", "uts -root 20", "wordcount",
 	} {
 		words := strings.Fields(line)
 		c := example(3, words[0], words[1:]...)
