@@ -11,6 +11,7 @@ import (
 	"go.uber.org/atomic"
 
 	"github.com/farside/farside/internal/agree"
+	"github.com/farside/farside/internal/check"
 	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/internal/remoterr"
 	"github.com/farside/farside/internal/trace"
@@ -167,7 +168,6 @@ func (r *round) advance(ctx context.Context) error {
 
 // wave leaves the team's totals in sum.
 func (r *round) wave(wait *engine.Wait) error {
-	n := r.node
 	for ; r.heard < len(r.children); r.heard++ {
 		theirs, err := r.receive(wait, r.children[r.heard])
 		if err != nil {
@@ -180,7 +180,7 @@ func (r *round) wave(wait *engine.Wait) error {
 			return err
 		}
 		if r.sum, r.reported = r.sample().plus(r.sum), true; r.me != 0 {
-			if err := n.context.Send(r.parent, r.tag, r.sum.encode(), nil); err != nil {
+			if err := r.send(r.parent); err != nil {
 				return err
 			}
 		}
@@ -193,11 +193,16 @@ func (r *round) wave(wait *engine.Wait) error {
 		r.sum = total
 	}
 	for _, child := range r.children {
-		if err := n.context.Send(child, r.tag, r.sum.encode(), nil); err != nil {
+		if err := r.send(child); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (r *round) send(rank int) error {
+	check.Of(r.node.pool).Tell(rank)
+	return r.node.context.Send(rank, r.tag, r.sum.encode(), nil)
 }
 
 func (r *round) receive(wait *engine.Wait, rank int) (tally, error) {

@@ -100,13 +100,14 @@ var shmemRules = []rule{
 	}},
 	{"a source in use", "(?s)as the source in PutNBI.*a store at", func(r *rank, ordered bool) {
 		x, flags, src := r.words(1), r.words(2), make([]int64, 1)
-		if r.me == 0 {
+		switch r.me {
+		case 0:
 			shmem.PutNBI(r.world.PE(1), x, src)
 			r.world.PE(1).Fence()
 			shmem.PutValue(r.world.PE(1), &flags[0], 1)
 			when(ordered, func() { shmem.WaitUntilAny(r.world, flags, nil, shmem.EQ, 1) })
 			r.store(src)
-		} else if r.me == 1 {
+		case 1:
 			shmem.WaitUntil(r.world, &flags[0], shmem.EQ, 1)
 			shmem.PutValue(r.world.PE(0), &flags[1], 1)
 		}
@@ -155,10 +156,11 @@ var shmemRules = []rule{
 	}},
 	{"a counter operation", "a load at", func(r *rank, ordered bool) {
 		x := r.words(3)
-		if r.me == 0 {
+		switch r.me {
+		case 0:
 			shmem.Put(r.world.PE(1), x[:1], one)
 			shmem.BroadcastCounter(r.world, x[1:2], one, &x[2])
-		} else if r.me == 1 {
+		case 1:
 			when(ordered, func() { shmem.WaitUntil(r.world, &x[2], shmem.EQ, 1) })
 			r.load(x[:1])
 		}
@@ -356,12 +358,13 @@ func TestAStoreThroughAPointerMayBeAFlag(t *testing.T) {
 	launchtest.InProcess(t, 3, func(t testing.TB, g launchtest.Group) {
 		assert.Empty(t, all(checked(t, g, func(r *rank) {
 			x, flag, pe := r.words(1), r.words(1), r.world.PE(2)
-			if r.me == 0 {
+			switch r.me {
+			case 0:
 				theirs := shmem.Ptr(r.world.PE(1), flag)
 				shmem.Put(pe, x, one)
 				pe.Quiet()
 				atomic.StoreInt64(&theirs[0], 1)
-			} else if r.me == 1 {
+			case 1:
 				shmem.WaitUntil(r.world, &flag[0], shmem.EQ, 1)
 				shmem.Put(pe, x, one)
 			}
