@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/farside/farside/internal/check"
 	"github.com/farside/farside/internal/coll"
 	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/internal/engine/finalize"
@@ -79,7 +80,11 @@ func (p *Pool) Wait(ctx context.Context, watch []byte, done func() bool) error {
 	if len(watch) > 0 {
 		w.Watch(watch)
 	}
-	return p.engine().Wait(&w, done)
+	err := p.engine().Wait(&w, done)
+	if err == nil {
+		check.Of(p.engine()).MayHaveSeen(watch)
+	}
+	return err
 }
 
 // Barrier returns when every rank has called it. It does not flush.
