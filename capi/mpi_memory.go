@@ -6,12 +6,14 @@ import "C"
 import (
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"unsafe"
 
 	"github.com/farside/farside/internal/config"
 	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/internal/engine/memory"
+	"github.com/farside/farside/internal/sys"
 	"github.com/farside/farside/osc"
 )
 
@@ -25,6 +27,7 @@ type mpiAllocations struct {
 	widest *engine.Pool
 	pools  []*engine.Pool
 	blocks map[unsafe.Pointer][]byte
+	spares [][]byte // freed, the oldest first
 }
 
 var allocations = mpiAllocations{blocks: map[unsafe.Pointer][]byte{}}
@@ -65,32 +68,36 @@ func (a *mpiAllocations) source() (*memory.Space, error) {
 	return a.early, err
 }
 
-//export farside_go_mpi_alloc_mem
-func farside_go_mpi_alloc_mem(size, alignment C.int64_t, base *unsafe.Pointer) C.error_class {
-	a := &allocations
-	a.mu.Lock()
-	defer a.mu.Unlock()
+// Programs take a buffer for one operation, and free it. MPI promises no zeros, so the last few blocks are kept as
+// they are, and their next user takes no page faults.
+const mostSpares, largestSpare = 8, 8 << 20
+
+func (a *mpiAllocations) take(size, alignment int64) ([]byte, error) {
 	from, err := a.source()
 	if err != nil {
-		return toClass(err)
+		return nil, err
 	}
-	block, err := from.Alloc(max(int64(size), 1), int64(alignment))
-	if err == nil {
-		*base = pointerTo(block)
-		a.blocks[*base] = block
+	for i, block := range slices.Backward(a.spares) {
+		fits := size <= int64(len(block)) && int64(len(block)) <= 2*size && sys.Address(block)%uint64(alignment) == 0
+		if fits && a.owner(block) == from {
+			a.spares = slices.Delete(a.spares, i, i+1)
+			return block, nil
+		}
 	}
-	return toClass(err)
+	return from.Alloc(size, alignment)
 }
 
-//export farside_go_mpi_size_of_mem
-func farside_go_mpi_size_of_mem(base unsafe.Pointer, size *C.int64_t) C.error_class {
-	allocations.mu.Lock()
-	defer allocations.mu.Unlock()
-	*size = C.int64_t(len(allocations.blocks[base]))
-	if *size == 0 && allocations.owner(unsafe.Slice((*byte)(base), min(uintptr(base), 1))) != nil {
-		return toClass(fmt.Errorf("%p does not start a live block of MPI_Alloc_mem (%w)", base, osc.ErrBase))
+// giveBack returns a block that is not worth keeping, or nil.
+func (a *mpiAllocations) giveBack(block []byte) (surplus []byte) {
+	if len(block) > largestSpare {
+		return block
 	}
-	return C.CLASS_NONE
+	if len(a.spares) == mostSpares {
+		surplus = a.spares[0]
+		a.spares = slices.Delete(a.spares, 0, 1)
+	}
+	a.spares = append(a.spares, block)
+	return surplus
 }
 
 func (a *mpiAllocations) owner(mem []byte) *memory.Space {
@@ -105,16 +112,41 @@ func (a *mpiAllocations) owner(mem []byte) *memory.Space {
 	return nil
 }
 
-//export farside_go_mpi_free_mem
-func farside_go_mpi_free_mem(base unsafe.Pointer) C.error_class {
+//export farside_go_mpi_alloc_mem
+func farside_go_mpi_alloc_mem(size, alignment C.int64_t, base *unsafe.Pointer) C.error_class {
 	a := &allocations
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	block := a.blocks[base]
-	owner := a.owner(block)
-	if owner == nil {
-		return toClass(fmt.Errorf("another thread has freed %p (%w)", base, osc.ErrBase))
+	block, err := a.take(max(int64(size), 1), int64(alignment))
+	if err == nil {
+		*base = pointerTo(block)
+		a.blocks[*base] = block
+	}
+	return toClass(err)
+}
+
+//export farside_go_mpi_free_mem
+func farside_go_mpi_free_mem(base unsafe.Pointer, ours *C.bool, surplus *C.struct_part) C.error_class {
+	a := &allocations
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if *ours = base != nil && a.owner(unsafe.Slice((*byte)(base), 1)) != nil; !*ours {
+		return C.CLASS_NONE
+	}
+	block, live := a.blocks[base]
+	if !live {
+		return toClass(fmt.Errorf("%p does not start a live block of MPI_Alloc_mem (%w)", base, osc.ErrBase))
 	}
 	delete(a.blocks, base)
-	return toClass(owner.Free(block))
+	block = a.giveBack(block)
+	surplus.base, surplus.bytes = pointerTo(block), C.int64_t(len(block))
+	return C.CLASS_NONE
+}
+
+//export farside_go_mpi_discard_mem
+func farside_go_mpi_discard_mem(base unsafe.Pointer, size C.int64_t) C.error_class {
+	allocations.mu.Lock()
+	defer allocations.mu.Unlock()
+	block := unsafe.Slice((*byte)(base), size)
+	return toClass(allocations.owner(block).Free(block))
 }

@@ -141,8 +141,8 @@ struct host {
     X(leave, (go_handle comm))                                                                       \
     X(finalize, (void))                                                                              \
     X(alloc_mem, (int64_t bytes, int64_t alignment, void **base))                                    \
-    X(size_of_mem, (void *base, int64_t *bytes)) /* 0 if the memory is not ours */                   \
-    X(free_mem, (void *base))                                                                        \
+    X(free_mem, (void *base, bool *ours, struct part *surplus))                                      \
+    X(discard_mem, (void *base, int64_t bytes)) /* the surplus, if there is any */                   \
     X(make_window, (go_handle comm, struct window_args *, go_handle *window))                        \
     X(free_window, (go_handle window))                                                               \
     X(attach, (go_handle window, void *base, int64_t bytes))                                         \

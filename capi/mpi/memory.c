@@ -39,10 +39,13 @@ int MPI_Alloc_mem(MPI_Aint size, MPI_Info info, void *baseptr) {
 }
 
 int MPI_Free_mem(void *base) {
-    int64_t bytes = 0;
-    enum error_class error = go_loaded() ? GO(size_of_mem, base, &bytes) : CLASS_NONE;
-    if (error) return raise_error(__func__, NULL, error);
-    if (bytes == 0) return PMPI_Free_mem(base);
-    forget_pages(base, bytes);
-    return outcome(__func__, NULL, GO(free_mem, base));
+    bool ours = false;
+    struct part surplus = {0};
+    enum error_class error = go_loaded() ? GO(free_mem, base, &ours, &surplus) : CLASS_NONE;
+    if (!ours) return PMPI_Free_mem(base);
+    if (surplus.base) {
+        forget_pages(surplus.base, surplus.bytes);
+        error = GO(discard_mem, surplus.base, surplus.bytes);
+    }
+    return outcome(__func__, NULL, error);
 }
