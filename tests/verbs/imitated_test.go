@@ -84,6 +84,9 @@ func TestAPairThatVerbsCannotServeFallsBack(t *testing.T) {
 			require.Equal(t, 3, strings.Count(log.text.String(), "\n"), "one warning from each rank: %s", log.text.String())
 			require.Equal(t, 3, strings.Count(log.text.String(), "fell back"))
 		})
+		if c.odd.Fabric != 0 {
+			continue // by name, that waits for the device to give up, which the driver's own test does sooner
+		}
 		t.Run(name+" by name", func(t *testing.T) {
 			fakeverbs.Install(t, host)
 			var errs lockedLog

@@ -114,3 +114,15 @@ func TestUnwatchedMemoryIsNotRegisteredForEachPut(t *testing.T) {
 	require.False(t, p.write(x, src, at), "a transfer this long is worth registering")
 	require.NoError(t, p.finish(x))
 }
+
+func TestDialFindsABlockedFabricAndFreesBothEnds(t *testing.T) {
+	fakeverbs.Install(t, fakeverbs.Host{Devices: []fakeverbs.Device{{Name: "a"}, {Name: "b", Fabric: 1}}})
+	p := openRanks(t, 2, "peer_timeout=400ms")
+	_, _, err := p.dial(0, 1)
+	require.ErrorContains(t, err, "the fabric does not reach it")
+	_, _, err = p.dial(1, 0)
+	require.ErrorContains(t, err, "the peer got no answer")
+	for _, d := range p.drivers {
+		d.await(func() bool { return len(*d.budget.held.Load()) == 0 })
+	}
+}
