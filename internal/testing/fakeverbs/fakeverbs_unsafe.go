@@ -33,7 +33,7 @@ func Install(t testing.TB, h Host) {
 	for i, d := range h.Devices {
 		host.device[i] = d.inC(t)
 	}
-	C.fake_install(&host)
+	C.fake_install(&host) //nolint:gocritic // it reads what cgo makes of the call
 	require.NoError(t, ibv.Imitate(unsafe.Pointer(C.fake_finder())))
 }
 
