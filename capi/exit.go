@@ -24,6 +24,7 @@ type call struct{ routine C.routine_name }
 // enter turns a fault on one of the program's pointers into a panic, which leave can report.
 func enter(routine C.routine_name) call {
 	debug.SetPanicOnFault(true)
+	nameCaller(routine)
 	return call{routine}
 }
 

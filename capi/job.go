@@ -23,6 +23,7 @@ type job struct {
 	segments [C.SEGMENTS]*engine.Symmetric
 	inits    int // under lifecycle
 	unwatch  func() bool
+	uncheck  func()
 	teams    teams
 	areas    areas
 	programs programs
@@ -63,6 +64,7 @@ func farside_go_init(routine C.routine_name) {
 	opened, err := wpool.Open()
 	must(err)
 	j := &job{pool: (*engine.Pool)(opened), inits: 1, descriptors: limit}
+	j.uncheck = startChecking(j.pool)
 	limit.fit(j.pool.Size())
 	current.Store(j)
 	// A PE that is computing in C must end with the job too.
@@ -100,6 +102,7 @@ func farside_go_finalize(routine C.routine_name) {
 	j.teams.retireContexts(nil)
 	j.withdraw()
 	j.unwatch()
+	j.uncheck()
 	must(j.pool.Close())
 	j.descriptors.restore()
 	current.Store(nil)

@@ -27,6 +27,9 @@ func farside_go_mpi_operate(window C.go_handle, o *C.struct_operation) C.error_c
 	if w == nil {
 		return toClass(errFreedWindow)
 	}
+	if checking() {
+		describeOperation(o)
+	}
 	origin, result, op := bufferOf(&o.origin), bufferOf(&o.result), rmaOps[o.op]
 	at := osc.Target{Rank: oscRank(o.rank), Disp: int64(o.disp), Count: int(o.target.count), Type: datatypes.get(o.target._type)}
 	if o.with_request {
@@ -62,6 +65,10 @@ func (w *mpiWindow) request(o *C.struct_operation, origin, result osc.Buffer, at
 	}
 	if err != nil {
 		return err
+	}
+	if checking() { // the checker takes a test for the program's own
+		o.request = requests.add(r)
+		return nil
 	}
 	done, err := r.Test()
 	if !done {

@@ -190,6 +190,9 @@ func openPool(id uint64, comm *hostComm) (p *mpiPool, err error) {
 	if p.descriptors.fit(len(p.members)); err != nil {
 		return nil, err
 	}
+	if err := checkMPIPool(p.engine()); err != nil {
+		return nil, err
+	}
 	if err := allocations.start(p.engine(), len(p.members) > 1 || comm.worldSize == 1); err != nil {
 		return nil, err
 	}
@@ -271,5 +274,6 @@ func farside_go_mpi_finalize() C.error_class {
 	for _, p := range slices.Backward(open) {
 		p.descriptors.restore()
 	}
+	endMPIChecking(errors.Join(errs...))
 	return toClass(errors.Join(errs...))
 }

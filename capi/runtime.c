@@ -24,6 +24,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "checker.h"
 #include "process.h"
 #include "routine.h"
 
@@ -130,5 +131,6 @@ uintptr_t __real__cgo_wait_runtime_init_done(void);
 
 __attribute__((visibility("hidden"))) uintptr_t __wrap__cgo_wait_runtime_init_done(void) {
     if (UNLIKELY(!attached)) first_call();
+    if (UNLIKELY(__atomic_load_n(&farside_checking, __ATOMIC_RELAXED))) farside_entering();
     return __real__cgo_wait_runtime_init_done();
 }

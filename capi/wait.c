@@ -1,6 +1,7 @@
 // Point-to-point synchronization. Conditions are evaluated here, and Go does the sleeping.
 #include <sched.h>
 
+#include "checker.h"
 #include "direct.h"
 
 enum { SPINS = 200 };
@@ -96,6 +97,15 @@ INLINE bool needs_polling(const void *ivars) {
     return farside_job.polls || (UNLIKELY(farside_job.globals_served) && segment_of(ivars, 1) == GLOBALS);
 }
 
+// show_checker names the variables that have satisfied a wait or a test.
+static __attribute__((cold, noinline)) void show_checker(const struct wait_set *w) {
+    const char *ivars = w->ivars;
+    if (w->quantifier == ANY && w->result != SIZE_MAX) farside_saw(ivars + w->result * w->width, w->width);
+    for (size_t i = 0; w->quantifier == SOME && i < w->result; i++) farside_saw(ivars + w->indices[i] * w->width, w->width);
+    for (size_t i = 0; w->quantifier == ALL && i < w->count; i++)
+        if (included(w, i)) farside_saw(ivars + i * w->width, w->width);
+}
+
 size_t farside_wait(routine_name routine, struct wait_set *w) {
     check(routine, w);
     for (int spins = needs_polling(w->ivars) || farside_job.oversubscribed ? 0 : SPINS; !farside_satisfied(w); relax()) {
@@ -104,6 +114,7 @@ size_t farside_wait(routine_name routine, struct wait_set *w) {
             break;
         }
     }
+    if (UNLIKELY(farside_checking)) show_checker(w);
     return w->result;
 }
 
@@ -115,7 +126,10 @@ static void make_progress(routine_name routine, const void *ivars) {
 
 size_t farside_test(routine_name routine, struct wait_set *w) {
     check(routine, w);
-    if (!farside_satisfied(w)) make_progress(routine, w->ivars);
+    if (!farside_satisfied(w))
+        make_progress(routine, w->ivars);
+    else if (UNLIKELY(farside_checking))
+        show_checker(w);
     return w->result;
 }
 
@@ -130,7 +144,9 @@ ROUTINE(uint64_t, shmem_signal_wait_until, uint64_t *sig_addr, int cmp, uint64_t
 ROUTINE(uint64_t, shmem_signal_fetch, const uint64_t *sig_addr) {
     check(__func__, ONE(uint64_t, sig_addr, SHMEM_CMP_EQ, 0));
     if (needs_polling(sig_addr)) farside_go_poll(__func__);
-    return __atomic_load_n(sig_addr, __ATOMIC_SEQ_CST);
+    uint64_t signal = __atomic_load_n(sig_addr, __ATOMIC_SEQ_CST);
+    if (UNLIKELY(farside_checking)) farside_saw(sig_addr, sizeof *sig_addr);
+    return signal;
 }
 
 ROUTINE(void, shmem_wait_until, long *ivar, int cmp, long cmp_value) { farside_wait(__func__, ONE(long, ivar, cmp, cmp_value)); }

@@ -105,6 +105,7 @@ struct operation {
     struct side origin, result, target;
     void *compare;
     bool with_request;
+    c_string routine;
     go_handle request; // a result: 0 if the operation is already complete at the origin
 };
 
@@ -126,6 +127,19 @@ struct blocks {
     int64_t count, types;
     int64_t *lengths, *displacements;
     go_handle *type;
+};
+
+// What the race checker is told of the host's messages.
+enum message_event {
+    MESSAGE_SENDING,     // one is about to leave for the rank
+    MESSAGE_RECEIVED,    // one has come from the rank
+    MESSAGE_MATCHED,     // the rank has begun to receive one
+    MESSAGE_PERSISTENT,  // a persistent request sends to the rank
+    MESSAGE_SYNCHRONOUS, // a request is a synchronous send to the rank
+    MESSAGE_READY,       // every rank has started its checker
+    MESSAGE_POSTING,     // a receive is about to begin
+    MESSAGE_STARTING,    // some persistent request is about to
+    MESSAGE_COMPLETED,   // some request has completed
 };
 
 // What Go calls. Each runs on the thread that has called Go, except that progress may also run on Go's own.
@@ -162,6 +176,11 @@ struct host {
     X(wake, (struct control *owner, uint64_t address, int64_t bytes))                                   \
     X(wake_locker, (go_handle window, int rank, uint32_t place))                                        \
     X(stalled, (go_handle window, uint32_t holder, bool *steal))                                        \
+    X(check_expect, (void *hooks)) /* this and the next four are for check.c */                      \
+    X(check_start, (void))                                                                           \
+    X(check_message, (enum message_event, int world_rank))                                           \
+    X(check_release, (uint64_t *clock))                                                              \
+    X(check_acquire, (uint64_t *clock))                                                              \
     X(test_exposure, (go_handle window, int *done))
 
 #define GO_CALL_FIELD(name, parameters) enum error_class(*name) parameters;

@@ -55,6 +55,7 @@ static enum error_class to_operation(struct operation *o, const struct transfer 
 int transfer(const char *routine, struct window *w, const struct transfer *t) {
     struct operation o;
     enum error_class error = to_operation(&o, t);
+    o.routine = routine;
     if (!error) error = GO(operate, w->go, &o);
     if (!error) return t->request ? make_request(o.request, t->request) : MPI_SUCCESS;
     if (t->request) *t->request = MPI_REQUEST_NULL;

@@ -21,6 +21,7 @@ func newCCCommand() *cobra.Command {
 		Short:   "Compile and link an OpenSHMEM program in C or C++",
 		Long: `Cc runs the C compiler with what an OpenSHMEM program needs, as oshcc does. It runs the C++ compiler
 if a source file is C++, or when called as "farside c++". SHMEM_CC and SHMEM_CXX name other compilers.
+With --check, when compiling and when linking, farside run --check also sees the program's own loads and stores.
 
 The first use builds the library into the user's cache directory, which needs the go command.
 --showme or -show prints the command instead of running it. --showme:compile and --showme:link print the added flags,

@@ -53,6 +53,7 @@ After farside install --mpicc, the installed command uses the installed library.
 	f.StringVar(&mpicc, "mpicc", "", "the `CMD` that compiles C for the program's MPI (default: $MPICC, else mpicc)")
 	f.StringArrayVar(&o.job.Settings, "set", nil, "a setting, as `key=value` (farside info lists them)")
 	o.declareRecording(f)
+	f.BoolVar(&o.check, "check", false, "report races between ranks, and exit with 66 if there are any")
 	_ = cmd.RegisterFlagCompletionFunc("set", completeSettings)
 	return cmd
 }
@@ -83,7 +84,9 @@ func preloadLayer(cmd *cobra.Command, mpicc string) error {
 			return err
 		}
 	}
-	preload, err := prefix.Preload(os.Getenv("LD_PRELOAD"))
+	settings, err := config.Load(nil, os.Environ())
+	check := err == nil && config.CheckRaces.Get(settings) // the first window reports a bad setting
+	preload, err := prefix.Preload(os.Getenv("LD_PRELOAD"), check)
 	if err != nil {
 		return err
 	}

@@ -79,7 +79,7 @@ func generics(all []family) []family {
 
 func overloads(all []family) string {
 	return expansions(generics(all), "DISTINCT_", func(r routine) string {
-		return fmt.Sprintf("inline %s %s(%s) { return %s(%s); }", r.result, r.genericName, r.paramList(), r.name, r.arguments())
+		return fmt.Sprintf("inline __attribute__((__always_inline__)) %s %s(%s) { return %s(%s); }", r.result, r.genericName, r.paramList(), r.name, r.arguments())
 	})
 }
 

@@ -8,6 +8,8 @@
 //  3. The first call, normally MPI_Init, finds the program's MPI, which Python may have opened only just now.
 //     It ends the program if that is not the one that the layer was built for. Otherwise it opens the layer.
 //  4. The layer's own calls by those PMPI_ names must reach the host. The linker sends them through host.c.
+//
+// farside mpi --check preloads another build of this, libfarside-mpi-check.so, which also takes the routines of ../check.c.
 #define _GNU_SOURCE
 #include <errno.h>
 #include <limits.h>
@@ -29,6 +31,15 @@
 STANDARD_ROUTINES(PROFILED_JUMP)
 STARTING_ROUTINES(PROFILED_JUMP)
 OTHER_ROUTINES(PLAIN_JUMP)
+
+#ifdef CHECKED_ROUTINES
+#include "../../checked/hooks.h"
+CHECKED_ROUTINES(PROFILED_JUMP)
+
+// A program that was compiled for checking looks for these before libfarside.so is loaded, which then fills them in.
+static uint8_t nothing_watched[FILTER_PAGES];
+struct check_hooks FARSIDE_HOOKS = {.filter = nothing_watched};
+#endif
 
 static __attribute__((noreturn, format(printf, 1, 2))) void refuse(const char *format, ...) {
     char reason[3 * PATH_MAX];
@@ -92,4 +103,10 @@ static void fill_slots(void) {
     STANDARD_ROUTINES(FROM_LAYER)
     OTHER_ROUTINES(FROM_LAYER)
     STARTING_ROUTINES(FROM_HOST)
+#ifdef CHECKED_ROUTINES
+#define CHECKED(name) \
+    *(void **)dlsym(layer, "farside_next_" #name) = or_refusal(dlsym(layer, #name)); \
+    set_slot(&slot_##name, dlsym(layer, "farside_checked_" #name));
+    CHECKED_ROUTINES(CHECKED)
+#endif
 }

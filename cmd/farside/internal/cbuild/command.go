@@ -40,14 +40,15 @@ func (p Prefix) Command(args []string, cxx bool) ([]string, error) {
 		return slices.ContainsFunc(options, func(option string) bool { return slices.Contains(wanted, option) })
 	}
 	cxx = cxx || slices.ContainsFunc(inputs, hasSuffix(cxxSuffixes))
-	command := slices.Concat(compiler(cxx), p.CompileFlags(), args)
+	checkCompile, checkLink, args := p.takeCheck(args, cxx)
+	command := slices.Concat(compiler(cxx), p.CompileFlags(), checkCompile, args)
 	switch {
 	case has(noLinkOptions...) || len(slices.DeleteFunc(inputs, hasSuffix(headerSuffixes))) == 0:
 		return command, nil
 	case has("-static", "-static-pie"):
 		return nil, errStatic
 	}
-	return append(command, p.LinkFlags()...), nil
+	return slices.Concat(command, checkLink, p.LinkFlags()), nil
 }
 
 // classify picks out the compiler's own options, and what it is given to compile or link.

@@ -133,6 +133,9 @@ func build(ctx context.Context, sources fs.FS, work string, out Prefix) error {
 	if err := compileLibrary(ctx, src, out.join("lib", libraryFile)); err != nil {
 		return err
 	}
+	if err := buildHooks(ctx, src, out); err != nil {
+		return err
+	}
 	_ = os.Remove(out.join("lib", "libfarside.h")) // cgo's, and of no use to programs
 	return out.linkAliases()
 }

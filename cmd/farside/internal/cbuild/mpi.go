@@ -34,7 +34,7 @@ func NewMPILayer(sources fs.FS) (MPILayer, error) {
 // layerFile carries the version in its name, since the layer works only with the C library of the same sources.
 func layerFile(key string) string { return "libfarside-mpi-" + key + ".so" }
 
-func (l MPILayer) files() []string { return []string{layerFile(l.key), frontFile} }
+func (l MPILayer) files() []string { return []string{layerFile(l.key), frontFile, checkFrontFile} }
 
 // In reports whether the prefix holds a build of this layer.
 func (l MPILayer) In(p Prefix) bool { return p.has(append(l.files(), libraryFile)...) }
@@ -113,14 +113,17 @@ func (l MPILayer) Install(to, from Prefix) error {
 
 // Preload returns the value of LD_PRELOAD that adds the prefix's layer to those given.
 // It comes last, so that a profiler among them sees each call first.
-func (p Prefix) Preload(others string) (string, error) {
+func (p Prefix) Preload(others string, check bool) (string, error) {
 	path := p.join("lib", frontFile)
+	if check {
+		path = p.join("lib", checkFrontFile)
+	}
 	if strings.ContainsAny(path, ": ") {
 		return "", fmt.Errorf("LD_PRELOAD cannot name %q, which has a space or a colon: choose another XDG_CACHE_HOME or --prefix", path)
 	}
 	var list []string
 	for _, other := range strings.FieldsFunc(others, func(r rune) bool { return r == ':' || r == ' ' }) {
-		if filepath.Base(other) != frontFile {
+		if name := filepath.Base(other); name != frontFile && name != checkFrontFile {
 			list = append(list, other)
 		}
 	}

@@ -47,7 +47,8 @@ func (l MPILayer) build(ctx context.Context, mpicc []string, work string, out Pr
 		}
 		objects, routines = append(objects, object), append(routines, names...)
 	}
-	header, wraps := routineLists(routines)
+	routines, checked := splitChecked(routines)
+	header, wraps := routineLists(slices.Concat(without(routines, checked), checked))
 	if err := os.WriteFile(filepath.Join(work, "routines.h"), []byte(header), 0o644); err != nil {
 		return err
 	}
@@ -59,12 +60,19 @@ func (l MPILayer) build(ctx context.Context, mpicc []string, work string, out Pr
 	if err != nil {
 		return err
 	}
-	header += define("LAYER_FILE", layerFile(l.key)) + define("LAYER_MPICC", strings.Join(mpicc, " ")) + define("LAYER_NEEDS", needs...)
-	if err := os.WriteFile(filepath.Join(work, "routines.h"), []byte(header), 0o644); err != nil {
-		return err
+	about := define("LAYER_FILE", layerFile(l.key)) + define("LAYER_MPICC", strings.Join(mpicc, " ")) + define("LAYER_NEEDS", needs...)
+	header, _ = routineLists(routines)
+	for front, header := range map[string]string{frontFile: header, checkFrontFile: checkFrontLists(routines, checked)} {
+		if err := os.WriteFile(filepath.Join(work, "routines.h"), []byte(header+about), 0o644); err != nil {
+			return err
+		}
+		// The front is not mpicc's to link, which would add its MPI.
+		err := compile(ctx, work, []string{defaultCC}, "-shared", "-I.", "-o", out.join("lib", front), "capi/mpi/loader/front.c", "-Wl,-soname,"+front, "-ldl")
+		if err != nil {
+			return err
+		}
 	}
-	// The front is not mpicc's to link, which would add its MPI.
-	return compile(ctx, work, []string{defaultCC}, "-shared", "-I.", "-o", out.join("lib", frontFile), "capi/mpi/loader/front.c", "-Wl,-soname,"+frontFile, "-ldl")
+	return nil
 }
 
 func compile(ctx context.Context, dir string, compiler []string, arguments ...string) error {
@@ -77,9 +85,10 @@ func compile(ctx context.Context, dir string, compiler []string, arguments ...st
 }
 
 // routineLists returns the macros that list the routines by kind, and the linker's flags for the standard ones.
-func routineLists(routines []string) (header string, wraps []string) {
+// It leaves out those that the front takes in another way.
+func routineLists(routines []string, except ...string) (header string, wraps []string) {
 	var standard, starting, other string
-	for _, name := range routines {
+	for _, name := range without(routines, except) {
 		switch {
 		case standardRoutine.MatchString(name):
 			standard += " X(" + name + ")"
@@ -88,7 +97,7 @@ func routineLists(routines []string) (header string, wraps []string) {
 			other += " X(" + name + ")"
 		}
 	}
-	for _, name := range startingRoutines {
+	for _, name := range without(startingRoutines, except) {
 		if !slices.Contains(routines, name) {
 			starting += " X(" + name + ")"
 		}

@@ -45,10 +45,12 @@ func TakeQuery(args []string) (query Query, rest []string) {
 
 // Answer returns the line that answers a query other than [Version], in words that a shell reads back unchanged.
 func (p Prefix) Answer(query Query, args []string, cxx bool) (string, error) {
+	checkCompile, checkLink, rest := p.takeCheck(args, cxx)
+	compileFlags, linkFlags := slices.Concat(p.CompileFlags(), checkCompile), slices.Concat(checkLink, p.LinkFlags())
 	parts := map[Query][]string{
 		"showme:command": compiler(cxx),
-		"showme:compile": p.CompileFlags(),
-		"showme:link":    p.LinkFlags(),
+		"showme:compile": compileFlags,
+		"showme:link":    linkFlags,
 		"showme:incdirs": {p.join("include")},
 		"showme:libdirs": {p.join("lib")},
 		"showme:libs":    {"farside", "m"},
@@ -58,9 +60,9 @@ func (p Prefix) Answer(query Query, args []string, cxx bool) (string, error) {
 	switch {
 	case known:
 	case query == compileCommand:
-		words = slices.Concat(compiler(cxx), p.CompileFlags(), args)
-	case query == wholeCommand && len(args) == 0:
-		words = slices.Concat(compiler(cxx), p.CompileFlags(), p.LinkFlags())
+		words = slices.Concat(compiler(cxx), compileFlags, rest)
+	case query == wholeCommand && len(rest) == 0:
+		words = slices.Concat(compiler(cxx), compileFlags, linkFlags)
 	case query == wholeCommand:
 		words, err = p.Command(args, cxx)
 	default:

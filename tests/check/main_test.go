@@ -1,0 +1,120 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/farside/farside/internal/testing/rig"
+	"github.com/farside/farside/internal/testing/scratch"
+)
+
+func TestMain(m *testing.M) { scratch.Main(m) }
+
+// setEnvironment moves every cache but Go's own to the scratch directory, and has conda-forge's wrappers use Debian's compiler.
+var setEnvironment = sync.OnceValue(func() error {
+	goCache, err := exec.Command("go", "env", "GOCACHE").Output()
+	for name, value := range map[string]string{
+		"GOCACHE": strings.TrimSpace(string(goCache)), "XDG_CACHE_HOME": filepath.Join(scratch.Dir(), "cache"),
+		"MPICH_CC": "gcc", "OMPI_CC": "gcc",
+	} {
+		err = errors.Join(err, os.Setenv(name, value))
+	}
+	return err
+})
+
+func farside(t *testing.T) string {
+	t.Helper()
+	rig.OnRequest(t, "check")
+	require.NoError(t, setEnvironment())
+	return scratch.Build(t, "cmd/farside")
+}
+
+type result struct {
+	output string
+	status int
+}
+
+// execute allows for building the libraries.
+func execute(t *testing.T, words ...string) result {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), 8*time.Minute)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, words[0], words[1:]...)
+	cmd.WaitDelay = time.Second
+	output, err := cmd.CombinedOutput()
+	if !errors.As(err, new(*exec.ExitError)) {
+		require.NoError(t, err)
+	}
+	return result{string(output), cmd.ProcessState.ExitCode()}
+}
+
+func succeed(t *testing.T, words ...string) string {
+	t.Helper()
+	r := execute(t, words...)
+	require.Zero(t, r.status, "%v\n%s", words, r.output)
+	return r.output
+}
+
+// compile builds a file of testdata, which must draw no warning.
+func compile(t *testing.T, compiler []string, file string, flags ...string) (program string) {
+	t.Helper()
+	program = filepath.Join(t.TempDir(), "program")
+	succeed(t, slices.Concat(compiler, []string{"-Wall", "-Wextra", "-Werror", "-o", program, filepath.Join("testdata", file)}, flags)...)
+	return program
+}
+
+var mark = regexp.MustCompile(`// race: (\w+)$`)
+
+// markedLines returns, for each case in a file of testdata, the lines that its report must name.
+func markedLines(t *testing.T, file string) map[string][]string {
+	t.Helper()
+	source, err := os.ReadFile(filepath.Join("testdata", file))
+	require.NoError(t, err)
+	cases := map[string][]string{}
+	for i, line := range strings.Split(string(source), "\n") {
+		if m := mark.FindStringSubmatch(line); m != nil {
+			cases[m[1]] = append(cases[m[1]], fmt.Sprintf("%s:%d", file, i+1))
+		}
+	}
+	require.NotEmpty(t, cases)
+	return cases
+}
+
+var place = regexp.MustCompile(`\w+\.(c|cpp):\d+`)
+
+// reports returns each report in a job's output, which must have failed with the checker's status.
+func (r result) reports(t *testing.T) []string {
+	t.Helper()
+	require.Equal(t, 66, r.status, r.output)
+	return strings.Split(r.output, "farside: race")[1:]
+}
+
+// findsEachCase runs every case of a file in both forms. Each racy one must give one report, which names its lines.
+func findsEachCase(t *testing.T, file string, command ...string) (output string) {
+	t.Helper()
+	assert.NotContains(t, succeed(t, append(slices.Clone(command), "mended")...), "race")
+
+	r, cases := execute(t, append(slices.Clone(command), "racy")...), markedLines(t, file)
+	reports := r.reports(t)
+	for name, lines := range cases {
+		assert.True(t, slices.ContainsFunc(reports, func(report string) bool {
+			named := place.FindAllString(report, -1)
+			return !slices.ContainsFunc(lines, func(line string) bool { return !slices.Contains(named, line) })
+		}), "no report of %s, at %v, in:\n%s", name, lines, r.output)
+	}
+	assert.Len(t, reports, len(cases), r.output)
+	return r.output
+}

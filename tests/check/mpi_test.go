@@ -1,0 +1,38 @@
+package check
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestMPIRaces(t *testing.T) {
+	hosts := map[string][]string{"mpich": nil, "openmpi": {"--allow-run-as-root", "--oversubscribe", "--bind-to", "none"}}
+	if testing.Short() {
+		delete(hosts, "openmpi")
+	}
+	for name, flags := range hosts {
+		t.Run(name, func(t *testing.T) {
+			bin := "/opt/farside-ci/" + name + "/bin/"
+			layer := []string{farside(t), "mpi", "--mpicc", bin + "mpicc"}
+			program := compile(t, []string{"env", "SHMEM_CC=" + bin + "mpicc", farside(t), "cc", "--check"}, "mpi.c", "-Wl,-rpath,"+bin+"../lib")
+			succeed(t, append(slices.Clone(layer), "true")...) // builds the layer
+
+			// The job has only loopback, and no rank outlives it.
+			job := func(words ...string) []string {
+				return slices.Concat([]string{
+					"unshare", "--net", "--uts", "--pid", "--mount-proc", "--kill-child",
+					"sh", "-c", `hostname localhost && ip link set lo up && timeout 90 "$@"`, "sh", bin + "mpiexec", "-n", "3",
+				}, flags, words)
+			}
+			output := findsEachCase(t, "mpi.c", job(append(slices.Clone(layer), "--check", program)...)...)
+			assert.Contains(t, output, "MPI_Fetch_and_op")
+			assert.Empty(t, succeed(t, job(append(slices.Clone(layer), program, "racy")...)...), "without the checker")
+			if !testing.Short() {
+				findsEachCase(t, "mpi.c", job(append(slices.Clone(layer), "--set", "check=true", "--set", "transports=tcp", program)...)...)
+				assert.Empty(t, succeed(t, job(program, "mended")...), "without Farside")
+			}
+		})
+	}
+}
