@@ -17,7 +17,7 @@ import "slices"
 //			lookups.mu
 const (
 	mayAccess = 1 << iota // operations are allowed
-	mayFlush              // so are flushes and requests: the epoch is passive
+	mayFlush              // so are flushes: the epoch is passive
 	epochKind             // the rest counts in these
 
 	passive = mayAccess | mayFlush

@@ -84,11 +84,12 @@ func TestCallsOutsideTheirEpoch(t *testing.T) {
 		noAccess := func() {
 			r.Helper()
 			refused(w.Put([]int64{1}, at), w.Get(one, at), w.Accumulate([]int64{1}, at, osc.Sum), errOf(w.FetchAndOp(1, at, osc.Sum)),
-				errOf(w.CompareAndSwap(0, 1, at)), w.Window.Put(osc.Buf(one), osc.Target{Rank: r.next}), w.Flush(r.next), w.Unlock(r.next))
+				errOf(w.CompareAndSwap(0, 1, at)), w.Window.Put(osc.Buf(one), osc.Target{Rank: r.next}), w.Flush(r.next), w.Unlock(r.next),
+				errOf(w.RPut(one, at)))
 		}
 		notPassive := func() {
 			r.Helper()
-			refused(w.Flush(r.next), w.FlushLocal(r.next), w.FlushAll(), w.FlushLocalAll(), w.UnlockAll(), errOf(w.RPut(one, at)))
+			refused(w.Flush(r.next), w.FlushLocal(r.next), w.FlushAll(), w.FlushLocalAll(), w.UnlockAll())
 		}
 		for range 2 { // the second time, the fast paths are open
 			noAccess()

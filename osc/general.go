@@ -92,7 +92,7 @@ func (x *transfer) check() error {
 
 // transfer runs any operation but compare-and-swap. dst and src are nil where it has none.
 func (w *Window) transfer(o operation, dst, src *Buffer, at Target) error {
-	t, err := w.reach(at.Rank, o.requires())
+	t, err := w.reach(at.Rank, mayAccess)
 	if err != nil {
 		return err
 	}

@@ -116,7 +116,7 @@ func (w *Window) GetAccumulate(dst, src Buffer, t Target, op Op) error {
 }
 
 // RPut is Put with a request, which is done when src is reusable. The target has the data only after
-// a flush. Like all calls with a request, it needs an epoch of Lock or LockAll.
+// a flush. A call with a request is allowed in any access epoch, though MPI promises only those of Lock and LockAll.
 func (w *Window) RPut(src Buffer, t Target) (*Request, error) {
 	r := w.newRequest("RPut", t.Rank)
 	return r.started(w.transfer(r.follow(operation{verb: put}), nil, &src, t))

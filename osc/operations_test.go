@@ -11,6 +11,20 @@ import (
 	"github.com/farside/farside/osc"
 )
 
+func TestRequestsWorkBetweenFences(t *testing.T) {
+	each(t, 2, func(r *rank) {
+		eachKind(r, 1, func(w *window[int64]) {
+			got := make([]int64, 1)
+			r.ok(w.Fence())
+			r.ok(must(w.RPut([]int64{7}, w.at(r.next, 0))).Wait())
+			r.ok(w.Fence())
+			r.ok(must(w.RGet(got, w.at(r.next, 0))).Wait())
+			r.equal(int64(7), got[0])
+			r.ok(w.Fence(osc.NoSucceed))
+		})
+	})
+}
+
 func TestTypedOperations(t *testing.T) {
 	each(t, 3, func(r *rank) {
 		eachKind(r, 16, func(w *window[int64]) {

@@ -39,7 +39,7 @@ func (w *Win[T]) strided(o operation, local []T, at At, s Stride) error {
 	if err != nil {
 		return err
 	}
-	t, err := w.reach(at.Rank, o.requires())
+	t, err := w.reach(at.Rank, mayAccess)
 	if err == nil && o.verb == accumulate {
 		o.update.Type = e.typeFor(Op(o.update.Op), 0).Basic()
 		err = Op(o.update.Op).check(o.update.Type, false)

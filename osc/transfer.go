@@ -26,14 +26,6 @@ type operation struct {
 	request *engine.Request
 }
 
-// requires returns what the operation needs of its epoch.
-func (o operation) requires() uint32 {
-	if o.request != nil {
-		return mayFlush
-	}
-	return mayAccess
-}
-
 // locate finds the bytes from lo to hi, counted from a displacement. mem is nil, with no error,
 // if they start in an attachment and go beyond it.
 func (w *Window) locate(t *target, disp, lo, hi int64) (mem *engine.Remote, offset int64, err error) {

@@ -128,7 +128,7 @@ func (w *Window) copyElements(o operation, e *element, dst, src []byte, at At) e
 	if e.err != nil {
 		return e.err
 	}
-	t, err := w.reach(at.Rank, o.requires())
+	t, err := w.reach(at.Rank, mayAccess)
 	if t == nil {
 		return err
 	}
