@@ -12,13 +12,9 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
-	"time"
 	"unsafe"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/farside/farside/internal/check"
 	"github.com/farside/farside/internal/engine"
@@ -34,8 +30,6 @@ type messageClocks struct {
 	checker *check.Checker
 	ctx     *engine.Context
 	uncheck func()
-
-	neighbours []int // on rank 0, the other processes of its host
 
 	// taking is held until the checker has what was taken, since another thread's receive may need the same deposit.
 	taking sync.Mutex
@@ -58,7 +52,6 @@ var errUnseenMessages = errors.New("the race checker would not see MPI's message
 const (
 	depositHandler = 0x6d70692d636b0000 + iota
 	postedHandler
-	processHandler
 )
 
 // checkMPIPool shows the program to a new pool's checker, if it has one.
@@ -74,48 +67,20 @@ func checkMPIPool(pool *engine.Pool) error {
 	return nil
 }
 
-// endMPIChecking follows the closing of the pools. If that has brought the checker's verdict, it ends the process,
-// since programs do not look at what MPI_Finalize returns.
-func endMPIChecking(closed error) {
+// endMPIChecking follows the closing of the pools. It returns the checker's status if that has failed the job, or else 0.
+func endMPIChecking(closed error) int {
 	if messages.checker == nil {
-		return
+		return 0
 	}
 	messages.uncheck()
-	if abort, ok := errors.AsType[*engine.AbortError](closed); ok && abort.Status == check.Status {
-		if C.farside_flush_streams(); messages.pool.Rank() != 0 {
-			os.Exit(0)
-		}
+	abort, ok := errors.AsType[*engine.AbortError](closed)
+	if !ok || abort.Status != check.Status {
+		return 0
+	}
+	if messages.pool.Rank() == 0 {
 		fmt.Fprintln(os.Stderr, "farside:", abort)
-		messages.awaitNeighbours()
-		os.Exit(abort.Status)
 	}
-}
-
-// When a rank fails, MPICH's mpiexec kills those that have not ended yet, and then exits with their status.
-// So only rank 0 fails, after the other ranks of its host have ended.
-
-func (m *messageClocks) findNeighbours() {
-	for rank := 1; m.pool.Rank() == 0 && rank < m.pool.Size(); rank++ {
-		if !m.pool.SameHost(rank) {
-			continue
-		}
-		answer, _ := m.ctx.Call(rank, processHandler, nil)
-		if pid, err := strconv.Atoi(string(answer)); err == nil {
-			m.neighbours = append(m.neighbours, pid)
-		}
-	}
-}
-
-func (m *messageClocks) awaitNeighbours() {
-	deadline := time.Now().Add(2 * time.Second)
-	for _, pid := range m.neighbours {
-		if fd, err := unix.PidfdOpen(pid, 0); err == nil { // or else it has gone
-			for err = unix.EINTR; errors.Is(err, unix.EINTR); {
-				_, err = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, max(int(time.Until(deadline).Milliseconds()), 0))
-			}
-			_ = unix.Close(fd)
-		}
-	}
+	return abort.Status
 }
 
 //export farside_go_mpi_check_expect
@@ -133,7 +98,6 @@ func farside_go_mpi_check_start() C.error_class {
 	}
 	m.ctx = m.pool.NewContext().Internal()
 	m.deposits, m.persistent, m.synchronous = map[int][]byte{}, map[int]bool{}, map[int]bool{}
-	m.pool.SetHandler(processHandler, func(int, []byte) []byte { return []byte(strconv.Itoa(os.Getpid())) })
 	m.pool.SetHandler(depositHandler, m.takeDeposit)
 	m.pool.SetHandler(postedHandler, func(int, []byte) []byte {
 		m.mu.Lock()
@@ -164,8 +128,6 @@ func farside_go_mpi_check_message(event C.enum_message_event, peer C.int) C.erro
 	switch m, rank := &messages, int(peer); event {
 	case C.MESSAGE_SENDING:
 		m.deposit(rank)
-	case C.MESSAGE_READY:
-		m.findNeighbours()
 	case C.MESSAGE_POSTING:
 		m.post()
 	case C.MESSAGE_RECEIVED:

@@ -255,7 +255,7 @@ func farside_go_mpi_leave(comm C.go_handle) C.error_class {
 // farside_go_mpi_finalize closes the pools all at once, since ranks may have opened them in different orders.
 //
 //export farside_go_mpi_finalize
-func farside_go_mpi_finalize() C.error_class {
+func farside_go_mpi_finalize(verdict *C.int) C.error_class {
 	pools.Lock()
 	open := pools.open
 	pools.Unlock()
@@ -274,6 +274,8 @@ func farside_go_mpi_finalize() C.error_class {
 	for _, p := range slices.Backward(open) {
 		p.descriptors.restore()
 	}
-	endMPIChecking(errors.Join(errs...))
+	if *verdict = C.int(endMPIChecking(errors.Join(errs...))); *verdict != 0 {
+		return C.CLASS_NONE
+	}
 	return toClass(errors.Join(errs...))
 }

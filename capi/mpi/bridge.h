@@ -136,7 +136,6 @@ enum message_event {
     MESSAGE_MATCHED,     // the rank has begun to receive one
     MESSAGE_PERSISTENT,  // a persistent request sends to the rank
     MESSAGE_SYNCHRONOUS, // a request is a synchronous send to the rank
-    MESSAGE_READY,       // every rank has started its checker
     MESSAGE_POSTING,     // a receive is about to begin
     MESSAGE_STARTING,    // some persistent request is about to
     MESSAGE_COMPLETED,   // some request has completed
@@ -153,7 +152,7 @@ struct host {
 #define GO_CALLS(X)                                                                                  \
     X(join, (struct members *, go_handle *comm))                                                     \
     X(leave, (go_handle comm))                                                                       \
-    X(finalize, (void))                                                                              \
+    X(finalize, (int *status))                                                                       \
     X(alloc_mem, (int64_t bytes, int64_t alignment, void **base))                                    \
     X(free_mem, (void *base, bool *ours, struct part *surplus))                                      \
     X(discard_mem, (void *base, int64_t bytes)) /* the surplus, if there is any */                   \

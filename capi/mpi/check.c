@@ -73,7 +73,6 @@ static void start(const char *routine) {
         die("cannot start the race checker");
     }
     PMPI_Barrier(MPI_COMM_WORLD); // every rank now takes deposits
-    GO(check_message, MESSAGE_READY, NULL_RANK);
     PMPI_Comm_size(MPI_COMM_WORLD, &world_size);
 }
 

@@ -1,4 +1,6 @@
 // The end of the program's MPI.
+#include <stdlib.h>
+
 #include "layer.h"
 
 // Attributes' callbacks run inside the host's MPI_Finalize, and may use and free windows there. So the pools close
@@ -9,7 +11,11 @@ int MPI_Finalize(void) {
     free_idle_twins();
     free_self_comm();
     int code = PMPI_Finalize();
-    enum error_class error = GO(finalize);
+    int status = 0;
+    enum error_class error = GO(finalize, &status);
+    // The race checker has failed the job, and programs ignore what this returns. It must be exit, in one of whose
+    // handlers MPICH takes leave of mpiexec.
+    if (status != 0) exit(status);
     if (error) print_cause(__func__);
     return code != MPI_SUCCESS ? code : mpi_class(error);
 }
