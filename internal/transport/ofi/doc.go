@@ -31,6 +31,7 @@
 //
 // The provider works only when it is polled, even as the target of RMA. The progress thread sleeps on the provider's
 // descriptor. A timer bounds that sleep, since some providers have no descriptor and others miss events: see sleepTime.
+// Without that thread, a timer polls for as long as this rank has requests in flight.
 //
 // # Failure
 //

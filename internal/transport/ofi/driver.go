@@ -46,6 +46,8 @@ type driver struct {
 	ready    []*conn // whose handlers are to be called
 	clock    clock
 	waker    waker
+	pusher   *time.Timer // see pushLater
+	pushing  bool        // it is set
 
 	calling []transport.Handler // belongs to the poller
 }

@@ -214,6 +214,14 @@ func TestARankWithoutAnAgentAnswersWhileNobodyPollsIt(t *testing.T) {
 	require.NoError(t, err)
 }
 
+func TestWhatARankWithoutAnAgentSentLeavesWhileNobodyPollsIt(t *testing.T) {
+	b := newBench(t, new(fakeFabric), "agent=false", "ofi.strict=efa")
+	near, far := b.connect(0, 1)
+	b.drivers = b.drivers[1:]
+	require.Equal(t, 1, b.fill(near, []byte{1}))
+	b.until(func() bool { return len(b.drain(far, nil)) == 1 })
+}
+
 // sweeps lets that many seconds pass, as far as the sweep can tell.
 func (b *bench) sweeps(n int) {
 	for range n {

@@ -20,7 +20,7 @@ func (d *driver) Poll() bool {
 		}
 		d.ready[i] = nil
 	}
-	if d.ready = d.ready[:0]; len(d.backlog.conns) > 0 {
+	if d.ready = d.ready[:0]; len(d.backlog.conns) > 0 || !d.agent {
 		d.hurry()
 	}
 	d.unlock()

@@ -59,7 +59,7 @@ func (f failer) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-func (b *bench) add() *driver {
+func (b *bench) add() {
 	env := transport.Env{
 		Rank: len(b.drivers), Settings: b.settings, Hooks: memhooks.New(), OneMachine: true, GivenUp: func(int) bool { return false },
 		Log: slog.New(slog.NewTextHandler(failer{b.T}, &slog.HandlerOptions{Level: slog.LevelError})),
@@ -80,7 +80,6 @@ func (b *bench) add() *driver {
 		env.Hooks.Close()
 	})
 	b.drivers = append(b.drivers, opened.(*driver))
-	return opened.(*driver)
 }
 
 func (b *bench) poll() {

@@ -110,6 +110,9 @@ func (d *driver) sleepTime(now int64) time.Duration {
 // hurry shortens a sleep that began before another goroutine posted or polled.
 func (d *driver) hurry() {
 	w := &d.waker
+	if !d.agent {
+		d.pushLater()
+	}
 	if !w.armed {
 		return
 	}
@@ -120,6 +123,27 @@ func (d *driver) hurry() {
 	} else if sleep := d.sleepTime(now); sleep > 0 && now+int64(2*sleep) < w.due {
 		w.wakeAfter(now, sleep)
 	}
+}
+
+// pushLater stands in for the agent while the provider holds requests. What a connection has taken must leave
+// even if the program never polls again: its peer may be waiting for the last message of a barrier.
+func (d *driver) pushLater() {
+	if d.pushing || d.slots.inUse == 0 || d.halted != nil {
+		return
+	}
+	if d.pushing = true; d.pusher != nil {
+		d.pusher.Reset(blindSleep)
+		return
+	}
+	d.pusher = time.AfterFunc(blindSleep, d.push)
+}
+
+func (d *driver) push() {
+	d.mu.Lock()
+	defer d.unlock()
+	d.pushing = false
+	d.reap()
+	d.pushLater()
 }
 
 // Disarm implements [transport.Disarmer].

@@ -66,7 +66,7 @@ func (c *conn) stageMessage(s *slot, n int, probe bool) {
 	h.encode(s.buffer)
 	t.announced, t.owed, t.owedProbe = t.consumed, false, false
 	kind := fi.Send
-	if headerSize+n <= min(maxInject, c.driver.info.MaxInject) {
+	if d := c.driver; d.agent && headerSize+n <= min(maxInject, d.info.MaxInject) { // pushLater needs a completion to know when to stop
 		kind = fi.Inject
 	}
 	s.control = n == 0

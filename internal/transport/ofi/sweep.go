@@ -35,8 +35,8 @@ func (d *driver) tick(active bool) {
 	}
 }
 
-// readClock returns the time, and sweeps if that is due.
-func (d *driver) readClock() int64 {
+// readClock notes any activity, and sweeps if that is due.
+func (d *driver) readClock() {
 	k, now := &d.clock, sys.Nanotime()
 	if k.active {
 		k.active, k.lastActive = false, now
@@ -45,7 +45,6 @@ func (d *driver) readClock() int64 {
 		k.sweepAt = now + int64(sweepPeriod)
 		d.sweep()
 	}
-	return now
 }
 
 // sweep finds the connections that the fabric has failed without a word. A provider may lose an injected message when it

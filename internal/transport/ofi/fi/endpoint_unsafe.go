@@ -83,7 +83,7 @@ func (e *endpoint) Insert(name []byte) (Peer, error) {
 	var padded [maxName + 1]byte // the provider is not told the length
 	copy(padded[:], name)
 	var peer C.uint64_t
-	err := check("fi_av_insert", C.fs_ofi_insert(e.c, unsafe.Pointer(&padded), &peer))
+	err := check("fi_av_insert", C.fs_ofi_insert(e.c, unsafe.Pointer(&padded), &peer)) //nolint:gocritic // it reads what cgo generates
 	return Peer(peer), err
 }
 
@@ -104,7 +104,8 @@ type region struct {
 
 func (e *endpoint) Register(mem []byte, access Access, key uint64) (Region, error) {
 	var mr *C.struct_fs_fid_mr
-	switch result := C.fs_ofi_register(e.c, C.uintptr_t(sys.Address(mem)), C.size_t(len(mem)), C.uint64_t(access), C.uint64_t(key), &mr); result {
+	result := C.fs_ofi_register(e.c, C.uintptr_t(sys.Address(mem)), C.size_t(len(mem)), C.uint64_t(access), C.uint64_t(key), &mr) //nolint:gocritic // it reads what cgo generates
+	switch result {
 	case 0:
 		return region{e.c, mr}, nil
 	case -C.FS_ENOKEY:

@@ -71,7 +71,7 @@ func eachInfo(provider string, f func(*C.struct_fs_fi_info) bool) error {
 	opening.Lock()
 	defer opening.Unlock()
 	var list *C.struct_fs_fi_info
-	result := C.fs_ofi_getinfo(name, &list)
+	result := C.fs_ofi_getinfo(name, &list) //nolint:gocritic // it reads what cgo generates
 	if result == -C.int(syscall.ENODATA) {
 		return nil
 	} else if result != 0 {
