@@ -21,6 +21,8 @@ var outages = map[string]func(network) disturbance{
 
 // during begins the steps under a disturbance that lasts so long.
 func (j *steppedJob) during(d disturbance, length time.Duration, steps ...string) {
+	// A busy machine stretches it, perhaps past the timeout.
+	defer func(began time.Time) { j.t.Logf("a disturbance of %v lasted up to %v", length, time.Since(began)) }(time.Now())
 	defer d()()
 	j.begin(steps...)
 	time.Sleep(length)

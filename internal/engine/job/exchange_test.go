@@ -102,18 +102,20 @@ func (n deaf) Listen(kind, address string) (oob.Listener, error) {
 }
 
 func TestOneRanksFailureIsEveryRanks(t *testing.T) {
-	faults := map[string]func(c *Config) error{
-		"it comes with one": func(*Config) error { return assert.AnError },
-		"no Unix socket":    func(c *Config) error { c.Network = deaf{kind: "unix"}; return nil },
-		"no TCP port":       func(c *Config) error { c.Network = deaf{kind: "tcp"}; return nil },
-		"a probe fails":     func(c *Config) error { c.Providers[0] = addressed{err: assert.AnError}; return nil },
+	faults := map[string]func(c *Config){
+		"it comes with one": nil,
+		"no Unix socket":    func(c *Config) { c.Network = deaf{kind: "unix"} },
+		"no TCP port":       func(c *Config) { c.Network = deaf{kind: "tcp"} },
+		"a probe fails":     func(c *Config) { c.Providers[0] = addressed{err: assert.AnError} },
 	}
 	bothWays(t, func(t *testing.T) {
 		for name, fault := range faults {
 			for _, culprit := range []int{0, 4, 7} { // the root, an inner rank and a leaf
 				_, errs := openAll(t, "aaabbbcc", func(rank int, c *Config) error {
-					if rank == culprit {
-						return fault(c)
+					if rank == culprit && fault == nil {
+						return assert.AnError
+					} else if rank == culprit {
+						fault(c)
 					}
 					return nil
 				})

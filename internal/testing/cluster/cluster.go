@@ -87,10 +87,10 @@ type simulation struct {
 
 func (s *simulation) run(rank int, ready func()) (err error) {
 	group, err := s.launcher.connect(rank, s.PlainPMI)
-	defer group.conn.Close()
 	if err != nil {
 		return err
 	}
+	defer group.conn.Close()
 	port := &port{network: &s.network}
 	pool, err := engine.Open(engine.Options{
 		Group: group, Network: port, Providers: []transport.Provider{fabric{rank, &s.offers}},

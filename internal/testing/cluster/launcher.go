@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"errors"
 	"io"
 	"net"
 	"sync"
@@ -72,8 +73,11 @@ func (l *launcher) connect(rank int, plain bool) (*member, error) {
 	})
 	if plain {
 		client, err := pmi.Dial(theirs, rank, m.size)
+		if err != nil {
+			return nil, errors.Join(err, theirs.Close())
+		}
 		m.pick = client.Pick
-		return m, err
+		return m, nil
 	}
 	client := pmi.NewExtendedClient(theirs, m.size)
 	m.pick = func(dst, src []byte, of []int) error { return client.Pick(dst, src, of, 0) }

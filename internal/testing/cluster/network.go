@@ -2,7 +2,9 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/netip"
 	"os"
@@ -128,7 +130,9 @@ func (p *pipe) Read(b []byte) (int, error) {
 func (p *pipe) Write(b []byte) (int, error) {
 	p.port.writes.Add(1)
 	n, err := p.Conn.Write(b)
-	p.written += int64(n)
+	if p.written += int64(n); errors.Is(err, io.ErrClosedPipe) {
+		err = unix.EPIPE // after which a caller that was dropped for being slow dials again
+	}
 	return n, err
 }
 
