@@ -20,7 +20,8 @@ import (
 	"github.com/farside/farside/shmem"
 )
 
-// A Box is the elements from Lo up to, and without, Hi. Buffers hold a box in row-major order.
+// A Box is a rectangular part of an array: in each dimension d, the indices i with Lo[d] <= i < Hi[d].
+// A buffer for a box is a flat slice that holds its elements in row-major order.
 type Box struct{ Lo, Hi []int }
 
 func newBox(dims int) Box {
@@ -175,7 +176,7 @@ func (a *Array[T]) Owner(index ...int) int {
 	return a.array.axes.locate(index).pe
 }
 
-// Local returns this PE's block: its own memory, valid until Close, and the box that this holds. The box includes
+// Local returns this PE's block: its elements in place, valid until Close, and the box that they fill. The box includes
 // the ghost cells, and so may reach beyond the array. On a PE that owns nothing, both are empty.
 //
 // It panics with a *shmem.Error if [BlockCyclic] has given any PE several blocks: use [Array.Blocks].
@@ -204,8 +205,8 @@ func (a *Array[T]) blocks(op string) iter.Seq2[[]T, Box] {
 	}
 }
 
-// Sync is collective. When it returns, every Put and Add that any PE made before its own Sync is in,
-// and so is every store to a local block.
+// Sync is collective. When it returns, every Put and Add that any PE made before its own Sync has taken effect,
+// and other PEs see every earlier store to a local block.
 func (a *Array[T]) Sync() error {
 	return agree.Wrap(a.array.team, "Array.Sync", a.array.syncThen(coll.Barrier, a.array.id, nil))
 }

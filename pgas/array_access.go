@@ -36,7 +36,7 @@ func (a *Array[T]) StartGet(dst []T, b Box) *Request {
 	return r
 }
 
-// A Request follows an [Array.StartGet]. Any goroutine may use it, any number of times.
+// A Request tells when an [Array.StartGet] is complete. Any goroutine may use it, any number of times.
 type Request struct {
 	array  *array
 	engine *engine.Request // nil if the get was complete at once
@@ -77,7 +77,7 @@ func Add[T shmem.Number](a *Array[T], b Box, src []T) error {
 	return agree.Wrap(a.array.team, "Add", a.array.write(opAdd, b, apply.Bytes(src)))
 }
 
-// Flush returns once every Put and Add that this PE has made is in. It is not collective.
+// Flush returns once every Put and Add that this PE has made has taken effect. It is not collective.
 // Call it before telling another PE by other means that the data is there.
 func (a *Array[T]) Flush() error {
 	err := a.array.err()

@@ -10,7 +10,8 @@ import (
 )
 
 // UpdateGhosts is collective. It does a Sync, and then fills every ghost cell, corners included, from the element
-// that it stands for. Cells beyond an edge of the array are left as they are, unless that is [Periodic].
+// that it stands for. Cells beyond an edge of the array are left as they are, unless that dimension is [Periodic].
+// When it returns, all PEs have read what they need, so the caller may overwrite its block.
 func (a *Array[T]) UpdateGhosts() error {
 	return agree.Wrap(a.array.team, "Array.UpdateGhosts", a.array.updateGhosts())
 }

@@ -60,7 +60,7 @@ func Boundaries(indices ...[]int) Option {
 }
 
 // Periodic says, for each dimension of an array, whether the ghost cells beyond one edge copy the
-// elements at the other. Those that do not are the program's own, for its boundary conditions.
+// elements at the other. Where they do not, the library leaves them to the program, for its boundary conditions.
 func Periodic(wraps ...bool) Option {
 	wraps = append([]bool{}, wraps...)
 	return Option{"Periodic", forArray, func(o *options) error {

@@ -101,8 +101,8 @@ func (m *Map[K, V]) Delete(k K) {
 	m.write(opDelete, k, none)
 }
 
-// Sync is collective. When it returns, every write that any PE made before its own Sync is in.
-// If a write has failed since the last time, every PE gets the error of one.
+// Sync is collective. When it returns, every write that any PE made before its own Sync has taken effect.
+// If any writes have failed since the last Sync, every PE gets the error of one of them.
 //
 // If ctx ends, Sync returns its cause at once, and no write is lost. It then fails on the other PEs too,
 // unless they were about to return.
@@ -150,7 +150,7 @@ func (m *Map[K, V]) Local() iter.Seq2[K, V] {
 	}
 }
 
-// Close is collective. It completes the writes, returns an error that Sync has not, and frees the entries.
+// Close is collective. It completes the writes and frees the entries. Like Sync, it reports a write that has failed.
 // It comes before the team's Close, and is optional if the world is about to close.
 func (m *Map[K, V]) Close() error { return agree.Wrap(m.team, "Map.Close", m.close()) }
 

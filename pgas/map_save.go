@@ -66,7 +66,8 @@ func (m *Map[K, V]) begin(ctx context.Context, asked, dir string) error {
 }
 
 // Load is collective. It replaces the map's entries by those that [Map.Save] wrote in a directory, on any
-// number of PEs. The types must have the same structure, though not the same names. No write may overlap it.
+// number of PEs. The types must have the same structure and field names as the saved ones, but may
+// themselves have other names. No write may overlap it.
 //
 // If a file is missing or damaged, or ctx ends, it fails on every PE, and the map stays as it was.
 func (m *Map[K, V]) Load(ctx context.Context, dir string) error {

@@ -98,8 +98,8 @@ func (s *Sender[T]) reclaim(pe int) {
 }
 
 // Flush sends the messages that wait in the Sender's buffers. Call it before waiting for their effect.
-// It does not wait for them to be handled, but otherwise waits, runs the handler and ends a producer
-// as [Sender.Send] does. The first producer can poll with it for a reply.
+// It does not wait for them to be handled. Like [Sender.Send], it may wait for room, may run the handler, and ends
+// the producer if the exchange has failed. So the first producer can poll for a reply by calling it in a loop.
 func (s *Sender[T]) Flush() { s.flush() }
 
 // Go runs another producer, on a goroutine and with a Sender of its own. The exchange waits for it,

@@ -56,7 +56,7 @@ func New[A, R any](t *shmem.Team, name string, opts ...Option) (*Func[A, R], err
 // so a handler can refer to its own function, and to those made after it.
 //
 // The handler runs on a goroutine of the library, at the same time as the rest of the program. It may block,
-// and make calls, but no collective one. It may keep arg. from is the caller's PE in the function's team.
+// and make calls, but must not call a collective. It may keep arg. from is the caller's PE in the function's team.
 // ctx ends when the job does, and when a Call's own context does.
 func (f *Func[A, R]) Handle(h func(ctx context.Context, from int, arg A) (R, error)) {
 	if h == nil {
@@ -131,13 +131,13 @@ func (f *Func[A, R]) sendFailed(pe int, err error) {
 	f.calls.Fail(fmt.Errorf("%s from PE %d to PE %d: %w", f.op("Send"), f.team.MyPE(), pe, err))
 }
 
-// Close is collective. It runs the function's calls that were made, with those of it that they make, and
-// returns an error that [Quiesce] has not. Later calls fail with wpool.ErrClosed. It comes before the team's
-// Close, and the world's last Close does it for the functions that are left.
+// Close is collective. It waits until the function's calls have run, including those that its handlers make to it.
+// Like [Quiesce], it reports a Send that has failed. Later calls fail with wpool.ErrClosed.
+// Call it before the team's Close. The world's last Close closes any function that is still open.
 func (f *Func[A, R]) Close() error { return agree.Wrap(f.team, f.op("Close"), f.calls.Close()) }
 
 // Quiesce is collective. It returns once every call of the team's functions that was made before it has run,
-// with the calls that those made. If a Send has failed since the last time, every PE gets the error of one.
+// with the calls that those made. If any Sends have failed since the last Quiesce, every PE gets the error of one of them.
 //
 // If ctx ends, Quiesce returns its cause at once, and the calls go on. It then fails on the other PEs too,
 // unless they were about to return.
