@@ -85,4 +85,17 @@ func installAndRun(t *testing.T, env []string, version string) {
 	assert.Contains(t, linked, module)
 	assert.NotContains(t, linked, "cobra")
 	assert.NotContains(t, linked, "ebpf")
+
+	runMPIProgram(t, dir, env, farside)
+}
+
+// runMPIProgram has the installed command build its libraries, from the sources that it carries, into an empty cache.
+func runMPIProgram(t *testing.T, dir string, env []string, farside string) {
+	source, err := filepath.Abs(root + "/tests/mpi/testdata/ring.c")
+	require.NoError(t, err)
+	run(t, dir, nil, "mpicc.mpich", "-o", "ring", source)
+	env = append(env, "GOCACHE="+strings.TrimSpace(run(t, dir, nil, "go", "env", "GOCACHE")), "XDG_CACHE_HOME="+t.TempDir(), "MPICC=mpicc.mpich")
+	out := run(t, dir, env, "unshare", "--net", "--uts", "sh", "-c", `hostname localhost && ip link set lo up && exec "$@"`, "sh",
+		"timeout", "5m", "mpiexec.mpich", "-n", "2", farside, "mpi", "./ring")
+	assert.Equal(t, 2, strings.Count(out, "ok"), out)
 }
