@@ -24,7 +24,7 @@ func userEnvironment(t *testing.T, proxies ...string) []string {
 	cache := strings.TrimSpace(run(t, root, nil, "go", "env", "GOMODCACHE"))
 	return []string{
 		"GOPROXY=" + strings.Join(append(proxies, "file://"+cache+"/cache/download"), ","),
-		"GOMODCACHE=" + t.TempDir(), "GOBIN=" + t.TempDir(), "GOFLAGS=-modcacherw -trimpath", "GONOSUMDB=*",
+		"GOMODCACHE=" + t.TempDir(), "GOBIN=" + t.TempDir(), "GOFLAGS=-modcacherw", "GONOSUMDB=*",
 	}
 }
 
@@ -86,11 +86,13 @@ func installAndRun(t *testing.T, env []string, version string) {
 	assert.NotContains(t, linked, "cobra")
 	assert.NotContains(t, linked, "ebpf")
 
-	runMPIProgram(t, dir, env, farside)
+	if !testing.Short() {
+		runCPrograms(t, dir, env, farside)
+	}
 }
 
-// runMPIProgram has the installed command build its libraries, from the sources that it carries, into an empty cache.
-func runMPIProgram(t *testing.T, dir string, env []string, farside string) {
+// runCPrograms has the installed command build its libraries, from the sources that it carries, into an empty cache.
+func runCPrograms(t *testing.T, dir string, env []string, farside string) {
 	source, err := filepath.Abs(root + "/tests/mpi/testdata/ring.c")
 	require.NoError(t, err)
 	run(t, dir, nil, "mpicc.mpich", "-o", "ring", source)
@@ -98,4 +100,9 @@ func runMPIProgram(t *testing.T, dir string, env []string, farside string) {
 	out := run(t, dir, env, "unshare", "--net", "--uts", "sh", "-c", `hostname localhost && ip link set lo up && exec "$@"`, "sh",
 		"timeout", "5m", "mpiexec.mpich", "-n", "2", farside, "mpi", "./ring")
 	assert.Equal(t, 2, strings.Count(out, "ok"), out)
+
+	source, err = filepath.Abs(root + "/tests/capi/testdata/teams.c")
+	require.NoError(t, err)
+	run(t, dir, env, farside, "cc", "-o", "teams", source)
+	assert.Equal(t, "ok\nok\n", run(t, dir, env, farside, "run", "-n", "2", "--timeout", "2m", "./teams"))
 }
