@@ -252,6 +252,18 @@ func TestALostMessageIsAnErrorAndNotAHang(t *testing.T) {
 	require.ErrorContains(t, near.Post(), "twice peer_timeout")
 }
 
+func TestAWriteThatWaitsForItsBatchIsNotBlamedOnTheFabric(t *testing.T) {
+	b := newBench(t, new(fakeFabric), "peer_timeout=10s")
+	near, _ := b.connect(0, 1)
+	mem := []byte{0}
+	_, at := b.expose(1, mem)
+	_, _, err := near.Write([]byte{1}, at(0))
+	require.NoError(t, err)
+	b.sweeps(100)
+	require.NoError(t, b.settle(near))
+	require.Equal(t, []byte{1}, mem)
+}
+
 func TestALostAcknowledgementOnlyDelays(t *testing.T) {
 	b := newBench(t, new(fakeFabric))
 	near, far := b.connect(0, 1)

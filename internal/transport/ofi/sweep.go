@@ -65,6 +65,7 @@ func (d *driver) sweep() {
 		case c.peerHasAgent && d.peerTimeout > 0 && silence > 2*(d.peerTimeout+sweepPeriod):
 			c.fail(fmt.Errorf("the fabric has delivered nothing for %v, which is over twice peer_timeout", silence))
 		case c.unposted.Len() > 0:
+			c.post() // without an agent a batch stays open while the program computes, which is no fault of the fabric's
 		case t.sent != t.peerReceived && l.stalled > 0, t.full, c.greeting && !c.heard:
 			c.sendControl(true)
 		}
