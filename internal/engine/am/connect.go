@@ -120,6 +120,11 @@ func (e *Endpoint) dial() {
 	}
 	_, hasSocket := d.Driver.(transport.SocketDriver)
 	e.attach(d.wrap(conn), oneSided, hasSocket)
+	if hasSocket { // a crowded target may have said so while nothing watched the socket, and an edge is reported only once
+		l.loop.Lock()
+		e.Ready()
+		l.loop.Unlock()
+	}
 	l.loop.Connected()
 }
 
