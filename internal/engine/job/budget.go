@@ -25,6 +25,7 @@ func (j *Job) socketLimit() int {
 func (j *Job) CountSocket(rank int, c sockets.Closer) (release func()) {
 	socket := j.channel.Budget.Add(c)
 	j.channel.Hold(rank, 1)
+	j.Monitor(rank) // it may have parted since the socket was made, when neither end held it
 	return func() {
 		j.channel.Hold(rank, -1)
 		socket.Release()
