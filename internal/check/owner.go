@@ -71,6 +71,7 @@ type delivery struct {
 // wait is the site of this rank's own wait, if it can make a [suspect].
 func (c *Checker) see(s span, by epoch, wait *site) (k clock, delivered []delivery) {
 	var unfenced []*access
+	latest := map[delivery]uint64{} // the seq of each, which stands for the earlier ones
 	k = c.history.forgotten
 	for a := range c.history.overlapping(s) {
 		if a.publishes == nil {
@@ -87,7 +88,8 @@ func (c *Checker) see(s span, by epoch, wait *site) (k clock, delivered []delive
 		}
 		if a.stream.lent {
 			tell := func(way ways, seq uint64) {
-				delivered = append(delivered, delivery{a.rank, c.me, a.stream.context, way, seq})
+				d := delivery{origin: a.rank, target: c.me, context: a.stream.context, way: way}
+				latest[d] = max(latest[d], seq)
 			}
 			if a.is(lends) {
 				tell(byFence, a.seq)
@@ -98,6 +100,10 @@ func (c *Checker) see(s span, by epoch, wait *site) (k clock, delivered []delive
 				tell(bySignal, a.signals)
 			}
 		}
+	}
+	for d, seq := range latest {
+		d.seq = seq
+		delivered = append(delivered, d)
 	}
 	for _, flag := range unfenced {
 		c.suspect(flag, k, wait)

@@ -202,7 +202,11 @@ func (c *Checker) receiveOne(from *peer, d *decoder, answer *encoder) {
 			answer.record(tagMerge)
 			answer.clock(k)
 			for _, each := range delivered {
-				answer.delivery(tagSeen, each, by.time)
+				if len(*answer) < 2*messageBytes {
+					answer.delivery(tagSeen, each, by.time)
+				} else { // the answer has to fit one message, so the rest count as known to all
+					c.passOn(each, 0)
+				}
 			}
 		}
 	case tagSeen:

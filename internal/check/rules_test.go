@@ -405,3 +405,20 @@ func TestAllRanksCheckOrNone(t *testing.T) {
 		assert.ErrorContains(t, err, "differ in a setting that all must share")
 	})
 }
+
+func TestAQuietMaySeeMorePutsThanAMessageCouldList(t *testing.T) {
+	const words = 6000
+	launchtest.InProcess(t, 2, func(t testing.TB, g launchtest.Group) {
+		assert.Empty(t, all(checked(t, g, func(r *rank) {
+			x, pe, src := r.words(words), r.world.PE(1), make([]int64, words)
+			for i := 0; i < words && r.me == 0; i++ {
+				shmem.PutNBI(pe, x[i:i+1], src[i:i+1])
+			}
+			if r.world.Barrier(); r.me == 0 {
+				shmem.AtomicFetchNBI(pe, &src[0], &x[0])
+				shmem.AtomicFetchNBI(pe, &src[1], &x[words-1])
+				pe.Quiet()
+			}
+		})))
+	})
+}
