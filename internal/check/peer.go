@@ -66,6 +66,21 @@ func (c *Checker) logCompletion(p *peer) *encoder {
 // due reports whether a log should be sent now. The rank's own always is, since its loads and stores are judged at once.
 func (c *Checker) due(p *peer) bool { return len(p.log) > 1 || p.rank == c.me }
 
+// sendDue bounds the logs of a rank that only watches flags, and so has no other cause to send its deliveries.
+func (c *Checker) sendDue() {
+	var due []*peer
+	c.mu.Lock()
+	for _, p := range c.unsettled {
+		if c.due(p) {
+			due = append(due, p)
+		}
+	}
+	c.mu.Unlock()
+	for _, p := range due {
+		c.send(p, oneWay)
+	}
+}
+
 // confirmation says whether send waits until the peer has acted on the log.
 type confirmation bool
 

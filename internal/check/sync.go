@@ -76,12 +76,14 @@ func (c *Checker) MayHaveSeenPart(part *engine.Remote) {
 func (c *Checker) saw(s span, wait *site) {
 	c.followNeighbours()
 	c.mu.Lock()
-	defer c.mu.Unlock()
 	now := c.now()
 	k, delivered := c.see(s, epoch{c.me, now}, wait)
 	c.clock = c.clock.join(k)
 	for _, d := range delivered {
 		c.passOn(d, now)
+	}
+	if c.mu.Unlock(); len(delivered) > 0 {
+		c.sendDue()
 	}
 }
 
@@ -92,6 +94,7 @@ func (c *Checker) fetched(w words) {
 	question.record(tagSee, w.region, w.lo, w.size(), c.now())
 	c.mu.Unlock()
 	c.ask(w.peer, roundTrip, question)
+	c.sendDue()
 }
 
 // Signalling comes before the library raises a counter in symmetric memory, behind the context's puts to that rank.
