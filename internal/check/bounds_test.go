@@ -119,6 +119,14 @@ func TestAClockOfAnotherJobIsRefused(t *testing.T) {
 	assert.ErrorContains(t, Of(pool).Acquire(make([]byte, 16)), "has 8 bytes in a job of 1 ranks, and not 16")
 }
 
+func TestASpanThatTheHistoryCouldNotHoldIsDamage(t *testing.T) {
+	var e encoder
+	e.numbers(0, 1<<63+1)
+	d := decoder{rest: e}
+	d.span(0)
+	assert.True(t, d.damaged)
+}
+
 func FuzzLog(f *testing.F) {
 	pool, _ := alone(f)
 	c := newChecker(pool, new(single)).(*Checker)

@@ -2,6 +2,7 @@ package check
 
 import (
 	"encoding/binary"
+	"math"
 
 	"github.com/farside/farside/internal/apply"
 )
@@ -135,7 +136,7 @@ func (d *decoder) delivery() (_ delivery, time uint64) {
 func (d *decoder) span(base uint64) span {
 	lo := base + d.number()
 	s := span{lo, lo + d.number()}
-	d.require(s.lo < s.hi)
+	d.require(s.lo < s.hi && s.size() <= math.MaxInt64) // the history has no level for more
 	return s
 }
 
