@@ -75,7 +75,7 @@ func classOf(op *Op, request *Request) delay.Class {
 
 // detach returns a copy of op that needs nothing of its caller's but a borrowed buffer.
 func detach(op *Op, class delay.Class) *Op {
-	held := *op
+	held := *op // it may point into this stack, which can move, so it reaches the heap only at the end
 	if d := op.Detail; d != nil {
 		held.Detail = &am.Detail{Target: slices.Clone(d.Target), Src: slices.Clone(d.Src), Dst: slices.Clone(d.Dst), SrcBase: d.SrcBase, DstBase: d.DstBase}
 	}
@@ -88,7 +88,7 @@ func detach(op *Op, class delay.Class) *Op {
 		apply.Gather(held.Src, op.Src, d.SrcBase, d.Src)
 		d.Src, d.SrcBase = []apply.Run{{Len: op.Bytes, Stride: op.Bytes, Count: 1}}, 0
 	}
-	return &held
+	return new(held)
 }
 
 // reroute executes an operation whose path, if it has been chosen, may no longer keep it in order.
