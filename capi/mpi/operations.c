@@ -1,8 +1,8 @@
 // The communication calls. Each verb has one body, which its plain, request and large-count forms share.
 #include "direct.h"
 
-// An operation on the direct path is complete when it returns.
-INLINE int done(MPI_Request *request) { return request ? make_request(0, request) : MPI_SUCCESS; }
+// An operation on the direct path is complete when it returns. No flush need follow a request, so its loads are ordered here.
+INLINE int done(MPI_Request *request) { return request && complete(false) ? make_request(0, request) : MPI_SUCCESS; }
 
 static __attribute__((noinline)) int any_transfer(const char *routine, struct window *w, const struct transfer *t) {
     return direct_transfer(w, t) ? done(t->request) : transfer(routine, w, t);
