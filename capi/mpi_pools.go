@@ -34,11 +34,10 @@ import (
 //
 // A pool lasts until MPI_Finalize.
 type mpiPool struct {
-	id          uint64
-	members     []int // as the world numbers them, in order: the pool's ranks are the indices
-	all         *osc.Comm
-	report      func() status.Report
-	descriptors *descriptorLimit
+	id      uint64
+	members []int // as the world numbers them, in order: the pool's ranks are the indices
+	all     *osc.Comm
+	report  func() status.Report
 
 	// Under pools.
 	offered bool
@@ -54,6 +53,42 @@ type subSeries struct {
 var pools struct {
 	sync.Mutex // never held across a wait
 	open       []*mpiPool
+}
+
+// A descriptorLifts lets pools that open at once share one lift of the limit. Otherwise the second would take the lifted
+// limit for the program's, and the first would lower it during the second's start-up.
+type descriptorLifts struct {
+	mu      sync.Mutex
+	limits  []*descriptorLimit
+	opening int
+	ranks   int // of the pools that share the last
+}
+
+var lifts descriptorLifts
+
+func (d *descriptorLifts) lift(ranks int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.opening++; d.opening == 1 {
+		d.limits, d.ranks = append(d.limits, liftDescriptorLimit()), 0
+	}
+	d.ranks += ranks
+}
+
+func (d *descriptorLifts) fit() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.opening--; d.opening == 0 {
+		d.limits[len(d.limits)-1].fit(d.ranks)
+	}
+}
+
+func (d *descriptorLifts) restore() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, limit := range slices.Backward(d.limits) {
+		limit.restore()
+	}
 }
 
 var communicators = newHandles[osc.Comm](nil)
@@ -185,9 +220,9 @@ func openPool(id uint64, comm *hostComm) (p *mpiPool, err error) {
 	if len(p.members) < comm.worldSize {
 		opts = append(opts, p.outputsApart()...)
 	}
-	p.descriptors = liftDescriptorLimit()
+	lifts.lift(len(p.members))
 	p.all, err = osc.Init(opts...)
-	if p.descriptors.fit(len(p.members)); err != nil {
+	if lifts.fit(); err != nil {
 		return nil, err
 	}
 	if err := checkMPIPool(p.engine()); err != nil {
@@ -271,9 +306,7 @@ func farside_go_mpi_finalize(verdict *C.int) C.error_class {
 	}
 	closing.Wait()
 	stopStatus()
-	for _, p := range slices.Backward(open) {
-		p.descriptors.restore()
-	}
+	lifts.restore()
 	if *verdict = C.int(endMPIChecking(errors.Join(errs...))); *verdict != 0 {
 		return C.CLASS_NONE
 	}
