@@ -174,6 +174,22 @@ func (c *hostComm) allgather(src []byte) ([]byte, error) {
 	return all, nil
 }
 
+// agree fails on every rank if own is an error on any. A rank that just left would keep the others waiting in the host.
+func (c *hostComm) agree(own error) error {
+	failed := []byte{0}
+	if own != nil {
+		failed[0] = 1
+	}
+	all, err := c.allgather(failed)
+	if own != nil {
+		return own
+	}
+	if first := slices.Index(all, 1); first >= 0 {
+		return fmt.Errorf("rank %d of MPI_COMM_WORLD could not start Farside", c.worldRanks[first])
+	}
+	return err
+}
+
 // A poolGroup is a hostComm in the pool's order of ranks, so that reports number them as the world does.
 type poolGroup struct {
 	comm  *hostComm
@@ -225,17 +241,22 @@ func openPool(id uint64, comm *hostComm) (p *mpiPool, err error) {
 	if lifts.fit(); err != nil {
 		return nil, err
 	}
+	return p, nil
+}
+
+// start is local, and so may fail on one rank alone.
+func (p *mpiPool) start(comm *hostComm) error {
 	if err := checkMPIPool(p.engine()); err != nil {
-		return nil, err
+		return err
 	}
 	if err := allocations.start(p.engine(), len(p.members) > 1 || comm.worldSize == 1); err != nil {
-		return nil, err
+		return err
 	}
 	pools.Lock()
 	defer pools.Unlock()
 	pools.open = append(pools.open, p)
 	serveStatus(p, comm.worldRanks[comm.rank], comm.worldSize)
-	return p, nil
+	return nil
 }
 
 func joinPool(comm *hostComm) (*osc.Comm, error) {
@@ -254,10 +275,11 @@ func joinPool(comm *hostComm) (*osc.Comm, error) {
 	if err != nil {
 		return nil, err
 	}
-	sub, err := takeSub(c, comm.worldRanks)
-	if err == nil {
-		_, err = comm.allgather([]byte{0})
+	var sub *osc.Comm
+	if err = p.start(comm); err == nil {
+		sub, err = takeSub(c, comm.worldRanks)
 	}
+	err = comm.agree(err)
 	pools.Lock()
 	defer pools.Unlock()
 	p.offered = err == nil

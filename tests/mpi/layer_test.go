@@ -17,3 +17,7 @@ func TestOverlappingCommunicatorsAndAWindowForTheHost(t *testing.T) {
 		require.Equal(t, 1, strings.Count(r.stderr, "left to the program's MPI, because its memory is a GPU's"), r.stderr)
 	})
 }
+
+func TestARankThatCannotStartFailsTheWindowOnAll(t *testing.T) {
+	each(t, []host{mpich}, nil, func(t *testing.T, h host) { h.pass(t, 2, h.compile(t, "no_start.c")) })
+}
