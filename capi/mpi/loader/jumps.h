@@ -25,7 +25,9 @@ HIDDEN __attribute__((used)) void farside_fill_once(void) {
     "call farside_fill_once\n" \
     "pop %r11; pop %r9; pop %r8; pop %rcx; pop %rdx; pop %rsi; pop %rdi; jmp *(%r11)\n"
 #elif defined(__aarch64__)
-#define JUMP_THROUGH(slot) "adrp x16, " slot "; add x16, x16, :lo12:" slot "; ldar x17, [x16]; cbz x17, .Lfirst_call; br x17\n"
+// hint 34 is bti c, spelled for old assemblers. A compiler that protects branches marks the whole file as having such landing pads.
+#define JUMP_THROUGH(slot) \
+    "hint 34; adrp x16, " slot "; add x16, x16, :lo12:" slot "; ldar x17, [x16]; cbz x17, .Lfirst_call; br x17\n"
 #define FIRST_CALL \
     "stp x29, x30, [sp, -96]!; mov x29, sp; str x16, [sp, 80]\n" \
     "stp x0, x1, [sp, 16]; stp x2, x3, [sp, 32]; stp x4, x5, [sp, 48]; stp x6, x7, [sp, 64]\n" \
