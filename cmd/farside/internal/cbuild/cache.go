@@ -70,10 +70,13 @@ func (e entry) publish(out Prefix) error {
 	if os.Rename(string(out), string(e.Prefix)) == nil || e.whole() {
 		return nil
 	}
-	if err := os.RemoveAll(string(e.Prefix)); err != nil {
-		return err
+	// A damaged entry is in the way. Other hosts may be replacing it too, and NFS cannot empty a directory
+	// whose files are open, so it is moved into the work directory in one step.
+	aside := os.Rename(string(e.Prefix), string(out)+".damaged")
+	if err := os.Rename(string(out), string(e.Prefix)); err != nil && !e.whole() {
+		return errors.Join(aside, err)
 	}
-	return os.Rename(string(out), string(e.Prefix))
+	return nil
 }
 
 // lockFile holds the lock until the file is closed or the process ends, if the file system has locks.
