@@ -34,15 +34,17 @@ const (
 	BindL3Cache = Binding(node.L3Cache)
 )
 
-// Affinity says which of a host's units each rank is bound to. By default each gets the next one.
+// Affinity says which of a host's units each rank is bound to, where a unit is what the job's BindTo names, such as a core.
+// With the zero value, a host's ranks get one unit each, in order.
 type Affinity struct {
 	// CPUs, if not empty, are the only ones that ranks use on each host, by the kernel's numbers.
 	CPUs []int
 	// Width, if not zero, is how many units each rank gets.
 	Width int
 	// Across, unless it is BindNone, deals a host's ranks to these larger units in turn, and binds them within those.
-	// Stride, if not zero, is how many consecutive ranks go to one at each turn.
+	// With BindCore and an Across of BindSocket, a host's first two ranks get a core each, on different sockets.
 	Across Binding
+	// Stride, if not zero, is how many consecutive ranks go to one of those larger units at each turn.
 	Stride int
 }
 
