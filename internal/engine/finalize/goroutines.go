@@ -48,7 +48,9 @@ func classify(trace string) goroutineState {
 		return active
 	case anyContains(functions, ").waitLonger("):
 		return waiting
-	case anyContains(functions, ").FinalizeBarrier(") || isService(functions) && !strings.Contains(body, "_test.go:"):
+	case anyContains(functions, ").FinalizeBarrier(") || anyContains(functions, ").AwaitEither("):
+		return idle
+	case isService(functions) && !strings.Contains(body, "_test.go:"):
 		return idle
 	case hasPrefix(status, "sync.WaitGroup.Wait", "select (no cases)"):
 		return idle
