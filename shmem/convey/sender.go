@@ -92,7 +92,8 @@ func (s *Sender[T]) reclaim(pe int) {
 		s.x.check(errShared)
 	}
 	if l.frame != nil {
-		l.frame, open.items = l.frame[:payloadStart+len(open.items)*s.x.itemSize], nil
+		// Not nil: a goroutine that shares the Sender may read half of this, and should be told so, not fault.
+		l.frame, open.items = l.frame[:payloadStart+len(open.items)*s.x.itemSize], open.items[:0:0]
 		atomic.StoreUint64(&open.count, 0)
 	}
 }

@@ -6,18 +6,20 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/internal/sys"
 	"github.com/farside/farside/launcher/launchtest"
 	"github.com/farside/farside/shmem"
 	"github.com/farside/farside/shmem/convey"
 )
 
-// share has two goroutines of PE 0 send until they are stopped. PE 1 handles nothing, so one of them
-// is bound to be inside Send when the other comes.
+// share has two goroutines of PE 0 send until they are stopped. PE 1 handles nothing, so the first comes to
+// wait inside Send, and then the second starts. What two that run freely tear is, as in a Go map, not defined.
 func share[T any](t testing.TB, world *shmem.Team, c *convey.Conveyor[T], message T) {
 	err := c.Exchange(context.Background(), func(s *convey.Sender[T]) error {
 		if world.MyPE() != 0 {
@@ -26,7 +28,10 @@ func share[T any](t testing.TB, world *shmem.Team, c *convey.Conveyor[T], messag
 		}
 		var senders sync.WaitGroup
 		var told atomic.Bool
-		for range 2 {
+		for started := range 2 {
+			for started == 1 && len((*engine.Pool)(world.Pool()).Report().Waits) == 0 {
+				time.Sleep(time.Millisecond)
+			}
 			senders.Go(func() {
 				defer func() {
 					if err, ok := recover().(error); ok && errors.Is(err, shmem.ErrBusy) {
