@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/internal/testing/paths"
+	"github.com/farside/farside/internal/transport"
 	"github.com/farside/farside/launcher/launchtest"
 )
 
@@ -62,6 +64,10 @@ func TestAWriteWakesOnlyItsOwnSleeper(t *testing.T) {
 		waking.Wait()
 		// A look is counted once for each goroutine and write, however long that goroutine then spins.
 		timers := 2 * sleepers * int64(1+time.Since(began)/time.Second)
+		if table := j.Route(1 - j.me).Table; slices.ContainsFunc(table[:], func(a transport.Abilities) bool { return a.Has(transport.RMA) }) {
+			// A device's writes wake nobody, so a sleeper looks after ever longer times, and then ten times a second.
+			timers = sleepers * int64(32+10*time.Since(began)/time.Second)
+		}
 		assert.Less(t, looks.Load()-before, 4*sleepers+timers, "waking them all would make %d", sleepers*sleepers/2)
 		j.barrier()
 		j.must(j.Close())
