@@ -120,10 +120,7 @@ func (l *pmixLauncher) allgather(dst, src []byte, of []int, timeout time.Duratio
 	case err = <-done:
 		copy(dst, all)
 	case <-late:
-		if l.stuck = timedOut(notAllStarted, timeout); l.client.MayHaveMiscounted() {
-			l.stuck = fmt.Errorf("%w; or Open MPI's PMIx server has taken an earlier disconnection for a death, which setting %s avoids",
-				l.stuck, config.Rendezvous.Name())
-		}
+		l.stuck = timedOut(notAllStarted, timeout)
 		err = l.stuck
 	}
 	if err != nil {

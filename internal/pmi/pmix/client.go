@@ -12,7 +12,7 @@ import (
 	"fmt"
 	"math"
 	"sync"
-	"sync/atomic"
+	"time"
 )
 
 // The variables through which a PMIx server tells a process who it is.
@@ -32,8 +32,8 @@ type Client struct {
 	openMPI     bool
 	namespace   string
 	rank, size  int
-	program     int         // how many processes have been this rank before
-	reconnected atomic.Bool // this rank has been connected before, in this process or another
+	program     int  // how many processes have been this rank before
+	reconnected bool // this rank has been connected before, in this process or another
 	barrier     *localBarrier
 	round       int // outlives a Finalize, since the server keeps the keys of earlier rounds
 
@@ -58,20 +58,43 @@ func (c *Client) connect() (err error) {
 	if c.open {
 		return nil
 	}
-	c.reconnected.Store(c.round > 0)
+	c.reconnected = c.round > 0
 	if c.namespace, c.rank, c.size, err = initialize(); err != nil {
 		return err
 	}
 	c.open = true
-	// A key must be put only once, since other hosts may keep its first value. A script that runs one program after
-	// another has them share a rank, so the keys of earlier processes are skipped. Every rank skips the same number.
-	for c.round == 0 && hasOwn(c.key(0)) {
+	for c.round == 0 && !c.claimProgram() {
 		c.program++
-		c.reconnected.Store(true)
+		c.reconnected = true
 	}
 	localRanks, _ := get(wholeJob, "pmix.lpeers")
 	c.barrier = enterLocalBarrier(c.namespace+" "+c.key(c.round), c.rank, localRanks)
 	return nil
+}
+
+// smallJob is the most ranks for which the safer ways of talking to Open MPI's daemons are cheap enough.
+const smallJob = 256
+
+// claimProgram reports whether no earlier process of this rank has had the number c.program.
+//
+// A key must be put only once, since other hosts may keep its first value. A script that runs one program after
+// another has them share a rank, so the keys of earlier processes are skipped. Every rank skips the same number.
+// A server that has taken a disconnection for a death (see share) no longer finds that rank's keys, but the name service does.
+func (c *Client) claimProgram() bool {
+	if !c.openMPI || c.size > smallJob {
+		return !hasOwn(c.key(0))
+	}
+	name := c.name(fmt.Sprint("farside-", c.program), c.rank)
+	if earlier, _ := lookUp(name); earlier != "" {
+		return false
+	}
+	_ = publish(name, terminator) // only a later program needs it
+	return true
+}
+
+// name is a rank's key in the name service, which several jobs may share.
+func (c *Client) name(key string, rank int) string {
+	return fmt.Sprintf("%s-%s-%d", key, c.namespace, rank)
 }
 
 // JobName is the same on every rank, and tells this job from others.
@@ -83,8 +106,8 @@ func (c *Client) Rank() int { return c.rank }
 // Size is the number of ranks in the job.
 func (c *Client) Size() int { return c.size }
 
-// Pick fills dst with the src of some ranks, or with nil of all. It is one put, one fence that brings every rank's
-// data to every host, and a local get for each of those ranks.
+// Pick fills dst with the src of some ranks, or with nil of all. As a rule it is one put, one fence that brings
+// every rank's data to every host, and a local get for each of those ranks.
 // It connects again after Finalize, and cannot be interrupted.
 func (c *Client) Pick(dst, src []byte, of []int) error {
 	if err := c.connect(); err != nil {
@@ -93,7 +116,8 @@ func (c *Client) Pick(dst, src []byte, of []int) error {
 	key := c.key(c.round)
 	c.round++
 	// A string is the one type of any length that every version's store returns as it was given.
-	if err := publish(key, encoding.EncodeToString(src)+terminator, c.listed()); err != nil {
+	read, err := c.share(key, encoding.EncodeToString(src)+terminator)
+	if err != nil {
 		return err
 	}
 	count := len(of)
@@ -105,7 +129,7 @@ func (c *Client) Pick(dst, src []byte, of []int) error {
 		if of != nil {
 			rank = of[i]
 		}
-		text, err := get(rank, key)
+		text, err := read(rank)
 		if err != nil {
 			return fmt.Errorf("reading the block of rank %d: %w", rank, err)
 		}
@@ -119,24 +143,39 @@ func (c *Client) Pick(dst, src []byte, of []int) error {
 	return nil
 }
 
-// listed is how many ranks a fence names one by one, or 0 for the wildcard.
+// share offers this rank's text for a key, and returns the way to read another's.
 //
-// For a wildcard the server waits for its count of local ranks. In Open MPI's daemons it acknowledges a finalize before it
-// records it (OpenPMIx 4.2 and 5.0), so it may take the disconnection for a death, and lower that count for good. Later
-// fences then end too early. A list is not affected until the count reaches 0, when no fence on that host ever ends.
-// But its cost grows with the job. Large jobs therefore use it only
-// when they know of an earlier connection, and small ones always, since one of an MPI's leaves no trace. Slurm 22.05
-// mishandles lists.
-func (c *Client) listed() int {
-	const smallJob = 256
-	if c.openMPI && (c.reconnected.Load() || c.size <= smallJob) {
-		return c.size
+// A fence depends on the server's count of its local ranks. In Open MPI's daemons the server acknowledges a finalize
+// before it records it (OpenPMIx 4.2 and 5.0), so it may take the disconnection for a death, and lower that count for
+// good. A fence of the whole job then ends too early, and once the count is 0 no fence on that host ever ends. So:
+//
+//   - After a connection that it knows of, a rank uses the launcher's name service, and no fence.
+//   - One of an MPI's leaves no trace, so a small job's fence lists its ranks, which a low count does not disturb.
+//     That costs too much in a large job, and Slurm 22.05 mishandles lists.
+func (c *Client) share(key, text string) (read func(rank int) (string, error), err error) {
+	if err := put(key, text); err != nil { // either way, since that is how a later program of a large job knows of this one
+		return nil, err
 	}
-	return 0
+	if c.openMPI && c.reconnected {
+		return func(rank int) (string, error) { return await(c.name(key, rank)) }, publish(c.name(key, c.rank), text)
+	}
+	listed := 0
+	if c.openMPI && c.size <= smallJob {
+		listed = c.size
+	}
+	return func(rank int) (string, error) { return get(rank, key) }, fence(listed)
 }
 
-// MayHaveMiscounted reports whether the server has had the chance to make that mistake. It may overlap any call.
-func (c *Client) MayHaveMiscounted() bool { return c.openMPI && c.reconnected.Load() }
+// await polls, because the daemons drop a look-up that has waited for two seconds.
+func await(name string) (string, error) {
+	const longestPause = 200 * time.Millisecond
+	for pause := time.Millisecond; ; pause = min(2*pause, longestPause) {
+		if text, err := lookUp(name); text != "" || err != nil {
+			return text, err
+		}
+		time.Sleep(pause)
+	}
+}
 
 func (c *Client) key(round int) string { return fmt.Sprintf("farside-%d-%d", c.program, round) }
 

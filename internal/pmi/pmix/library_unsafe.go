@@ -63,19 +63,35 @@ func hasOwn(key string) bool {
 	return C.fs_pmix_has_own(cKey) != 0
 }
 
-// publish is collective. When it returns, every rank's text for the key is on this host.
-// The fence names that many ranks one by one, or with 0 the whole job.
-func publish(key, text string, listed int) error {
+func put(key, text string) error {
 	cKey, cText := C.CString(key), C.CString(text)
 	defer C.free(unsafe.Pointer(cKey))
 	defer C.free(unsafe.Pointer(cText))
 	if err := check("Put", C.fs_pmix_put(cKey, cText)); err != nil {
 		return err
 	}
-	if err := check("Commit", C.fs_pmix_commit()); err != nil {
-		return err
-	}
-	return check("Fence", C.fs_pmix_fence(C.uint32_t(listed)))
+	return check("Commit", C.fs_pmix_commit())
+}
+
+// fence is collective. When it returns, what every rank has put is on this host.
+// It names that many ranks one by one, or with 0 the whole job.
+func fence(listed int) error { return check("Fence", C.fs_pmix_fence(C.uint32_t(listed))) }
+
+func publish(name, text string) error {
+	cName, cText := C.CString(name), C.CString(text)
+	defer C.free(unsafe.Pointer(cName))
+	defer C.free(unsafe.Pointer(cText))
+	return check("Publish", C.fs_pmix_publish(cName, cText))
+}
+
+// lookUp returns "" while nobody has published the name.
+func lookUp(name string) (string, error) {
+	cName := C.CString(name)
+	defer C.free(unsafe.Pointer(cName))
+	var text *C.char
+	err := check("Lookup", C.fs_pmix_lookup(cName, &text)) //nolint:gocritic // it reads what cgo makes of the call
+	defer C.free(unsafe.Pointer(text))
+	return C.GoString(text), err
 }
 
 func get(rank int, key string) (string, error) {

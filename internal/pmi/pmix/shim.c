@@ -15,7 +15,7 @@
 
 // The ABI of libpmix.so.2, which has been the same from version 2 on.
 
-enum { TYPE_BOOL = 1, TYPE_STRING = 3, TYPE_UINT32 = 14, SCOPE_GLOBAL = 3, ERR_TYPE_MISMATCH = -18, ERR_NOMEM = -32 };
+enum { TYPE_BOOL = 1, TYPE_STRING = 3, TYPE_UINT32 = 14, SCOPE_GLOBAL = 3, ERR_TYPE_MISMATCH = -18, ERR_NOMEM = -32, ERR_NOT_FOUND = -46 };
 #define RANK_WILDCARD (UINT32_MAX - 1)
 
 struct proc {
@@ -39,6 +39,12 @@ struct info {
     struct value value;
 };
 
+struct pdata {
+    struct proc proc;
+    char key[512];
+    struct value value;
+};
+
 static struct {
     int (*Init)(struct proc *, struct info *, size_t);
     int (*Finalize)(const struct info *, size_t);
@@ -47,6 +53,8 @@ static struct {
     int (*Commit)(void);
     int (*Fence)(const struct proc *, size_t, const struct info *, size_t);
     int (*Get)(const struct proc *, const char *, const struct info *, size_t, struct value **);
+    int (*Publish)(const struct info *, size_t);
+    int (*Lookup)(struct pdata *, size_t, const struct info *, size_t);
     const char *(*Error_string)(int);
 } pmix;
 
@@ -57,7 +65,7 @@ int fs_pmix_load(const char *name, int only_loaded, char *why, size_t why_size) 
     void *library = dlopen(name, RTLD_NOW | RTLD_GLOBAL | (only_loaded ? RTLD_NOLOAD : 0));
 #define FIND(call) (*(void **)&pmix.call = dlsym(library, "PMIx_" #call))
     if (library && FIND(Init) && FIND(Finalize) && FIND(Abort) && FIND(Put) && FIND(Commit) && FIND(Fence) && FIND(Get) &&
-        FIND(Error_string))
+        FIND(Publish) && FIND(Lookup) && FIND(Error_string))
         return 0;
     const char *message = dlerror();
     snprintf(why, why_size, "%s", message ? message : name);
@@ -136,6 +144,20 @@ int fs_pmix_fence(uint32_t listed) {
     return status;
 }
 
+int fs_pmix_publish(const char *name, const char *text) {
+    struct info info = {.value = {.type = TYPE_STRING, .data.string = (char *)text}};
+    snprintf(info.key, sizeof info.key, "%s", name);
+    return pmix.Publish(&info, 1);
+}
+
+int fs_pmix_lookup(const char *name, char **text) {
+    struct pdata found = {0};
+    snprintf(found.key, sizeof found.key, "%s", name);
+    int status = pmix.Lookup(&found, 1, NULL, 0);
+    *text = status == 0 && found.value.type == TYPE_STRING ? found.value.data.string : NULL;
+    return status == ERR_NOT_FOUND ? 0 : status;
+}
+
 static void *finalize_slowly(void *status) {
     struct sched_param none = {0};
     pthread_setschedparam(pthread_self(), SCHED_BATCH, &none);
@@ -144,7 +166,7 @@ static void *finalize_slowly(void *status) {
     return NULL;
 }
 
-// The server must record a finalize before it sees the connection close (see Client.listed), and fails to only if its
+// The server must record a finalize before it sees the connection close (see Client.share), and fails to only if its
 // thread is waiting for a CPU. So the closing is done by a thread that lets every other go first.
 int fs_pmix_finalize(void) {
     int status;

@@ -21,5 +21,9 @@ int fs_pmix_fence(uint32_t listed);
 // fs_pmix_get returns a string that the caller frees.
 int fs_pmix_get(uint32_t rank, const char *key, char **text);
 
+// These two use the launcher's name service. A name that nobody has published gives NULL, and else a string that the caller frees.
+int fs_pmix_publish(const char *name, const char *text);
+int fs_pmix_lookup(const char *name, char **text);
+
 int fs_pmix_finalize(void);
 int fs_pmix_abort(int status);
