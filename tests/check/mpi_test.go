@@ -8,7 +8,7 @@ import (
 )
 
 func TestMPIRaces(t *testing.T) {
-	hosts := map[string][]string{"mpich": nil, "openmpi": {"--allow-run-as-root", "--oversubscribe", "--bind-to", "none"}}
+	hosts := map[string][]string{"mpich": nil, "openmpi": {"--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--mca", "osc", "^ucx"}} // which complains without a network
 	if testing.Short() {
 		delete(hosts, "openmpi")
 	}
