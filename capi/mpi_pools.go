@@ -38,6 +38,7 @@ type mpiPool struct {
 	members []int // as the world numbers them, in order: the pool's ranks are the indices
 	all     *osc.Comm
 	report  func() status.Report
+	far     bool // some member is not on the direct path
 
 	// Under pools.
 	offered bool
@@ -252,9 +253,11 @@ func (p *mpiPool) start(comm *hostComm) error {
 	if err := allocations.start(p.engine(), len(p.members) > 1 || comm.worldSize == 1); err != nil {
 		return err
 	}
+	p.far = slices.ContainsFunc(p.engine().Ranks(), func(rank int) bool { return !p.engine().Direct(rank) })
 	pools.Lock()
 	defer pools.Unlock()
 	pools.open = append(pools.open, p)
+	servedPools.Store(new(pools.open))
 	serveStatus(p, comm.worldRanks[comm.rank], comm.worldSize)
 	return nil
 }

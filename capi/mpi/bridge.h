@@ -180,6 +180,8 @@ struct host {
     X(check_message, (enum message_event, int world_rank))                                           \
     X(check_release, (uint64_t *clock))                                                              \
     X(check_acquire, (uint64_t *clock))                                                              \
+    X(serve, (void))                                                                                 \
+    X(has_far_ranks, (bool *far))                                                                    \
     X(test_exposure, (go_handle window, int *done))
 
 #define GO_CALL_FIELD(name, parameters) enum error_class(*name) parameters;

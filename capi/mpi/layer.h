@@ -60,6 +60,7 @@ struct window {
     struct entry entry;
     go_handle go; // 0 once it is freed
     int rank, size;
+    bool served; // its peers may need this rank's CPU
     struct direct_window direct;
 
     MPI_Win twin;
@@ -136,6 +137,10 @@ MPI_Comm self_comm(void);
 void make_self_comm(MPI_Comm from);
 void free_self_comm(void);
 void drive_host(void);
+
+// These tell the host's progress loop when to serve requests. NULL stops that for good.
+void start_serving(struct window *w, enum flavor flavor);
+void stop_serving(struct window *w);
 
 // A loop that polls a window never waits in Farside, but the peer that it polls for may be waiting for this rank's MPI.
 extern THREAD_LOCAL unsigned char polls;

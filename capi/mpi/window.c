@@ -70,6 +70,7 @@ static int make_window(const char *routine, enum flavor flavor, struct part part
     describe(w, comm, &args);
     w->go = made;
     direct_open(w);
+    start_serving(w, flavor);
     if (allocates) *baseptr = w->base;
     *win = w->twin;
     return MPI_SUCCESS;
@@ -112,6 +113,7 @@ int MPI_Win_free(MPI_Win *win) {
     if (error) return raise_error(__func__, w, error);
     w->go = 0;
     direct_close(w);
+    stop_serving(w);
     reap_requests();
     MPI_Group group = w->group;
     int code = release_twin(w);

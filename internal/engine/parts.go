@@ -82,6 +82,9 @@ func (p *Pool) Serve(ready func() bool) bool { return p.loop.Serve(ready) }
 // ProgramWaits is [progress.Loop.ProgramWaits].
 func (p *Pool) ProgramWaits() bool { return p.loop.ProgramWaits() }
 
+// PollForWaiter is [progress.Loop.PollForWaiter].
+func (p *Pool) PollForWaiter() { p.loop.PollForWaiter() }
+
 // Poll is [progress.Loop.Poll].
 func (p *Pool) Poll() bool { return p.loop.Poll() }
 

@@ -43,6 +43,13 @@ func (l *Loop) PollForeign() (worked bool) {
 	return sys.Nanotime()-began > int64(foreignWork)
 }
 
+// PollForWaiter is one turn of a wait, for a thread that is spinning in the other library.
+func (l *Loop) PollForWaiter() {
+	if !l.Poll() && l.served.Load() {
+		l.ExpectTraffic()
+	}
+}
+
 // AwaitEither returns when a or b is closed. It is for a caller whose wait another goroutine has taken over:
 // the foreign poller may only work on the caller's thread.
 func (l *Loop) AwaitEither(a, b <-chan struct{}) {
