@@ -50,12 +50,11 @@ func (ms *Mutexes) Lock(ctx context.Context, m *Mutex) error {
 		return err
 	}
 	ahead, err := s.enqueue()
-	if s.waited = notAtAll; err == nil && ahead != 0 {
-		queuedAt := ms.convoy.queued(m)
+	if s.inConvoy = false; err == nil && ahead != 0 {
+		s.inConvoy = ms.convoy.joins(m)
 		if err = s.awaitGrant(ctx, ahead); err != nil && (ctx.Err() != nil && ms.abandon(s, ahead) || behindClosingRank(err)) {
 			return err
 		}
-		s.waited = waitedSince(queuedAt)
 	}
 	ms.finish(s, err == nil)
 	if began != 0 && err == nil {
@@ -108,9 +107,9 @@ func (ms *Mutexes) Unlock(m *Mutex) error {
 		check.Of(m.Context.Pool()).Unlocking(m.AtHome.Rank, m.dependency(nil).ID, check.Exclusive)
 	}
 	err := s.dequeue(context.Background())
-	waited := s.waited
+	inConvoy := s.inConvoy
 	if ms.finish(s, false); m.Context.Pool().Oversubscribed() {
-		ms.convoy.released(m, waited)
+		ms.convoy.released(m, inConvoy)
 	}
 	if flushed != nil {
 		return flushed

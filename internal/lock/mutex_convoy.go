@@ -18,20 +18,15 @@ import (
 // wake-up for each sleeper. So after its unlock the member gives up its CPU, which is what the next in
 // line needs, in short steps until the queue is empty. A yield would not do: members that stay runnable
 // take the CPU from those that are woken. A member that has work to do between locks never stays out.
-//
-// One that came straight back and got the mutex by spinning backs off for a few microseconds instead. The other
-// then takes it many times with no handover, and neither is often in the queue when it loses its CPU.
+// One that only had to spin does stay out: two that take turns are always in the queue when one loses its CPU.
 type convoy struct {
 	releasedAt atomic.Int64
 	never      uint32 // a futex that nobody wakes
 }
 
 const (
-	// A member keeps up a convoy if it is back within straightBack, and then waits for longer than
-	// any handover between members that are running.
+	// A member keeps up a convoy if it is back within straightBack, and then has to wait.
 	straightBack = 100 * time.Microsecond
-	slowHandover = 10 * time.Microsecond
-	backOff      = 10 * time.Microsecond
 
 	// The queue is given this long to drain, since running members may keep it from ever being seen empty.
 	drainPerMember = 50 * time.Microsecond
@@ -39,43 +34,15 @@ const (
 	longestDrain   = 800 * time.Microsecond
 )
 
-// queued returns the time at which a member has to wait, or 0 if that cannot be part of a convoy.
-func (c *convoy) queued(m *Mutex) (at int64) {
-	if m.Context.Pool().Oversubscribed() {
-		if now := sys.Nanotime(); now-c.releasedAt.Load() < int64(straightBack) {
-			return now
-		}
-	}
-	return 0
-}
-
-// waited says how a member that came straight back got the mutex.
-type waited uint8
-
-const (
-	notAtAll waited = iota
-	briefly
-	inConvoy
-)
-
-// waitedSince is for a member that has just got the mutex. at is from queued.
-func waitedSince(at int64) waited {
-	switch {
-	case at == 0:
-		return notAtAll
-	case sys.Nanotime()-at <= int64(slowHandover):
-		return briefly
-	}
-	return inConvoy
+// joins reports whether a member that has to wait is keeping up a convoy.
+func (c *convoy) joins(m *Mutex) bool {
+	return m.Context.Pool().Oversubscribed() && sys.Nanotime()-c.releasedAt.Load() < int64(straightBack)
 }
 
 // released follows an unlock on an oversubscribed host.
-func (c *convoy) released(m *Mutex, how waited) {
+func (c *convoy) released(m *Mutex, joined bool) {
 	now := sys.Nanotime()
-	for until := now + int64(backOff); how == briefly && now < until; now = sys.Nanotime() {
-		sys.Pause()
-	}
-	if how == inConvoy {
+	if joined {
 		limit := now + int64(min(drainPerMember*time.Duration(m.Size), longestDrain))
 		for now < limit && m.hasQueue() {
 			sys.FutexWait(&c.never, 0, drainStep) // time.Sleep would take a millisecond or more

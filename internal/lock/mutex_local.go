@@ -13,7 +13,7 @@ import (
 type entry struct {
 	Mutex // constant while the entry is in use
 
-	waited waited // belongs to the goroutine whose turn it is
+	inConvoy bool // belongs to the goroutine whose turn it is
 
 	// Under Mutexes.mu.
 	held      bool
@@ -37,7 +37,7 @@ func (ms *Mutexes) newEntry(m *Mutex) *entry {
 	if ms.inUse == nil {
 		ms.inUse = map[*MutexWord]*entry{}
 	}
-	s.Mutex, s.waited, ms.inUse[m.Word] = *m, notAtAll, s
+	s.Mutex, s.inConvoy, ms.inUse[m.Word] = *m, false, s
 	return s
 }
 
