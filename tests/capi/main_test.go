@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -20,20 +19,11 @@ import (
 
 func TestMain(m *testing.M) { scratch.Main(m) }
 
-// moveCaches moves every cache but Go's own to the scratch directory.
-var moveCaches = sync.OnceValue(func() error {
-	goCache, err := exec.Command("go", "env", "GOCACHE").Output()
-	if err != nil {
-		return err
-	}
-	return errors.Join(os.Setenv("GOCACHE", strings.TrimSpace(string(goCache))), os.Setenv("XDG_CACHE_HOME", filepath.Join(scratch.Dir(), "cache")))
-})
-
 // farside returns the command. Building the library takes too long for an ordinary test run.
 func farside(t *testing.T) string {
 	t.Helper()
 	rig.OnRequest(t, "capi")
-	require.NoError(t, moveCaches())
+	require.NoError(t, scratch.MoveCaches())
 	return scratch.Build(t, "cmd/farside")
 }
 

@@ -23,14 +23,7 @@ func TestMain(m *testing.M) { scratch.Main(m) }
 
 // setEnvironment moves every cache but Go's own to the scratch directory, and has conda-forge's wrappers use Debian's compilers.
 var setEnvironment = sync.OnceValue(func() error {
-	goCache, err := exec.Command("go", "env", "GOCACHE").Output()
-	for name, value := range map[string]string{
-		"GOCACHE": strings.TrimSpace(string(goCache)), "XDG_CACHE_HOME": filepath.Join(scratch.Dir(), "cache"),
-		"MPICH_CC": "gcc", "OMPI_CC": "gcc", "OMPI_FC": "gfortran",
-	} {
-		err = errors.Join(err, os.Setenv(name, value))
-	}
-	return err
+	return errors.Join(scratch.MoveCaches(), os.Setenv("MPICH_CC", "gcc"), os.Setenv("OMPI_CC", "gcc"), os.Setenv("OMPI_FC", "gfortran"))
 })
 
 func farside(t *testing.T) string {

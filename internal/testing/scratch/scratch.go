@@ -2,11 +2,13 @@
 package scratch
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 )
@@ -46,3 +48,12 @@ func Build(t testing.TB, pkg string) string {
 	}
 	return executable
 }
+
+// MoveCaches moves every cache but Go's own to the directory, so that the command builds its libraries afresh.
+var MoveCaches = sync.OnceValue(func() error {
+	goCache, err := exec.Command("go", "env", "GOCACHE").Output()
+	if err != nil {
+		return err
+	}
+	return errors.Join(os.Setenv("GOCACHE", strings.TrimSpace(string(goCache))), os.Setenv("XDG_CACHE_HOME", filepath.Join(dir, "cache")))
+})
