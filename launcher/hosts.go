@@ -25,6 +25,7 @@ func ParseHosts(list string) ([]Host, error) { return exported(hostlist.Parse(li
 func ReadHostFile(path string) ([]Host, error) { return exported(hostlist.ReadFile(path, 1)) }
 
 // SlurmHosts returns the hosts of the Slurm allocation that this process is in, or nil outside one.
+// [AllocatedHosts] also knows the other schedulers.
 func SlurmHosts() ([]Host, error) { return exported(scheduler.Slurm(os.Getenv)) }
 
 // AllocatedHosts returns the hosts of the Slurm, PBS, LSF or Grid Engine job that this process is in, or else those of

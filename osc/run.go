@@ -9,7 +9,7 @@ import (
 )
 
 // Main calls [Run] and exits the process. If the job fails, the cause is printed once, and every
-// rank exits with the job's status.
+// rank exits with the job's status. Every rank calls it, usually as the whole of its main function.
 func Main(f func(comm *Comm) error, opts ...wpool.Option) {
 	c, err := Init(opts...)
 	if err != nil {
@@ -19,8 +19,9 @@ func Main(f func(comm *Comm) error, opts ...wpool.Option) {
 	run.Of(c.pool).Main(func() error { return c.run(f) })
 }
 
-// Run calls [Init], then f, then [Comm.Close]. An error, a panic or a runtime.Goexit in f aborts
-// the job, so Run returns an error on every rank. That comes before any Close that f has deferred.
+// Run calls [Init], then f, then [Comm.Close], and so is collective. An error, a panic or a runtime.Goexit
+// in f aborts the job, so Run returns an error on every rank. f need not close comm. If it defers that,
+// the Close does not hold back its error.
 func Run(f func(comm *Comm) error, opts ...wpool.Option) error {
 	c, err := Init(opts...)
 	if err != nil {

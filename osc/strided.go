@@ -13,18 +13,20 @@ type Stride struct {
 	Dst, Src, Block, Count int
 }
 
-// PutStrided is Put for the blocks that s describes.
+// PutStrided is [Win.Put] for the blocks that s describes. s.Src is their stride in src, and s.Dst in the
+// window, where the first lies at the given place. src is reusable as after a Put.
 func (w *Win[T]) PutStrided(src []T, at At, s Stride) error {
 	return w.failed("PutStrided", at.Rank, w.strided(operation{verb: put}, src, at, s))
 }
 
-// GetStrided is Get for the blocks that s describes. The rest of dst is left alone.
+// GetStrided is [Win.Get] for the blocks that s describes. s.Src is their stride in the window, and s.Dst in dst,
+// which holds them after a flush, or when the epoch ends. The rest of dst is left alone.
 func (w *Win[T]) GetStrided(dst []T, at At, s Stride) error {
 	s.Dst, s.Src = s.Src, s.Dst
 	return w.failed("GetStrided", at.Rank, w.strided(operation{verb: get}, dst, at, s))
 }
 
-// AccumulateStrided is Accumulate for the blocks that s describes.
+// AccumulateStrided is [Win.Accumulate] for the blocks that s describes, as in [Win.PutStrided].
 func (w *Win[T]) AccumulateStrided(src []T, at At, s Stride, op Op) error {
 	return w.failed("AccumulateStrided", at.Rank, w.strided(op.operation(accumulate), src, at, s))
 }

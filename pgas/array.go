@@ -231,7 +231,7 @@ func (a *array) syncThen(kind coll.Kind, value uint64, steps func(h *coll.Held) 
 }
 
 // Close is collective. It completes what is in flight, and frees the array's memory, local blocks included.
-// No other call on the array may overlap it.
+// No other call on the array, or on a [Gather] of it, may overlap it.
 func (a *Array[T]) Close() error {
 	return agree.Wrap(a.array.team, "Array.Close", a.array.syncThen(coll.Close, a.array.id, func(*coll.Held) error {
 		a.array.closed.Store(true)

@@ -4,8 +4,9 @@ import (
 	"github.com/farside/farside/internal/agree"
 )
 
-// An Option changes how a map, an array or a run of tasks is set up. Each says which of those it is
-// for, and the others refuse it.
+// An Option changes how an array or a run of tasks is set up. [Workers] is for [RunTasks]. The others are for
+// [NewArray] and [LoadArray], take one argument for each dimension, and must be the same on every PE.
+// A call refuses an option that is not for it, and none is for [NewMap].
 type Option struct {
 	name  string  // of the function that made it
 	scope subject // what it is for

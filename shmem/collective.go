@@ -62,7 +62,7 @@ func AllToAllStrided[T any](t *Team, dst, src []T, s Stride) {
 
 // AllToAllV is [AllToAll] for blocks of any lengths, which the receivers need not know. src has a slice
 // for each PE, and src[j] goes to PE j. Slice i of the result came from PE i, and is new memory.
-// It is a collective like [Broadcast].
+// It is a collective like [Broadcast], so src may be any Go memory, and is reusable on return.
 func AllToAllV[T any](t *Team, src [][]T) [][]T {
 	g, element := groupFor[T](t)
 	dst, err := coll.AllToAllV(g, element, src)

@@ -1,8 +1,10 @@
 // Package rpc runs a function on another PE, while that PE computes, sleeps or waits.
 //
 // Every PE of a team makes the function with [New], and gives it a handler. Any goroutine can then
-// [Func.Call] it on any PE and wait for the answer, [Func.Start] it and wait later, or [Func.Send]
-// to it and want none. [Quiesce] waits until all calls have run.
+// run it on any PE: [Func.Call] waits for the answer, [Func.Start] returns a [Future] for it, and
+// [Func.Send] drops it. [Quiesce] waits until all calls have run.
+//
+// A call is not ordered with puts and atomics. If the handler is to see those, call Quiet first.
 //
 // Pointer-free types, strings, and slices and structs of those travel as their bytes. A type with
 // pointers or maps goes through encoding/gob, which is far slower, and needs exported fields.
