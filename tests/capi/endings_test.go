@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/farside/farside/internal/testing/scratch"
 )
 
 // misuses gives, for each way of endings.c, the routine and what is said about it.
@@ -39,25 +41,25 @@ var misuses = map[string][2]string{
 func TestEndings(t *testing.T) {
 	program := compile(t, "endings.c")
 	for _, p := range []placement{direct, tcp} {
-		end := func(name, how string, check func(t *testing.T, r result)) {
+		end := func(name, how string, check func(t *testing.T, r scratch.Result)) {
 			t.Run(p.name+"/"+name+how, func(t *testing.T) {
 				t.Parallel()
-				r := execute(t, p.command(t, program, how)...)
-				require.NotContains(t, r.stderr, "goroutine")
+				r := scratch.Run(t, p.command(t, program, how)...)
+				require.NotContains(t, r.Stderr, "goroutine")
 				check(t, r)
 			})
 		}
 		for how, want := range misuses {
-			end("misuse/", how, func(t *testing.T, r result) {
-				require.Equal(t, 1, r.status)
-				require.Regexp(t, oneLine(want[0]+" on PE 1: ", want[1]), r.stderr)
+			end("misuse/", how, func(t *testing.T, r scratch.Result) {
+				require.Equal(t, 1, r.Status)
+				require.Regexp(t, oneLine(want[0]+" on PE 1: ", want[1]), r.Stderr)
 				requireFlushed(t, r)
 			})
 		}
 		for _, status := range []int{0, 7} {
-			end("global-", fmt.Sprint("exit", status), func(t *testing.T, r result) {
-				require.Equal(t, status, r.status, r.stderr)
-				require.Contains(t, r.stdout, "handler;")
+			end("global-", fmt.Sprint("exit", status), func(t *testing.T, r scratch.Result) {
+				require.Equal(t, status, r.Status, r.Stderr)
+				require.Contains(t, r.Stdout, "handler;")
 				requireFlushed(t, r)
 			})
 		}
@@ -71,24 +73,24 @@ func TestEndings(t *testing.T) {
 			"types":                  "int64.*, and rank 1 .*float64",
 			"crash":                  "rank 1 .*(SIGSEGV|segmentation)",
 		} {
-			end("", how, func(t *testing.T, r result) {
-				require.NotContains(t, []int{0, 124}, r.status, r.stderr)
-				require.Regexp(t, want, r.stderr)
+			end("", how, func(t *testing.T, r scratch.Result) {
+				require.NotContains(t, []int{0, 124}, r.Status, r.Stderr)
+				require.Regexp(t, want, r.Stderr)
 			})
 		}
 	}
 	t.Run("a reported loss ends a polling loop", func(t *testing.T) {
 		began := time.Now()
-		r := execute(t, placement{hosts: []int{3}, settings: []string{"peer_failure=report"}}.command(t, program, "polled")...)
+		r := scratch.Run(t, placement{hosts: []int{3}, settings: []string{"peer_failure=report"}}.command(t, program, "polled")...)
 		require.Less(t, time.Since(began), time.Minute, "only the launcher's timeout ended the job")
-		require.Equal(t, 1, r.status)
-		require.Contains(t, r.stderr, "rank 1 exited")
+		require.Equal(t, 1, r.Status)
+		require.Contains(t, r.Stderr, "rank 1 exited")
 	})
 	t.Run("no launcher", func(t *testing.T) {
-		r := execute(t, program, "stack")
-		require.Equal(t, 1, r.status)
-		require.Regexp(t, oneLine("shmem_long_put on PE 0: ", "not a symmetric address"), r.stderr)
-		require.Equal(t, result{stdout: "buffered 0;handler;", status: 7}, execute(t, program, "exit7"))
+		r := scratch.Run(t, program, "stack")
+		require.Equal(t, 1, r.Status)
+		require.Regexp(t, oneLine("shmem_long_put on PE 0: ", "not a symmetric address"), r.Stderr)
+		require.Equal(t, scratch.Result{Stdout: "buffered 0;handler;", Status: 7}, scratch.Run(t, program, "exit7"))
 	})
 }
 
@@ -100,9 +102,9 @@ func oneLine(parts ...string) string {
 }
 
 // requireFlushed looks for the output of a PE that waits, the one that ends the job, and one that computes.
-func requireFlushed(t *testing.T, r result) {
+func requireFlushed(t *testing.T, r scratch.Result) {
 	t.Helper()
 	for pe := range 3 {
-		require.Contains(t, r.stdout, fmt.Sprintf("buffered %d;", pe))
+		require.Contains(t, r.Stdout, fmt.Sprintf("buffered %d;", pe))
 	}
 }

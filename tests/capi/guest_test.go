@@ -14,14 +14,16 @@ import (
 func TestEveryWayOfLinkingAndLoading(t *testing.T) {
 	t.Parallel()
 	command, dir := farside(t), t.TempDir()
-	query := func(part string) string { return strings.TrimSpace(succeed(t, command, "cc", "--showme:"+part).stdout) }
+	query := func(part string) string {
+		return strings.TrimSpace(scratch.Succeed(t, command, "cc", "--showme:"+part).Stdout)
+	}
 	lib, layer, host := query("libdirs"), source(t, "layer.c"), source(t, "host.c")
 	at := func(name string) string { return filepath.Join(dir, name) }
-	succeed(t, command, "cc", "-shared", "-fPIC", layer, "-o", at("liblayer.so"))
-	succeed(t, command, "cc", "-shared", "-fPIC", "-DEAGER", layer, "-o", at("libeager.so"))
-	succeed(t, "cc", "-shared", "-fPIC", source(t, "late.c"), "-o", at("liblate.so"))
+	scratch.Succeed(t, command, "cc", "-shared", "-fPIC", layer, "-o", at("liblayer.so"))
+	scratch.Succeed(t, command, "cc", "-shared", "-fPIC", "-DEAGER", layer, "-o", at("libeager.so"))
+	scratch.Succeed(t, "cc", "-shared", "-fPIC", source(t, "late.c"), "-o", at("liblate.so"))
 	// This one does not say that it needs the library, so its constructor may run before the library's.
-	succeed(t, "cc", "-shared", "-fPIC", "-DEAGER", "-I"+query("incdirs"), layer, "-o", at("libunderlinked.so"))
+	scratch.Succeed(t, "cc", "-shared", "-fPIC", "-DEAGER", "-I"+query("incdirs"), layer, "-o", at("libunderlinked.so"))
 
 	for name, way := range map[string]struct{ flags, opens, env string }{
 		"linked":                   {flags: "-llayer -lfarside"},
@@ -40,7 +42,7 @@ func TestEveryWayOfLinkingAndLoading(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			program := filepath.Join(t.TempDir(), "host")
-			succeed(t, append([]string{
+			scratch.Succeed(t, append([]string{
 				"cc", "-Wall", "-Wextra", "-Werror", "-pthread", "-o", program, host,
 				"-L" + dir, "-L" + lib, "-Wl,--no-as-needed,-rpath," + dir + ":" + lib, "-ldl",
 			}, strings.Fields(way.flags)...)...)
@@ -66,13 +68,13 @@ func TestTheProcessStaysTheProgramsOwn(t *testing.T) {
 		pair.pass(t, "sh", "-c", `exec "$0" closed_stdin <&-`, program)
 	})
 	t.Run("descriptor_limit", func(t *testing.T) {
-		require.Equal(t, "ok\nok\nok\n", succeed(t, limited("-Sn 256", direct.command(t, program, "descriptor_limit"))...).stdout)
+		require.Equal(t, "ok\nok\nok\n", scratch.Succeed(t, limited("-Sn 256", direct.command(t, program, "descriptor_limit"))...).Stdout)
 	})
 	t.Run("lines outlive a crash", func(t *testing.T) {
-		r := execute(t, pair.command(t, program, "crash")...)
-		require.Contains(t, r.stderr, "SIGKILL")
-		require.Equal(t, 2, strings.Count(r.stdout, "before init\n"))
-		require.Contains(t, r.stdout, "PE 1 got here\n")
+		r := scratch.Run(t, pair.command(t, program, "crash")...)
+		require.Contains(t, r.Stderr, "SIGKILL")
+		require.Equal(t, 2, strings.Count(r.Stdout, "before init\n"))
+		require.Contains(t, r.Stdout, "PE 1 got here\n")
 	})
 }
 
@@ -88,20 +90,20 @@ func TestJobsFitInsideTheLimitsOfBatchSystems(t *testing.T) {
 		t.Run(limits, func(t *testing.T) {
 			t.Parallel()
 			for _, p := range []placement{direct, tcp} {
-				require.Equal(t, "ok\nok\nok\n", succeed(t, limited(limits, p.command(t, program, "plain"))...).stdout)
-				succeed(t, limited(limits, p.command(t, hello))...)
+				require.Equal(t, "ok\nok\nok\n", scratch.Succeed(t, limited(limits, p.command(t, program, "plain"))...).Stdout)
+				scratch.Succeed(t, limited(limits, p.command(t, hello))...)
 			}
 		})
 	}
 	t.Run("variables that are larger than a file may be", func(t *testing.T) {
 		large := compile(t, "process.c", "-DBALLAST=(200<<20)")
-		r := succeed(t, limited("-f 100000", placement{hosts: []int{2}, settings: []string{"log=warn"}}.command(t, large, "plain"))...)
-		require.Contains(t, r.stderr, "larger than ulimit -f")
+		r := scratch.Succeed(t, limited("-f 100000", placement{hosts: []int{2}, settings: []string{"log=warn"}}.command(t, large, "plain"))...)
+		require.Contains(t, r.Stderr, "larger than ulimit -f")
 	})
 	t.Run("too little is named", func(t *testing.T) {
-		r := execute(t, limited("-f 1", pair.command(t, program, "plain"))...)
-		require.Equal(t, 1, r.status, r.stderr)
-		require.Contains(t, r.stderr, "ulimit -f is 1024 bytes")
+		r := scratch.Run(t, limited("-f 1", pair.command(t, program, "plain"))...)
+		require.Equal(t, 1, r.Status, r.Stderr)
+		require.Contains(t, r.Stderr, "ulimit -f is 1024 bytes")
 	})
 }
 
@@ -113,7 +115,7 @@ func TestVariablesOfDifferentExecutablesDrawOneWarning(t *testing.T) {
 			build := func(role int) string { return compile(t, "mpmd.c", fmt.Sprint("-DROLE=", role), "-Wl,--build-id="+id) }
 			one, copied, other := build(1), build(1), build(2)
 			stderr := func(second, what string) string {
-				return succeed(t, farside(t), "run", "--timeout", "2m", "-n", "1", one, what, ":", "-n", "1", second, what).stderr
+				return scratch.Succeed(t, farside(t), "run", "--timeout", "2m", "-n", "1", one, what, ":", "-n", "1", second, what).Stderr
 			}
 			require.Empty(t, stderr(copied, "variable"))
 			require.Empty(t, stderr(other, "heap"))

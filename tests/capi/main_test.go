@@ -1,15 +1,10 @@
 package capi
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -27,36 +22,6 @@ func farside(t *testing.T) string {
 	return scratch.Build(t, "cmd/farside")
 }
 
-type result struct {
-	stdout, stderr string
-	status         int
-}
-
-// execute runs a command in the scratch directory. Leading words of the form NAME=value go into its environment.
-func execute(t *testing.T, words ...string) result {
-	t.Helper()
-	env := os.Environ()
-	for ; strings.Contains(words[0], "="); words = words[1:] {
-		env = append(env, words[0])
-	}
-	ctx, cancel := context.WithTimeout(t.Context(), 8*time.Minute)
-	defer cancel()
-	var stdout, stderr strings.Builder
-	cmd := exec.CommandContext(ctx, words[0], words[1:]...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = scratch.Dir(), env, &stdout, &stderr, time.Second
-	if err := cmd.Run(); !errors.As(err, new(*exec.ExitError)) {
-		require.NoError(t, err)
-	}
-	return result{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
-}
-
-func succeed(t *testing.T, words ...string) result {
-	t.Helper()
-	r := execute(t, words...)
-	require.Zero(t, r.status, "%v\n%s%s", words, r.stdout, r.stderr)
-	return r
-}
-
 func source(t *testing.T, name string) string {
 	t.Helper()
 	path, err := filepath.Abs(filepath.Join("testdata", name))
@@ -68,7 +33,7 @@ func source(t *testing.T, name string) string {
 func compile(t *testing.T, name string, flags ...string) string {
 	t.Helper()
 	command, program := farside(t), filepath.Join(t.TempDir(), "program")
-	succeed(t, append([]string{command, "cc", "-Wall", "-Wextra", "-pedantic", "-Werror", "-o", program, source(t, name)}, flags...)...)
+	scratch.Succeed(t, append([]string{command, "cc", "-Wall", "-Wextra", "-pedantic", "-Werror", "-o", program, source(t, name)}, flags...)...)
 	return program
 }
 
@@ -121,5 +86,5 @@ func (p placement) pass(t *testing.T, program ...string) {
 	for _, n := range p.hosts {
 		pes += n
 	}
-	require.Equal(t, strings.Repeat("ok\n", pes), succeed(t, p.command(t, program...)...).stdout)
+	require.Equal(t, strings.Repeat("ok\n", pes), scratch.Succeed(t, p.command(t, program...)...).Stdout)
 }

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/farside/farside/internal/testing/scratch"
 )
 
 func TestEveryFamilyOnEveryPath(t *testing.T) {
@@ -55,11 +57,11 @@ func TestShortCollectivesInCGiveGosBits(t *testing.T) {
 }
 
 func TestAProgramWithNoLauncherIsOnePE(t *testing.T) {
-	require.Equal(t, "ok\n", succeed(t, compile(t, "teams.c")).stdout)
+	require.Equal(t, "ok\n", scratch.Succeed(t, compile(t, "teams.c")).Stdout)
 }
 
 func TestTracingSeesTheDirectPath(t *testing.T) {
 	traced := placement{hosts: []int{2}, settings: []string{"trace=" + filepath.Join(t.TempDir(), "trace.json"), "stats=true"}}
-	r := succeed(t, traced.command(t, compile(t, "profile.c"))...)
-	require.Contains(t, r.stderr, "direct")
+	r := scratch.Succeed(t, traced.command(t, compile(t, "profile.c"))...)
+	require.Contains(t, r.Stderr, "direct")
 }

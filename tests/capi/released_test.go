@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/farside/farside/internal/testing/scratch"
 )
 
 // releases are the commits whose programs must keep working.
@@ -24,8 +26,8 @@ func eachRelease(t *testing.T, test func(t *testing.T, tree, checkout string)) {
 	for _, commit := range releases {
 		t.Run(commit, func(t *testing.T) {
 			tree := t.TempDir()
-			succeed(t, "git", "-C", checkout, "archive", "-o", filepath.Join(tree, "tar"), commit)
-			succeed(t, "tar", "-C", tree, "-xf", filepath.Join(tree, "tar"))
+			scratch.Succeed(t, "git", "-C", checkout, "archive", "-o", filepath.Join(tree, "tar"), commit)
+			scratch.Succeed(t, "tar", "-C", tree, "-xf", filepath.Join(tree, "tar"))
 			test(t, tree, checkout)
 		})
 	}
@@ -36,9 +38,9 @@ func TestReleasedExamplesRun(t *testing.T) {
 	eachRelease(t, func(t *testing.T, tree, checkout string) {
 		const module = "github.com/farside/farside"
 		examples, bin := filepath.Join(tree, "examples"), t.TempDir()
-		succeed(t, "cp", filepath.Join(checkout, "go.mod"), filepath.Join(checkout, "go.sum"), examples)
-		succeed(t, "go", "-C", examples, "mod", "edit", "-module", "example.org/released", "-require", module+"@v0.0.0", "-replace", module+"="+checkout)
-		succeed(t, "go", "-C", examples, "build", "-ldflags=-s", "-o", bin, "./...")
+		scratch.Succeed(t, "cp", filepath.Join(checkout, "go.mod"), filepath.Join(checkout, "go.sum"), examples)
+		scratch.Succeed(t, "go", "-C", examples, "mod", "edit", "-module", "example.org/released", "-require", module+"@v0.0.0", "-replace", module+"="+checkout)
+		scratch.Succeed(t, "go", "-C", examples, "build", "-ldflags=-s", "-o", bin, "./...")
 		arguments := map[string][]string{
 			"bfs": {"-scale", "8"}, "gups": {"-log-size", "10"}, "sort": {"-keys", "10000"}, "stencil": {"-steps", "10"},
 			"wordcount": {filepath.Join(tree, "README.md")},
@@ -49,7 +51,7 @@ func TestReleasedExamplesRun(t *testing.T) {
 		for _, example := range built {
 			// Each checks its own result.
 			program := append([]string{filepath.Join(bin, example.Name())}, arguments[example.Name()]...)
-			require.NotEmpty(t, succeed(t, mixed.command(t, program...)...).stdout, example.Name())
+			require.NotEmpty(t, scratch.Succeed(t, mixed.command(t, program...)...).Stdout, example.Name())
 		}
 	})
 }
@@ -59,7 +61,7 @@ func TestReleasedCProgramsBuildAndRun(t *testing.T) {
 	eachRelease(t, func(t *testing.T, tree, _ string) {
 		for _, name := range releasedPrograms {
 			program := filepath.Join(t.TempDir(), "program")
-			succeed(t, farside(t), "cc", "-o", program, filepath.Join(tree, "tests/capi/testdata", name))
+			scratch.Succeed(t, farside(t), "cc", "-o", program, filepath.Join(tree, "tests/capi/testdata", name))
 			mixed.pass(t, program)
 		}
 	})
@@ -72,20 +74,20 @@ func TestReleasedBinariesRunOnTheNewLibrary(t *testing.T) {
 	}
 	eachRelease(t, func(t *testing.T, tree, _ string) {
 		old, prefix, bin := filepath.Join(tree, "farside"), t.TempDir(), t.TempDir()
-		succeed(t, "go", "-C", tree, "build", "-o", old, "./cmd/farside")
-		succeed(t, old, "install", "--prefix", prefix)
+		scratch.Succeed(t, "go", "-C", tree, "build", "-o", old, "./cmd/farside")
+		scratch.Succeed(t, old, "install", "--prefix", prefix)
 		for _, name := range releasedPrograms {
 			wrapper := "oshcc"
 			if strings.HasSuffix(name, ".cpp") {
 				wrapper = "oshc++"
 			}
-			succeed(t, filepath.Join(prefix, "bin", wrapper), "-o", filepath.Join(bin, name), filepath.Join(tree, "tests/capi/testdata", name))
+			scratch.Succeed(t, filepath.Join(prefix, "bin", wrapper), "-o", filepath.Join(bin, name), filepath.Join(tree, "tests/capi/testdata", name))
 		}
 		require.NoError(t, os.RemoveAll(prefix))
-		succeed(t, farside(t), "install", "--prefix", prefix)
+		scratch.Succeed(t, farside(t), "install", "--prefix", prefix)
 		for _, name := range releasedPrograms {
 			program := filepath.Join(bin, name)
-			require.Contains(t, succeed(t, "ldd", program).stdout, prefix, "the library is the installed one")
+			require.Contains(t, scratch.Succeed(t, "ldd", program).Stdout, prefix, "the library is the installed one")
 			direct.pass(t, program)
 			tcp.pass(t, program)
 		}

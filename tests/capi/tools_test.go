@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/farside/farside/internal/testing/scratch"
 )
 
 const makefile = `.PHONY: all
@@ -23,8 +25,8 @@ func build(t *testing.T, cc string, env ...string) (program, stderr string) {
 	t.Helper()
 	dir := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "Makefile"), []byte(makefile), 0o644))
-	r := succeed(t, append(env, "make", "-j4", "-C", dir, "CC="+cc, "SOURCE="+source(t, "profile.c"))...)
-	return filepath.Join(dir, "profile"), r.stderr
+	r := scratch.Succeed(t, append(env, "make", "-j4", "-C", dir, "CC="+cc, "SOURCE="+source(t, "profile.c"))...)
+	return filepath.Join(dir, "profile"), r.Stderr
 }
 
 func TestParallelMakeBuildsTheLibraryOnce(t *testing.T) {
@@ -35,12 +37,12 @@ func TestParallelMakeBuildsTheLibraryOnce(t *testing.T) {
 
 func TestInstall(t *testing.T) {
 	command, staged, prefix := farside(t), filepath.Join(t.TempDir(), "staged"), filepath.Join(t.TempDir(), "moved")
-	succeed(t, command, "install", "--prefix", staged)
+	scratch.Succeed(t, command, "install", "--prefix", staged)
 	require.NoError(t, os.Rename(staged, prefix))
 	cache := t.TempDir()
 	env := []string{"XDG_CACHE_HOME=" + cache, "PATH=" + prefix + "/bin:/usr/bin:/bin", "PKG_CONFIG_PATH=" + prefix + "/lib/pkgconfig"}
 	shell := func(script string, args ...string) string {
-		return succeed(t, append(append(env[:3:3], "sh", "-ec", script, "sh"), args...)...).stdout
+		return scratch.Succeed(t, append(append(env[:3:3], "sh", "-ec", script, "sh"), args...)...).Stdout
 	}
 
 	program, _ := build(t, "oshcc", env...)
@@ -59,9 +61,9 @@ func TestCompilerFailuresComeThrough(t *testing.T) {
 	command, path := farside(t), filepath.Join(t.TempDir(), "wrong.c")
 	const wrongType = "#include <shmem.h>\nvoid f(shmem_ctx_t ctx, float *p) { shmem_atomic_add(ctx, p, 1, 0); }\n"
 	require.NoError(t, os.WriteFile(path, []byte(wrongType), 0o644))
-	r := execute(t, command, "cc", "-fsyntax-only", path)
-	require.Equal(t, 1, r.status)
-	require.Contains(t, r.stderr, "farside_no_routine_for_this_type")
+	r := scratch.Run(t, command, "cc", "-fsyntax-only", path)
+	require.Equal(t, 1, r.Status)
+	require.Contains(t, r.Stderr, "farside_no_routine_for_this_type")
 }
 
 func TestTheLibraryHasEveryDeclaredRoutine(t *testing.T) {
@@ -69,7 +71,7 @@ func TestTheLibraryHasEveryDeclaredRoutine(t *testing.T) {
 	const includes = "#include <pshmem.h>\n#include <shmemx.h>\n"
 	require.NoError(t, os.WriteFile(path, []byte(includes), 0o644))
 	names := regexp.MustCompile(`\b(p?(shmemx?_\w+|start_pes|_my_pe|_num_pes|shm?(alloc|emalign|realloc|free)))[(;]`).
-		FindAllStringSubmatch(succeed(t, command, "cc", "-E", path).stdout, -1)
+		FindAllStringSubmatch(scratch.Succeed(t, command, "cc", "-E", path).Stdout, -1)
 	require.Greater(t, len(names), 3000)
 	program := includes + "void *all[] = {\n"
 	for _, name := range names {
@@ -78,5 +80,5 @@ func TestTheLibraryHasEveryDeclaredRoutine(t *testing.T) {
 		}
 	}
 	require.NoError(t, os.WriteFile(path, []byte(program+"};\nint main(void) { return 0; }\n"), 0o644))
-	succeed(t, command, "cc", "-o", path+".out", path)
+	scratch.Succeed(t, command, "cc", "-o", path+".out", path)
 }

@@ -1,18 +1,15 @@
 package check
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -35,37 +32,13 @@ func farside(t *testing.T) string {
 	return scratch.Build(t, "cmd/farside")
 }
 
-type result struct {
-	output string
-	status int
-}
-
-// execute allows for building the libraries.
-func execute(t *testing.T, words ...string) result {
-	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), 8*time.Minute)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, words[0], words[1:]...)
-	cmd.WaitDelay = time.Second
-	output, err := cmd.CombinedOutput()
-	if !errors.As(err, new(*exec.ExitError)) {
-		require.NoError(t, err)
-	}
-	return result{string(output), cmd.ProcessState.ExitCode()}
-}
-
-func succeed(t *testing.T, words ...string) string {
-	t.Helper()
-	r := execute(t, words...)
-	require.Zero(t, r.status, "%v\n%s", words, r.output)
-	return r.output
-}
-
 // compile builds a file of testdata, which must draw no warning.
 func compile(t *testing.T, compiler []string, file string, flags ...string) (program string) {
 	t.Helper()
+	source, err := filepath.Abs(filepath.Join("testdata", file))
+	require.NoError(t, err)
 	program = filepath.Join(t.TempDir(), "program")
-	succeed(t, slices.Concat(compiler, []string{"-Wall", "-Wextra", "-Werror", "-o", program, filepath.Join("testdata", file)}, flags)...)
+	scratch.Succeed(t, slices.Concat(compiler, []string{"-Wall", "-Wextra", "-Werror", "-o", program, source}, flags)...)
 	return program
 }
 
@@ -88,26 +61,26 @@ func markedLines(t *testing.T, file string) map[string][]string {
 
 var place = regexp.MustCompile(`\w+\.(c|cpp):\d+`)
 
-// reports returns each report in a job's output, which must have failed with the checker's status.
-func (r result) reports(t *testing.T) []string {
+// reportsOf returns each report in a job's output, which must have failed with the checker's status.
+func reportsOf(t *testing.T, r scratch.Result) []string {
 	t.Helper()
-	require.Equal(t, 66, r.status, r.output)
-	return strings.Split(r.output, "farside: race")[1:]
+	require.Equal(t, 66, r.Status, r.Output())
+	return strings.Split(r.Output(), "farside: race")[1:]
 }
 
 // findsEachCase runs every case of a file in both forms. Each racy one must give one report, which names its lines.
 func findsEachCase(t *testing.T, file string, command ...string) (output string) {
 	t.Helper()
-	assert.NotContains(t, succeed(t, append(slices.Clone(command), "mended")...), "race")
+	assert.NotContains(t, scratch.Succeed(t, append(slices.Clone(command), "mended")...).Output(), "race")
 
-	r, cases := execute(t, append(slices.Clone(command), "racy")...), markedLines(t, file)
-	reports := r.reports(t)
+	r, cases := scratch.Run(t, append(slices.Clone(command), "racy")...), markedLines(t, file)
+	reports := reportsOf(t, r)
 	for name, lines := range cases {
 		assert.True(t, slices.ContainsFunc(reports, func(report string) bool {
 			named := place.FindAllString(report, -1)
 			return !slices.ContainsFunc(lines, func(line string) bool { return !slices.Contains(named, line) })
-		}), "no report of %s, at %v, in:\n%s", name, lines, r.output)
+		}), "no report of %s, at %v, in:\n%s", name, lines, r.Output())
 	}
-	assert.Len(t, reports, len(cases), r.output)
-	return r.output
+	assert.Len(t, reports, len(cases), r.Output())
+	return r.Output()
 }

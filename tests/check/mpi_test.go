@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/farside/farside/internal/testing/scratch"
 )
 
 func TestMPIRaces(t *testing.T) {
@@ -17,21 +19,17 @@ func TestMPIRaces(t *testing.T) {
 			bin := "/opt/farside-ci/" + name + "/bin/"
 			layer := []string{farside(t), "mpi", "--mpicc", bin + "mpicc"}
 			program := compile(t, []string{"env", "SHMEM_CC=" + bin + "mpicc", farside(t), "cc", "--check"}, "mpi.c", "-Wl,-rpath,"+bin+"../lib")
-			succeed(t, append(slices.Clone(layer), "true")...) // builds the layer
+			scratch.Succeed(t, append(slices.Clone(layer), "true")...) // builds the layer
 
-			// The job has only loopback, and no rank outlives it.
 			job := func(words ...string) []string {
-				return slices.Concat([]string{
-					"unshare", "--net", "--uts", "--pid", "--mount-proc", "--kill-child",
-					"sh", "-c", `hostname localhost && ip link set lo up && timeout 90 "$@"`, "sh", bin + "mpiexec", "-n", "3",
-				}, flags, words)
+				return scratch.Isolated(slices.Concat([]string{"timeout", "90", bin + "mpiexec", "-n", "3"}, flags, words)...)
 			}
 			output := findsEachCase(t, "mpi.c", job(append(slices.Clone(layer), "--check", program)...)...)
 			assert.Contains(t, output, "MPI_Fetch_and_op")
-			assert.Empty(t, succeed(t, job(append(slices.Clone(layer), program, "racy")...)...), "without the checker")
+			assert.Empty(t, scratch.Succeed(t, job(append(slices.Clone(layer), program, "racy")...)...).Output(), "without the checker")
 			if !testing.Short() {
 				findsEachCase(t, "mpi.c", job(append(slices.Clone(layer), "--set", "check=true", "--set", "transports=tcp", program)...)...)
-				assert.Empty(t, succeed(t, job(program, "mended")...), "without Farside")
+				assert.Empty(t, scratch.Succeed(t, job(program, "mended")...).Output(), "without Farside")
 			}
 		})
 	}

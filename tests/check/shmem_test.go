@@ -6,6 +6,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/farside/farside/internal/testing/scratch"
 )
 
 func checked(t *testing.T, words ...string) []string {
@@ -24,25 +26,25 @@ func TestOpenSHMEMRaces(t *testing.T) {
 			if !testing.Short() {
 				findsEachCase(t, "shmem.c", checked(t, "--set", "transports=tcp", program)...)
 			}
-			assert.Empty(t, succeed(t, farside(t), "run", "--timeout", "1m", "-n", "2", program, "racy"), "without the checker")
+			assert.Empty(t, scratch.Succeed(t, farside(t), "run", "--timeout", "1m", "-n", "2", program, "racy").Output(), "without the checker")
 		})
 	}
 }
 
 func TestAProgramThatWasNotCompiledForChecking(t *testing.T) {
 	program := compile(t, []string{farside(t), "cc"}, "shmem.c")
-	r := execute(t, checked(t, program, "racy")...)
-	assert.Len(t, r.reports(t), 2, "only the races between two calls:\n%s", r.output)
-	assert.Regexp(t, `two_puts\+0x[0-9a-f]+ in program`, r.output)
-	assert.Contains(t, r.output, "contested")
+	r := scratch.Run(t, checked(t, program, "racy")...)
+	assert.Len(t, reportsOf(t, r), 2, "only the races between two calls:\n%s", r.Output())
+	assert.Regexp(t, `two_puts\+0x[0-9a-f]+ in program`, r.Output())
+	assert.Contains(t, r.Output(), "contested")
 }
 
 func TestCompilingAndLinkingApart(t *testing.T) {
 	object, program := compile(t, []string{farside(t), "cc", "--check", "-c"}, "overloads.cpp"), filepath.Join(t.TempDir(), "linked")
-	succeed(t, farside(t), "c++", "--check", "-o", program, object)
-	assert.NotContains(t, succeed(t, "readelf", "-d", program), "libtsan")
+	scratch.Succeed(t, farside(t), "c++", "--check", "-o", program, object)
+	assert.NotContains(t, scratch.Succeed(t, "readelf", "-d", program).Output(), "libtsan")
 
-	reports := execute(t, checked(t, program)...).reports(t)
+	reports := reportsOf(t, scratch.Run(t, checked(t, program)...))
 	require.Len(t, reports, 1)
 	assert.Contains(t, reports[0], markedLines(t, "overloads.cpp")["overload"][0])
 	assert.Contains(t, reports[0], " contested")

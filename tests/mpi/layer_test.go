@@ -14,7 +14,7 @@ func TestRandomDatatypes(t *testing.T) {
 func TestOverlappingCommunicatorsAndAWindowForTheHost(t *testing.T) {
 	each(t, []host{mpich}, []host{openMPI}, func(t *testing.T, h host) {
 		r := h.pass(t, 3, h.compile(t, "pools.c"))
-		require.Equal(t, 1, strings.Count(r.stderr, "left to the program's MPI, because its memory is a GPU's"), r.stderr)
+		require.Equal(t, 1, strings.Count(r.Stderr, "left to the program's MPI, because its memory is a GPU's"), r.Stderr)
 	})
 }
 

@@ -1,11 +1,9 @@
 package mpi
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -33,41 +31,10 @@ func farside(t *testing.T) string {
 	return scratch.Build(t, "cmd/farside")
 }
 
-type result struct {
-	stdout, stderr string
-	status         int
-}
-
-// execute runs a command in the scratch directory.
-func execute(t *testing.T, limit time.Duration, words ...string) result {
-	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), limit)
-	defer cancel()
-	var stdout, stderr strings.Builder
-	cmd := exec.CommandContext(ctx, words[0], words[1:]...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = scratch.Dir(), &stdout, &stderr, time.Second
-	if err := cmd.Run(); !errors.As(err, new(*exec.ExitError)) {
-		require.NoError(t, err)
-	}
-	require.NoError(t, ctx.Err(), "%v\n%s%s", words, &stdout, &stderr)
-	return result{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
-}
-
-// build runs a command that must succeed, and may take as long as building the libraries.
-func build(t *testing.T, words ...string) result {
-	t.Helper()
-	r := execute(t, 8*time.Minute, words...)
-	require.Zero(t, r.status, "%v\n%s%s", words, r.stdout, r.stderr)
-	return r
-}
-
 // isolated runs a job with only loopback, and in a PID namespace, so that no rank outlives it.
-func isolated(t *testing.T, words ...string) result {
+func isolated(t *testing.T, words ...string) scratch.Result {
 	t.Helper()
-	return execute(t, time.Minute, append([]string{
-		"unshare", "--net", "--uts", "--pid", "--mount-proc", "--kill-child",
-		"sh", "-c", `hostname localhost && ip link set lo up && "$@"`, "sh",
-	}, words...)...)
+	return scratch.RunWithin(t, time.Minute, scratch.Isolated(words...)...)
 }
 
 func testdata(t *testing.T, pattern string) []string {
@@ -132,7 +99,7 @@ func (h host) compile(t *testing.T, pattern string, flags ...string) string {
 	key := fmt.Sprint(h.name, pattern, flags)
 	if programs[key] == "" {
 		program := filepath.Join(scratch.Dir(), fmt.Sprint("program", len(programs)))
-		build(t, slices.Concat([]string{h.mpicc, "-Wall", "-Wextra", "-Werror", "-pthread", "-o", program}, testdata(t, pattern), flags, h.link)...)
+		scratch.Succeed(t, slices.Concat([]string{h.mpicc, "-Wall", "-Wextra", "-Werror", "-pthread", "-o", program}, testdata(t, pattern), flags, h.link)...)
 		programs[key] = program
 	}
 	return programs[key]
@@ -142,7 +109,7 @@ func (h host) compile(t *testing.T, pattern string, flags ...string) string {
 func (h host) rank(t *testing.T, words ...string) []string {
 	t.Helper()
 	command := []string{farside(t), "mpi", "--mpicc", h.mpicc}
-	build(t, append(command, "true")...)
+	scratch.Succeed(t, append(command, "true")...)
 	return slices.Concat(command, words)
 }
 
@@ -151,16 +118,16 @@ func (h host) job(ranks int, command ...string) []string {
 }
 
 // pass requires every rank of a job to reach the end of its program.
-func pass(t *testing.T, ranks int, job ...string) result {
+func pass(t *testing.T, ranks int, job ...string) scratch.Result {
 	t.Helper()
 	r := isolated(t, job...)
-	require.Zero(t, r.status, "%v\n%s%s", job, r.stdout, r.stderr)
-	require.Equal(t, ranks, strings.Count(r.stdout, "ok"), r.stdout+r.stderr)
+	require.Zero(t, r.Status, "%v\n%s%s", job, r.Stdout, r.Stderr)
+	require.Equal(t, ranks, strings.Count(r.Stdout, "ok"), r.Output())
 	return r
 }
 
 // pass runs farside mpi with these arguments on each rank.
-func (h host) pass(t *testing.T, ranks int, words ...string) result {
+func (h host) pass(t *testing.T, ranks int, words ...string) scratch.Result {
 	t.Helper()
 	return pass(t, ranks, h.job(ranks, h.rank(t, words...)...)...)
 }

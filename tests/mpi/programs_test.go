@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/farside/farside/internal/testing/scratch"
 )
 
 var both = []host{mpich, openMPI}
@@ -35,8 +37,8 @@ func TestFortran(t *testing.T) {
 				dir := t.TempDir()
 				program := filepath.Join(dir, "windows")
 				flags := []string{"-D" + binding, "-fallow-argument-mismatch", "-ffree-line-length-none", "-J", dir, "-o", program}
-				build(t, slices.Concat(h.mpifort, flags, testdata(t, "windows.F90"), h.link)...)
-				require.Regexp(t, `(?m)^ +tcp +put +[1-9]`, h.pass(t, 2, "--stats", "--set", "transports=tcp", program).stderr)
+				scratch.Succeed(t, slices.Concat(h.mpifort, flags, testdata(t, "windows.F90"), h.link)...)
+				require.Regexp(t, `(?m)^ +tcp +put +[1-9]`, h.pass(t, 2, "--stats", "--set", "transports=tcp", program).Stderr)
 				if !testing.Short() {
 					h.pass(t, 2, program)
 				}
@@ -47,7 +49,7 @@ func TestFortran(t *testing.T) {
 
 func TestOpenSHMEMInTheSameProgram(t *testing.T) {
 	each(t, []host{mpich}, []host{openMPI}, func(t *testing.T, h host) {
-		flags := build(t, farside(t), "cc", "--showme:compile").stdout + build(t, farside(t), "cc", "--showme:link").stdout
+		flags := scratch.Succeed(t, farside(t), "cc", "--showme:compile").Stdout + scratch.Succeed(t, farside(t), "cc", "--showme:link").Stdout
 		program := h.compile(t, "hybrid.c", strings.Fields(flags)...)
 		h.pass(t, 2, program)
 		h.pass(t, 2, program, "the window first")
@@ -64,9 +66,9 @@ func TestNoWindowCallFallsThrough(t *testing.T) {
 	prototype := regexp.MustCompile(`\b(MPIX?_[A-Z][a-z]\w*) *\(([^()]*)\)`)
 	window := regexp.MustCompile(`\bMPI_Win\b`)
 	each(t, both, []host{mpich4, openMPI4, standardABI}, func(t *testing.T, h host) {
-		front := strings.TrimSpace(build(t, h.rank(t, "printenv", "LD_PRELOAD")...).stdout)
-		taken := strings.Fields(build(t, "nm", "--dynamic", "--defined-only", "--just-symbols", front).stdout)
-		header := build(t, h.mpicc, "-E", "-include", "mpi.h", "-x", "c", os.DevNull).stdout
+		front := strings.TrimSpace(scratch.Succeed(t, h.rank(t, "printenv", "LD_PRELOAD")...).Stdout)
+		taken := strings.Fields(scratch.Succeed(t, "nm", "--dynamic", "--defined-only", "--just-symbols", front).Stdout)
+		header := scratch.Succeed(t, h.mpicc, "-E", "-include", "mpi.h", "-x", "c", os.DevNull).Stdout
 		var calls, missed []string
 		for _, match := range prototype.FindAllStringSubmatch(header, -1) {
 			name := match[1]
@@ -93,16 +95,16 @@ func TestNWChem(t *testing.T) {
 		t.Run(transports, func(t *testing.T) {
 			rank := mpich4.rank(t, "--set", "transports="+transports, "--set", "stats="+strconv.FormatBool(transports == "tcp"), "nwchem.mpich")
 			r := isolated(t, slices.Concat([]string{"env", "--chdir", t.TempDir(), "OMP_NUM_THREADS=1"}, mpich4.job(2, rank...), testdata(t, "water.nw"))...)
-			require.Zero(t, r.status, r.stdout+r.stderr)
+			require.Zero(t, r.Status, r.Output())
 			for label, want := range map[string]float64{"Total DFT energy =": -76.420369139, "Total CCSD energy:": -76.240099482} {
-				match := regexp.MustCompile(label + ` +(\S+)`).FindStringSubmatch(r.stdout)
-				require.NotNil(t, match, r.stdout)
+				match := regexp.MustCompile(label + ` +(\S+)`).FindStringSubmatch(r.Stdout)
+				require.NotNil(t, match, r.Stdout)
 				energy, err := strconv.ParseFloat(match[1], 64)
 				require.NoError(t, err)
 				require.InDelta(t, want, energy, 1e-7, label) // NWChem iterates only to 1e-6
 			}
 			if transports == "tcp" {
-				require.Regexp(t, `(?m)^ +tcp +accumulate +[1-9]`, r.stderr)
+				require.Regexp(t, `(?m)^ +tcp +accumulate +[1-9]`, r.Stderr)
 			}
 		})
 	}

@@ -10,12 +10,14 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/farside/farside/internal/testing/scratch"
 )
 
 func TestStatisticsAndTheTimeline(t *testing.T) {
 	each(t, []host{mpich}, []host{openMPI}, func(t *testing.T, h host) {
 		file := filepath.Join(t.TempDir(), "trace.json")
-		require.Regexp(t, `(?m)^ +direct +put +200 `, h.pass(t, 2, "--stats", "--trace", file, h.compile(t, "ring.c")).stderr)
+		require.Regexp(t, `(?m)^ +direct +put +200 `, h.pass(t, 2, "--stats", "--trace", file, h.compile(t, "ring.c")).Stderr)
 
 		text, err := os.ReadFile(file)
 		require.NoError(t, err)
@@ -41,7 +43,7 @@ func TestStatisticsAndTheTimeline(t *testing.T) {
 
 func TestStatus(t *testing.T) {
 	each(t, []host{mpich}, []host{openMPI}, func(t *testing.T, h host) {
-		require.Regexp(t, `rank 1 in .*waits for a lock held by rank 0`, h.pass(t, 2, h.compile(t, "stuck.c"), farside(t)).stderr)
+		require.Regexp(t, `rank 1 in .*waits for a lock held by rank 0`, h.pass(t, 2, h.compile(t, "stuck.c"), farside(t)).Stderr)
 	})
 }
 
@@ -61,9 +63,9 @@ func TestAnotherMPIIsRefused(t *testing.T) {
 		ours, theirs := pair[0], pair[1]
 		for _, program := range [][]string{{theirs.compile(t, "ring.c")}, theirs.module(t)} {
 			r := isolated(t, ours.rank(t, program...)...)
-			require.Equal(t, 1, r.status, r.stderr)
-			require.Contains(t, r.stderr, "this program's MPI is "+filepath.Dir(filepath.Dir(theirs.mpicc))+"/lib/libmpi.so")
-			require.Contains(t, r.stderr, "built for another, by "+ours.mpicc+". Name the program's own with --mpicc")
+			require.Equal(t, 1, r.Status, r.Stderr)
+			require.Contains(t, r.Stderr, "this program's MPI is "+filepath.Dir(filepath.Dir(theirs.mpicc))+"/lib/libmpi.so")
+			require.Contains(t, r.Stderr, "built for another, by "+ours.mpicc+". Name the program's own with --mpicc")
 		}
 	}
 }
@@ -80,12 +82,12 @@ func TestAProfilerSitsOnTop(t *testing.T) {
 	farside(t)
 	profiler := mpich.compile(t, "profiler.c", "-shared", "-fPIC")
 	r := pass(t, 2, mpich.job(2, append([]string{"env", "LD_PRELOAD=" + profiler}, mpich.rank(t, mpich.compile(t, "ring.c"))...)...)...)
-	require.Equal(t, 2, strings.Count(r.stderr, "the profiler saw 101 fences"), r.stderr)
+	require.Equal(t, 2, strings.Count(r.Stderr, "the profiler saw 101 fences"), r.Stderr)
 }
 
 func TestInstall(t *testing.T) {
 	command, staged, prefix := farside(t), filepath.Join(t.TempDir(), "staged"), filepath.Join(t.TempDir(), "moved")
-	build(t, command, "install", "--prefix", staged, "--mpicc", mpich.mpicc)
+	scratch.Succeed(t, command, "install", "--prefix", staged, "--mpicc", mpich.mpicc)
 	require.NoError(t, os.Rename(staged, prefix))
 	cache, lib, ring := t.TempDir(), filepath.Join(prefix, "lib"), mpich.compile(t, "ring.c")
 	for _, rank := range [][]string{
@@ -102,8 +104,8 @@ func TestInstall(t *testing.T) {
 	require.Len(t, layers, 1)
 	older := lib + "/libfarside-mpi-0123456789abcdef.so"
 	require.NoError(t, os.Rename(layers[0], older))
-	require.Contains(t, execute(t, time.Minute, command, "install", "--prefix", prefix).stderr, "give --mpicc to replace it too")
-	build(t, command, "install", "--prefix", prefix, "--mpicc", mpich.mpicc)
+	require.Contains(t, scratch.RunWithin(t, time.Minute, command, "install", "--prefix", prefix).Stderr, "give --mpicc to replace it too")
+	scratch.Succeed(t, command, "install", "--prefix", prefix, "--mpicc", mpich.mpicc)
 	require.NoFileExists(t, older)
 }
 
@@ -113,9 +115,9 @@ func TestRanksBuildTheLayerOnce(t *testing.T) {
 	require.NoError(t, os.WriteFile(wrapper, []byte("#!/bin/sh\necho >>\"$0.runs\"\nexec "+mpich.mpicc+" \"$@\" -O0\n"), 0o755))
 	mpich.rank(t)
 	job := mpich.job(3, command, "mpi", "--mpicc", wrapper, mpich.compile(t, "ring.c"))
-	require.Equal(t, 1, strings.Count(pass(t, 3, job...).stderr, "building the MPI layer"))
+	require.Equal(t, 1, strings.Count(pass(t, 3, job...).Stderr, "building the MPI layer"))
 	require.NoError(t, os.Remove(wrapper+".runs"))
-	require.Empty(t, build(t, command, "mpi", "--mpicc", wrapper, "true").stderr)
+	require.Empty(t, scratch.Succeed(t, command, "mpi", "--mpicc", wrapper, "true").Stderr)
 	require.NoFileExists(t, wrapper+".runs")
 }
 
@@ -134,8 +136,8 @@ func TestMistakes(t *testing.T) {
 		{[]string{"--mpicc", "gcc", "true"}, 1, "mpi.h"},
 		{[]string{"--mpicc", mpich.mpicc, "sh", "-c", "echo its own >&2; exit 7", "--stats"}, 7, "its own"},
 	} {
-		r := execute(t, time.Minute, slices.Concat([]string{command, "mpi"}, c.arguments)...)
-		require.Equal(t, c.status, r.status, r.stderr)
-		require.Contains(t, r.stderr, c.message)
+		r := scratch.RunWithin(t, time.Minute, slices.Concat([]string{command, "mpi"}, c.arguments)...)
+		require.Equal(t, c.status, r.Status, r.Stderr)
+		require.Contains(t, r.Stderr, c.message)
 	}
 }

@@ -1,4 +1,5 @@
-// Package scratch gives a test binary one directory outside the checkout, and builds the module's programs into it.
+// Package scratch gives a test binary one directory outside the checkout, builds the module's programs into it,
+// and runs commands there.
 package scratch
 
 import (
