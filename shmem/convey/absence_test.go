@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/farside/farside/internal/testing/paths"
+	"github.com/farside/farside/internal/testing/teams"
 	"github.com/farside/farside/launcher/launchtest"
 	"github.com/farside/farside/shmem"
 	"github.com/farside/farside/shmem/convey"
@@ -16,7 +17,7 @@ import (
 // The PE that closes is not next to the root of the tree, and the senders run out of credits for it.
 func TestAnExchangeFailsWithoutAPEThatCloses(t *testing.T) {
 	const closer = 9
-	paths.EachAtOnce(t, closer+1, inWorld(func(t testing.TB, world *shmem.Team) {
+	paths.EachAtOnce(t, closer+1, teams.InWorld(func(t testing.TB, world *shmem.Team) {
 		c, err := convey.New[int](world, convey.BufferSize(200))
 		require.NoError(t, err)
 		require.NoError(t, c.Exchange(t.Context(), nil, nil))

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/farside/farside/internal/testing/teams"
 	"github.com/farside/farside/launcher/launchtest"
 	"github.com/farside/farside/shmem"
 	"github.com/farside/farside/shmem/convey"
@@ -18,7 +19,7 @@ func BenchmarkRandomXor(b *testing.B) {
 		routeAbove       int
 	}{{"shm", "shm", 64}, {"tcp", "tcp", 64}, {"shm-routed", "shm", 0}} {
 		b.Run(c.name, func(b *testing.B) {
-			launchtest.InProcess(b, 2, inWorld(func(t testing.TB, world *shmem.Team) {
+			launchtest.InProcess(b, 2, teams.InWorld(func(t testing.TB, world *shmem.Team) {
 				randomXor(t, world, b, convey.RouteAbove(c.routeAbove))
 			}), launchtest.Set("transports", c.transports))
 		})

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/farside/farside/internal/testing/allocs"
+	"github.com/farside/farside/internal/testing/teams"
 	"github.com/farside/farside/launcher/launchtest"
 	"github.com/farside/farside/shmem"
 	"github.com/farside/farside/shmem/convey"
@@ -123,7 +124,7 @@ func checkSize[T comparable](t testing.TB, world *shmem.Team, v T) {
 func TestProducerIsPushedBack(t *testing.T) {
 	for _, routeAbove := range []int{64, 0} {
 		var sent atomic.Int64
-		launchtest.InProcess(t, 4, inWorld(func(t testing.TB, world *shmem.Team) {
+		launchtest.InProcess(t, 4, teams.InWorld(func(t testing.TB, world *shmem.Team) {
 			const perBuffer, buffers = 30, 20
 			c, err := convey.New[int](world, convey.BufferSize(256), convey.RouteAbove(routeAbove))
 			require.NoError(t, err)
@@ -147,7 +148,7 @@ func TestProducerIsPushedBack(t *testing.T) {
 }
 
 func TestSendDoesNotAllocate(t *testing.T) {
-	launchtest.InProcess(t, 1, inWorld(func(t testing.TB, world *shmem.Team) {
+	launchtest.InProcess(t, 1, teams.InWorld(func(t testing.TB, world *shmem.Team) {
 		eachConveyor(t, world, convey.New[int], func(c *convey.Conveyor[int]) {
 			require.NoError(t, c.Exchange(context.Background(), func(s *sender) error {
 				allocs.None(t, "Send", 5, func() {

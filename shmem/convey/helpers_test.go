@@ -7,37 +7,18 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
-	"github.com/farside/farside/internal/testing/paths"
+	"github.com/farside/farside/internal/testing/teams"
 	"github.com/farside/farside/launcher/launchtest"
 	"github.com/farside/farside/shmem"
 	"github.com/farside/farside/shmem/convey"
-	"github.com/farside/farside/wpool"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-type body func(t testing.TB, world *shmem.Team)
-
-func inWorld(f body) paths.Body {
-	return func(t testing.TB, g launchtest.Group) {
-		world, err := shmem.Init(wpool.WithGroup(g))
-		require.NoError(t, err)
-		defer func() {
-			if t.Failed() {
-				world.Abort(fmt.Errorf("PE %d failed its test", world.MyPE()))
-			}
-			if err := world.Close(); !t.Failed() {
-				require.NoError(t, err)
-			}
-		}()
-		f(t, world)
-	}
-}
-
 // onEveryPath runs f on every path, with each size of team.
-func onEveryPath(t *testing.T, sizes []int, f body, opts ...launchtest.Option) {
+func onEveryPath(t *testing.T, sizes []int, f teams.Body, opts ...launchtest.Option) {
 	for _, n := range sizes {
-		t.Run(fmt.Sprint(n, "PEs"), func(t *testing.T) { paths.Each(t, n, inWorld(f), opts...) })
+		t.Run(fmt.Sprint(n, "PEs"), func(t *testing.T) { teams.OnEveryPath(t, n, f, opts...) })
 	}
 }
 

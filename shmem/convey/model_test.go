@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/farside/farside/internal/testing/teams"
 	"github.com/farside/farside/launcher/launchtest"
 	"github.com/farside/farside/shmem"
 	"github.com/farside/farside/shmem/convey"
@@ -175,7 +176,7 @@ func TestLargeTeam(t *testing.T) {
 	if testing.Short() {
 		t.Skip("needs 75 PEs")
 	}
-	launchtest.InProcess(t, 75, inWorld(func(t testing.TB, world *shmem.Team) {
+	launchtest.InProcess(t, 75, teams.InWorld(func(t testing.TB, world *shmem.Team) {
 		c, err := convey.New[note](world)
 		require.NoError(t, err)
 		checkProgram(t, world, c, typed, program{1, 75, 2, 10})

@@ -13,6 +13,7 @@ import (
 
 	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/internal/sys"
+	"github.com/farside/farside/internal/testing/teams"
 	"github.com/farside/farside/launcher/launchtest"
 	"github.com/farside/farside/shmem"
 	"github.com/farside/farside/shmem/convey"
@@ -67,7 +68,7 @@ func TestMessagesThatOverwriteEachOtherFailTheExchange(t *testing.T) {
 		t.Skip("the race detector finds it first")
 	}
 	const each = 200_000
-	launchtest.InProcess(t, 1, inWorld(func(t testing.TB, world *shmem.Team) {
+	launchtest.InProcess(t, 1, teams.InWorld(func(t testing.TB, world *shmem.Team) {
 		c, err := convey.New[byte](world, convey.BufferSize(4*each))
 		require.NoError(t, err)
 		for range 20 {
