@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -103,4 +104,52 @@ func TestATransportThatCannotConnectIsPassedOver(t *testing.T) {
 			require.Equal(t, 1, strings.Count(log.text.String(), errNoFabric.Error()), log.text.String())
 		}, launchtest.Hosts(3))
 	}
+}
+
+// oneWayFabric accepts connections that their diallers then give up, and that fail.
+type oneWayFabric struct {
+	deafFabric
+	accepted chan *brokenConn
+}
+
+func (f oneWayFabric) Open(env transport.Env) (transport.Driver, error) {
+	d, err := f.deafFabric.Open(env)
+	f.deafFabric = d.(deafFabric)
+	return f, err
+}
+
+func (oneWayFabric) Dial(_ context.Context, _ int, exchange transport.Exchange) (transport.Conn, error) {
+	_, err := exchange(nil)
+	return nil, errors.Join(errNoFabric, err)
+}
+
+func (f oneWayFabric) Answer(int, []byte) (transport.Conn, []byte, error) {
+	c := new(brokenConn)
+	f.accepted <- c
+	return c, nil, nil
+}
+
+type brokenConn struct{ closed atomic.Bool }
+
+func (*brokenConn) Send(_, _ []byte) (int, error) { return 0, errNoFabric }
+func (*brokenConn) Peek() ([]byte, error)         { return nil, errNoFabric }
+func (*brokenConn) Consume(int)                   {}
+func (*brokenConn) Watch(transport.Handler)       {}
+func (c *brokenConn) Close()                      { c.closed.Store(true) }
+
+func TestTheFailureOfAConnectionThatWasGivenUpEndsNothing(t *testing.T) {
+	launchtest.InProcess(t, 2, func(t testing.TB, g launchtest.Group) {
+		fabric := oneWayFabric{deafFabric{opens: true}, make(chan *brokenConn, 8)}
+		p, err := engine.Open(engine.Options{Group: g, Providers: []transport.Provider{fabric}, Logger: slog.New(slog.NewTextHandler(new(lockedLog), nil))})
+		require.NoError(t, err)
+		require.NoError(t, p.Start())
+		c, all, peer := p.NewContext(), make([]engine.Descriptor, 2), 1-g.Rank()
+		require.NoError(t, g.Allgather(apply.Bytes(all), apply.BytesOf(new(p.Expose(make([]byte, 8)).Descriptor()))))
+		var r engine.Remote
+		r.Init(p, peer, all[peer])
+		require.NoError(t, c.Get(&r, 0, make([]byte, 8)))
+		orphan := <-fabric.accepted
+		require.NoError(t, p.Close())
+		require.True(t, orphan.closed.Load())
+	}, launchtest.Hosts(2))
 }

@@ -185,7 +185,7 @@ func (l *Layer) acceptSocket(from int, lane transport.Lane, socket int) error {
 	}
 	conn, err := maker.Adopt(socket, false)
 	if err == nil {
-		l.respond(from, d.wrap(conn), true)
+		l.respond(from, lane, d.wrap(conn), true)
 	}
 	return err
 }
@@ -195,20 +195,21 @@ func (l *Layer) serveConnect(from int, offer []byte) (job.Reply, error) {
 	if len(offer) == 0 {
 		return job.Reply{}, errors.New("an empty offer")
 	}
-	d, maker, err := accepting[transport.ExchangeDriver](l, from, transport.Lane(offer[0]))
+	lane := transport.Lane(offer[0])
+	d, maker, err := accepting[transport.ExchangeDriver](l, from, lane)
 	if err != nil {
 		return job.Reply{}, err
 	}
 	conn, reply, err := maker.Answer(from, offer[1:])
 	if err == nil && conn != nil {
-		l.respond(from, d.wrap(conn), false)
+		l.respond(from, lane, d.wrap(conn), false)
 	}
 	return job.Reply{Payload: reply, FD: -1}, err
 }
 
 // respond starts to execute what arrives on a connection.
-func (l *Layer) respond(from int, conn transport.Conn, hasSocket bool) {
-	r := &responder{layer: l, rank: from, conn: conn, used: true}
+func (l *Layer) respond(from int, lane transport.Lane, conn transport.Conn, hasSocket bool) {
+	r := &responder{layer: l, rank: from, conn: conn, used: true, tentative: !hasSocket && l.Optional(lane)}
 	r.reader, _ = conn.(transport.DirectReader)
 	r.primer, _ = conn.(transport.Primer)
 	l.loop.Lock()

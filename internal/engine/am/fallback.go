@@ -19,6 +19,9 @@ import (
 // packets, or a limit is reached. Only connecting shows that. So under transports=auto an endpoint whose lane fails
 // tries the next, before it has sent anything. Each origin decides for itself, and a target accepts any lane that both have.
 // Endpoints that are connected already stay as they are, so no operation ever changes its lane.
+//
+// The target may have accepted the connection that the origin gave up. So until a request arrives, the failure of such a connection
+// costs the target nothing but the connection. An origin that does use it finds the failure at its own end.
 type Fallback struct {
 	Lane  transport.Lane
 	Cause error

@@ -36,6 +36,8 @@ type responder struct {
 	runs     []apply.Run
 	drained  bool // the last Peek is used up
 	resuming bool // on the loop's list
+	// tentative says that nothing has arrived, on a lane that the origin may have given up: see Fallback.
+	tentative bool
 
 	// See disconnect.
 	release             func()
@@ -58,7 +60,7 @@ func (r *responder) Ready() {
 		r.primer.Prime()
 	}
 	if err := r.serve(); err != nil {
-		if r.close(); !r.disconnecting {
+		if r.close(); !r.disconnecting && !r.tentative {
 			r.layer.job.Go(func() { _ = r.layer.job.Classify(r.rank, err) })
 		}
 	}
@@ -94,7 +96,7 @@ func (r *responder) serve() error {
 		if n == 0 || err != nil {
 			return err
 		}
-		r.used = true
+		r.used, r.tentative = true, false
 		budget -= n + 256 // so that short messages, too, end a turn
 		sys.RaceRelease()
 	}
