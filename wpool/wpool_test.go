@@ -73,6 +73,9 @@ func TestPoolsLeaveNothingBehind(t *testing.T) {
 		assert.ErrorIs(t, p.Barrier(), wpool.ErrClosed)
 	}
 	launchtest.InProcess(t, 2, job) // so that Go has opened what it keeps
+	if os.Getenv("FI_PROVIDER") == "verbs" {
+		paths.Each(t, 3, job) // and librdmacm, which keeps every device open until the process ends
+	}
 	before := len(descriptors())
 	paths.Each(t, 3, job)
 	assert.Len(t, descriptors(), before)
