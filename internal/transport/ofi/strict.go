@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	strictDepth  = 48 // requests that it holds before it pushes back
+	strictDepth  = 48 // requests to one peer that it holds before it pushes back
 	strictInject = 192
 	addressBits  = 48
 )
@@ -66,7 +66,7 @@ func (s *strict) TryWait() bool { return len(s.held) == 0 && s.Endpoint.TryWait(
 
 func (s *strict) Post(requests []fi.Request) (int, error) {
 	for i, r := range requests {
-		if len(s.held) >= strictDepth || s.random.IntN(16) == 0 {
+		if s.heldFor(r.Peer) >= strictDepth || s.random.IntN(16) == 0 {
 			return i, nil
 		}
 		if r.Kind == fi.Inject { // its buffer is the caller's again on return, so it cannot wait
@@ -84,6 +84,16 @@ func (s *strict) Post(requests []fi.Request) (int, error) {
 		s.held = append(s.held, r)
 	}
 	return len(requests), nil
+}
+
+// heldFor counts by peer, because the provider below may push back for ever on those to a dead one, where a device would fail them.
+func (s *strict) heldFor(peer fi.Peer) (n int) {
+	for _, r := range s.held {
+		if r.Peer == peer && r.Kind != fi.Receive {
+			n++
+		}
+	}
+	return n
 }
 
 // admit checks a request, and rewrites it for the provider below.
