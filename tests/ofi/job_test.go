@@ -128,6 +128,28 @@ func TestPutsAndGetsAreRMA(t *testing.T) {
 	}
 }
 
+func TestAnOperationOnClosedMemoryIsRefusedAlone(t *testing.T) {
+	inEachMode(t, func(t *testing.T, strict string) {
+		job(t, 2, func(r *rank) {
+			region := r.pool.Expose(make([]byte, windowSize))
+			var closed engine.Remote
+			closed.Init(r.pool, 1, gather(r, region.Descriptor())[1])
+			region.Close()
+			gather(r, true)
+			if r.me == 0 {
+				other := r.pool.NewContext()
+				require.NoError(r, other.Put(&closed, 0, []byte{1}))
+				require.NoError(r, r.ops.Get(&r.remotes[1], 0, make([]byte, 8)))
+				require.NoError(r, r.ops.Flush(1), "the refusal is not this context's")
+				require.ErrorIs(r, other.Flush(1), engine.ErrRange)
+				require.ErrorIs(r, r.ops.Get(&closed, 0, make([]byte, windowSize)), engine.ErrRange)
+			}
+			gather(r, true)
+			r.roundTrip(1-r.me, noise(windowSize, 2))
+		}, launchtest.Set("ofi.rma", "1"), launchtest.Set("ofi.strict", strict))
+	})
+}
+
 func TestShortOperationsDoNotAllocate(t *testing.T) {
 	for name, least := range map[string]string{"messages": "1M", "RMA": "1"} {
 		t.Run(name, func(t *testing.T) {

@@ -16,7 +16,7 @@ const recallGrace = 250 * time.Millisecond
 
 var errRecalled = errors.New("the endpoint was closed, to take back a buffer from a failed transfer")
 
-// A conn is a stream and its one-sided operations. Its driver's lock guards all but unregistrable.
+// A conn is a stream and its one-sided operations. Its driver's lock guards all but unregistrable and refused.
 type conn struct {
 	driver       *driver
 	rank         int
@@ -42,13 +42,19 @@ type conn struct {
 	stream     stream
 	operations operations
 	liveness   liveness
+	recovery   recovery
 
 	// unregistrable is where the latest buffer ends that could not be registered, so that the
 	// rest of it is copied without asking again. It belongs to the caller of Write and Read.
 	unregistrable uint64
+	// refused is what Progress has put aside for Refused. It belongs to their caller.
+	refused []uint64
 }
 
-var _ transport.OneSided = (*conn)(nil)
+var (
+	_ transport.OneSided = (*conn)(nil)
+	_ transport.Refuser  = (*conn)(nil)
+)
 
 // Watch implements [transport.Conn].
 func (c *conn) Watch(h transport.Handler) {
@@ -75,6 +81,7 @@ func (c *conn) fail(cause error) {
 	for c.unposted.Len() > 0 {
 		c.driver.retire(c.unposted.Pop())
 	}
+	c.dropDoubtful()
 	c.raise()
 }
 
@@ -95,7 +102,8 @@ func (c *conn) Close() {
 		c.closed, c.handler = true, nil
 		delete(d.conns, c.token)
 		d.slots.strand(c.held)
-		c.stream.discard(d)
+		c.stream.discard(&d.payloads)
+		c.dropDoubtful()
 	}
 	if d.env.GivenUp(c.rank) {
 		c.fail(errClosed)

@@ -33,19 +33,23 @@ func (d *driver) Dial(ctx context.Context, rank int, exchange transport.Exchange
 }
 
 // Answer implements [transport.ExchangeDriver].
-func (d *driver) Answer(rank int, offer []byte) (transport.Conn, []byte, error) {
+func (d *driver) Answer(rank int, request []byte) (transport.Conn, []byte, error) {
+	if isInquiry(request) {
+		reply, err := d.answerInquiry(rank, request)
+		return nil, reply, err
+	}
 	c, mine, err := d.newConn(rank)
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := c.connect(offer); err != nil {
+	if err := c.connect(request); err != nil {
 		c.abandon(err)
 		return nil, nil, err
 	}
 	d.mu.Lock()
 	defer d.unlock()
 	if !d.agent && d.halted == nil { // nobody else may poll before the dialler gives up
-		d.greeting.Go(func() {
+		d.background.Go(func() {
 			ctx, cancel := d.withPatience(context.Background())
 			defer cancel()
 			d.await(ctx, func() bool { return c.err != nil || c.closed || c.heard && c.held == 0 })
@@ -111,11 +115,12 @@ func (c *conn) greet(ctx context.Context) (err error) {
 	d.unlock()
 	limited, cancel := d.withPatience(ctx)
 	defer cancel()
+	var cause error
 	answered := d.await(limited, func() bool {
 		if !c.heard && d.env.GivenUp(c.rank) {
 			c.fail(errClosed)
 		}
-		err = c.err
+		err, cause = c.err, c.liveness.cause
 		return c.heard || err != nil
 	})
 	switch {
@@ -124,5 +129,5 @@ func (c *conn) greet(ctx context.Context) (err error) {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	}
-	return d.blame(c.rank, fmt.Errorf("no answer in %v: the fabric does not join the two hosts (see ofi.domain)", d.patience()))
+	return d.blame(c.rank, withCause(fmt.Sprintf("no answer in %v: the fabric does not join the two hosts (see ofi.domain)", d.patience()), cause))
 }

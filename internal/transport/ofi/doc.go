@@ -15,12 +15,12 @@
 // # A message
 //
 //  1. Send copies the bytes into a slot, behind a header with their sequence number, and posts the slot.
-//     A short one is injected, and so has no completion.
+//     A short one is injected, and so has no completion. A second copy is kept until the peer acknowledges it.
 //  2. If the provider's queue is full, the slot stays in its connection's backlog, and whoever polls tries again.
 //  3. The receiver copies the payload to its place in the connection's window, and posts the receive buffer again at once.
 //     So a reader that has paused holds no buffer that another connection needs, and the order of arrival does not matter.
-//  4. Every header says how many messages its sender has consumed, which opens the window. A reader that has
-//     nothing to send says so in a header alone, after half a window.
+//  4. Every header says how many messages its sender has received, and how many consumed, which opens the window.
+//     A reader that has nothing to send says so in a header alone, after half a window.
 //
 // # A write or a read
 //
@@ -35,8 +35,9 @@
 //
 // # Failure
 //
-// A completion with an error breaks its connection. A provider need not report the loss of an injected message,
-// so a connection whose messages stay unacknowledged probes its peer, and gives up in the end: see sweep.
+// After a completion with an error, a connection asks its peer out of band what to send again and what to refuse: see recovery.
+// A provider need not report the loss of an injected message, so a connection whose messages stay unacknowledged
+// asks too, and gives up in the end: see sweep.
 //
 // libfabric cannot take back one operation, only all of an endpoint's. So this transport does not promise
 // [transport.Revokes], and the engine uses its RMA only in a job that ends with the first loss. Halting the endpoint

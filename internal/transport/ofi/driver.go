@@ -26,7 +26,9 @@ type driver struct {
 	agent       bool
 	peerTimeout time.Duration
 	cache       *memhooks.Cache[*region] // of callers' buffers; nil if they need no registration
-	greeting    sync.WaitGroup           // see Answer
+	background  sync.WaitGroup           // see Answer and inquire
+	life        context.Context          // ends when the endpoint is halted
+	endLife     context.CancelFunc
 
 	mu       sync.Mutex // released by unlock
 	endpoint fi.Endpoint
@@ -36,7 +38,7 @@ type driver struct {
 	conns    map[uint64]*conn // by token, until they are closed
 	regions  map[*region]struct{}
 	slots    slotPool
-	payloads [][]byte                   // spare buffers for windows
+	payloads payloadPool
 	spent    []*memhooks.Lease[*region] // to be released without the lock
 
 	receives []fi.Request // to be posted again
@@ -66,6 +68,7 @@ func newDriver(env transport.Env, endpoint fi.Endpoint) (*driver, error) {
 		agent: config.Agent.Get(env.Settings), peerTimeout: config.PeerTimeout.Get(env.Settings),
 		peers: map[int]fi.Peer{}, conns: map[uint64]*conn{}, regions: map[*region]struct{}{},
 	}
+	d.life, d.endLife = context.WithCancel(context.Background())
 	if pins(d.info.Mode) {
 		d.cache = memhooks.NewCache(env.Hooks, cacheLimits(), d.registerBuffer, d.forgetBuffer)
 	}
@@ -111,6 +114,14 @@ func (d *driver) blame(rank int, err error) error {
 	return fmt.Errorf("ofi: %s to rank %d: %w", nameOf(d.info), rank, err)
 }
 
+// withCause adds the provider's latest error, if there is one, to a verdict.
+func withCause(verdict string, cause error) error {
+	if cause == nil {
+		return errors.New(verdict)
+	}
+	return fmt.Errorf("%s: %w", verdict, cause)
+}
+
 // report logs a failure to release something, which nobody can act on.
 func (d *driver) report(err error) {
 	if err != nil {
@@ -147,6 +158,7 @@ func (d *driver) halt(cause error) {
 		return
 	}
 	d.halted = cause
+	d.endLife()
 	for r := range d.regions {
 		if r.bound {
 			d.report(d.closeRegion(r))
@@ -186,7 +198,7 @@ func (d *driver) release() {
 	if again {
 		return
 	}
-	d.greeting.Wait()
+	d.background.Wait()
 	if d.cache != nil {
 		d.report(d.cache.Close())
 	}

@@ -126,19 +126,6 @@ func TestAnOperationCountsOnlyOnceAllBeforeItHaveArrived(t *testing.T) {
 	})
 }
 
-func TestARevokedKeyIsAnErrorThatNamesThePeer(t *testing.T) {
-	onEachFabric(t, func(b *bench) {
-		near, _ := b.connect(0, 1)
-		mem := make([]byte, 8)
-		r, at := b.expose(1, mem)
-		require.NoError(b, r.Revoke())
-		_, _, err := near.Write([]byte{1}, at(0))
-		require.NoError(b, err)
-		require.ErrorContains(b, b.settle(near), "to rank 1: a write failed")
-		require.Zero(b, mem[0])
-	})
-}
-
 func TestAMessageWithoutTheTokenIsDropped(t *testing.T) {
 	onEachFabric(t, func(b *bench) {
 		near, far := b.connect(0, 1)
@@ -189,7 +176,7 @@ func TestAMessageOutsideTheWindowBreaksItsConnection(t *testing.T) {
 func always(f fate) func(fi.Request) fate { return func(fi.Request) fate { return f } }
 
 func TestDialSaysThatTheFabricDoesNotJoinTheHosts(t *testing.T) {
-	for _, fate := range []fate{lost, refused} {
+	for _, fate := range []fate{lost, refused, failed, unreachable} {
 		b := newBench(t, &fakeFabric{fate: always(fate)}, "peer_timeout=20ms")
 		_, _, err := b.dial(0, 1)
 		require.ErrorContains(t, err, "fake on memory to rank 1: no answer in 20ms")
@@ -226,15 +213,17 @@ func TestWhatARankWithoutAnAgentSentLeavesWhileNobodyPollsIt(t *testing.T) {
 func (b *bench) sweeps(n int) {
 	for range n {
 		for _, d := range b.drivers {
+			d.mu.Lock()
 			d.clock.sweepAt = 0
 			d.readClock()
+			d.unlock()
 		}
 		b.poll()
 		b.poll()
 	}
 }
 
-func TestALostMessageIsAnErrorAndNotAHang(t *testing.T) {
+func TestAFabricThatLosesEverythingIsAnErrorAndNotAHang(t *testing.T) {
 	b := newBench(t, new(fakeFabric), "peer_timeout=10s")
 	near, far := b.connect(0, 1)
 	b.carries(near, far, 10)
@@ -243,7 +232,6 @@ func TestALostMessageIsAnErrorAndNotAHang(t *testing.T) {
 
 	b.fake.decide(always(lost))
 	b.fill(near, []byte{1})
-	b.fake.decide(nil)
 	b.sweeps(20)
 	require.NoError(t, near.Post(), "it is too early")
 	near.woken = false

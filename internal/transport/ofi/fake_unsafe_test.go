@@ -7,6 +7,8 @@ import (
 	"sync"
 	"unsafe"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/farside/farside/internal/transport/ofi/fi"
 )
 
@@ -21,10 +23,13 @@ type fakeFabric struct {
 type fate int
 
 const (
-	delivered fate = iota
-	lost           // and reported as a success
-	stuck          // with no completion, ever
-	refused        // as by a full queue
+	delivered   fate = iota
+	lost             // and reported as a success
+	stuck            // with no completion, ever
+	refused          // as by a full queue
+	failed           // with an error completion, unless it was injected
+	failedLate       // likewise, but after it took effect
+	unreachable      // an error from Post
 )
 
 func (f *fakeFabric) decide(fate func(fi.Request) fate) {
@@ -111,7 +116,9 @@ func (e *fakeEndpoint) Post(requests []fi.Request) (int, error) {
 			return i, nil
 		case fate == stuck:
 			continue
-		case fate == lost:
+		case fate == unreachable:
+			return i, unix.EHOSTUNREACH
+		case fate == lost, fate == failed:
 		case r.Kind == fi.Receive:
 			e.receives = append(e.receives, r)
 			continue
@@ -125,7 +132,11 @@ func (e *fakeEndpoint) Post(requests []fi.Request) (int, error) {
 		default:
 			copy(localOf(r), remote[r.Remote:])
 		}
-		if r.Kind != fi.Inject {
+		switch {
+		case r.Kind == fi.Inject:
+		case fate == failed, fate == failedLate:
+			e.failures = append(e.failures, &fi.Failure{Context: r.Context, Cause: unix.ECONNRESET})
+		default:
 			e.completions = append(e.completions, fi.Completion{Context: r.Context})
 		}
 	}

@@ -2,6 +2,7 @@ package ofi
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/farside/farside/internal/fifo"
 	"github.com/farside/farside/internal/sys"
@@ -23,6 +24,7 @@ const (
 type operations struct {
 	complete uint64
 	done     fifo.Queue[bool] // for each of those that follow
+	refused  []uint64         // in order, until Progress counts them
 }
 
 func (o *operations) taken() uint64 { return o.complete + uint64(o.done.Len()) }
@@ -35,6 +37,17 @@ func (o *operations) finish(number uint64) bool {
 		o.done.Drop()
 	}
 	return o.complete != before
+}
+
+func (o *operations) refuse(number uint64) {
+	i, _ := slices.BinarySearch(o.refused, number)
+	o.refused = slices.Insert(o.refused, i, number)
+}
+
+func (c *conn) finish(number uint64) {
+	if c.liveness.moved = true; c.operations.finish(number) {
+		c.raise()
+	}
 }
 
 // Write implements [transport.OneSided].
@@ -137,5 +150,15 @@ func (c *conn) Post() error {
 func (c *conn) Progress() (taken, complete uint64, err error) {
 	c.driver.mu.Lock()
 	defer c.driver.unlock()
-	return c.operations.taken(), c.operations.complete, c.err
+	o := &c.operations
+	for ; len(o.refused) > 0 && o.refused[0] <= o.complete; o.refused = o.refused[1:] {
+		c.refused = append(c.refused, o.refused[0])
+	}
+	return o.taken(), o.complete, c.err
+}
+
+// Refused implements [transport.Refuser].
+func (c *conn) Refused() (numbers []uint64) {
+	numbers, c.refused = c.refused, nil
+	return numbers
 }

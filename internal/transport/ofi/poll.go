@@ -2,7 +2,6 @@ package ofi
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/farside/farside/internal/transport/ofi/fi"
 )
@@ -70,9 +69,7 @@ func (d *driver) complete(found fi.Completion) {
 			if !s.lent {
 				copy(s.callers, s.buffer)
 			}
-			if c.liveness.moved = true; c.operations.finish(s.number) {
-				c.raise()
-			}
+			c.finish(s.number)
 		}
 		d.retire(s)
 	}
@@ -89,15 +86,5 @@ func (d *driver) failed(f *fi.Failure) {
 		}
 		return
 	}
-	switch s.request.Kind {
-	case fi.Write:
-		s.conn.fail(fmt.Errorf("a write failed: %w%s", f.Cause, rmaHint))
-	case fi.Read:
-		s.conn.fail(fmt.Errorf("a read failed: %w%s", f.Cause, rmaHint))
-	default:
-		s.conn.fail(fmt.Errorf("a send failed: %w", f.Cause))
-	}
-	d.retire(s)
+	s.conn.miscarry(s, f.Cause)
 }
-
-const rmaHint = ": the peer is gone, or has closed that memory"

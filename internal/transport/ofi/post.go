@@ -60,7 +60,9 @@ func (c *conn) tryPost() (took bool) {
 			}
 			took, d.clock.active = true, true
 		}
-		if err != nil {
+		if err != nil && mayPass(err) {
+			c.miscarry(c.unposted.Pop(), err)
+		} else if err != nil {
 			c.fail(err)
 		}
 		if n < len(batch) {

@@ -25,7 +25,7 @@ const keyDraws = 64
 type region struct {
 	fi.Region
 	key, descriptor uint64
-	bound           bool
+	bound, forPeers bool
 	// users counts the cache and the transfers. The cache lets go when any part of the memory
 	// is released, which must not break a transfer that uses another part.
 	users int
@@ -67,11 +67,11 @@ func (d *driver) register(mem []byte, access fi.Access) (*region, error) {
 	if err != nil {
 		return nil, explainRegistration(len(mem), err)
 	}
-	r := &region{Region: opened, bound: d.info.Mode.Has(fi.BoundEndpoint), users: 1}
+	r := &region{Region: opened, bound: d.info.Mode.Has(fi.BoundEndpoint), forPeers: access&fi.ForPeers != 0, users: 1}
 	if r.bound {
 		err = r.Bind()
 	}
-	if r.key, r.descriptor = r.Key(), r.Descriptor(); err == nil && r.key == fi.NoKey && access&fi.ForPeers != 0 {
+	if r.key, r.descriptor = r.Key(), r.Descriptor(); err == nil && r.key == fi.NoKey && r.forPeers {
 		err = errors.New("the provider gave it no key")
 	}
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -23,6 +24,7 @@ type bench struct {
 	fake     *fakeFabric // nil over libfabric
 	settings *config.Settings
 	drivers  []*driver
+	byRank   sync.Map // the same, for the calls out of band
 }
 
 func newBench(t *testing.T, fake *fakeFabric, settings ...string) *bench {
@@ -64,6 +66,11 @@ func (b *bench) add() {
 		Rank: len(b.drivers), Settings: b.settings, Hooks: memhooks.New(), OneMachine: true, GivenUp: func(int) bool { return false },
 		Log: slog.New(slog.NewTextHandler(failer{b.T}, &slog.HandlerOptions{Level: slog.LevelError})),
 	}
+	env.Call = func(rank int, request []byte) ([]byte, error) {
+		peer, _ := b.byRank.Load(rank)
+		_, reply, err := peer.(*driver).Answer(env.Rank, request)
+		return reply, err
+	}
 	var opened transport.Driver
 	var err error
 	switch imitation := config.OFIStrict.Get(b.settings); {
@@ -79,6 +86,7 @@ func (b *bench) add() {
 		opened.Close(b.Context()) // which has ended
 		env.Hooks.Close()
 	})
+	b.byRank.Store(env.Rank, opened)
 	b.drivers = append(b.drivers, opened.(*driver))
 }
 

@@ -32,6 +32,11 @@ type slot struct {
 	callers []byte // where a read's data goes, or if lent what the provider uses in place of buffer
 	lent    bool
 	lease   *memhooks.Lease[*region]
+
+	// Once it has failed: see recovery.
+	cause          error
+	failingSince   int64
+	mayHaveWritten bool
 }
 
 // A slab is one registration of buffers, and then their contexts.
@@ -155,7 +160,8 @@ func (d *driver) feedStarved() {
 		}
 		last := len(p.starved) - 1
 		p.starved[i], p.starved, c.starved = p.starved[last], p.starved[:last], false
-		if c.raise(); c.stream.owed {
+		c.raise()
+		if c.resend(); c.stream.owed {
 			c.sendControl(false)
 		}
 	}

@@ -12,8 +12,6 @@ const (
 	maxPayload = slotSize - headerSize
 	// maxInject bounds what is injected. Beyond it, a provider's own copy costs more than a completion.
 	maxInject = 512
-	// maxSpare bounds the payload buffers that a driver keeps for reuse.
-	maxSpare = 2 * window
 )
 
 var errOverrun = errors.New("the peer sent a message outside the window, or acknowledged one that was not sent")
@@ -21,7 +19,9 @@ var errOverrun = errors.New("the peer sent a message outside the window, or ackn
 // A stream is both directions of a connection's bytes. Its counts are of payloads.
 type stream struct {
 	sent, peerReceived, peerConsumed uint32
-	full                             bool // Send stopped at the end of the window
+	full                             bool           // Send stopped at the end of the window
+	outbox                           [window][]byte // by sequence number, until the peer has received them
+	resendNext, resendLeft           uint32
 
 	received, consumed uint32
 	announced          uint32         // consumed, as the peer was last told
@@ -51,7 +51,8 @@ func (c *conn) Send(head, body []byte) (taken int, err error) {
 		fromHead := copy(payload, head)
 		fromBody := copy(payload[fromHead:], body)
 		head, body, taken = head[fromHead:], body[fromBody:], taken+fromHead+fromBody
-		c.stageMessage(s, fromHead+fromBody, false)
+		t.outbox[t.sent%window] = d.payloads.copyOf(payload[:fromHead+fromBody])
+		c.stageMessage(s, t.sent, fromHead+fromBody, len(head)+len(body) == 0 && d.payloads.scarce())
 		t.sent++
 	}
 	c.post()
@@ -59,10 +60,38 @@ func (c *conn) Send(head, body []byte) (taken int, err error) {
 	return taken, c.err
 }
 
-// stageMessage puts a header before the n bytes of payload in a slot.
-func (c *conn) stageMessage(s *slot, n int, probe bool) {
+// resend goes on with the payloads that the peer was found to lack, as far as there are slots.
+func (c *conn) resend() {
 	t := &c.stream
-	h := header{token: c.peerToken, sequence: t.sent, received: t.received, consumed: t.consumed, probe: probe || t.owedProbe}
+	if t.resendLeft == 0 || c.usable() != nil {
+		return
+	}
+	for ; t.resendLeft > 0; t.resendNext, t.resendLeft = t.resendNext+1, t.resendLeft-1 {
+		if after(t.peerReceived, t.resendNext) {
+			continue
+		}
+		s := c.driver.take(c)
+		if s == nil {
+			break
+		}
+		c.stageMessage(s, t.resendNext, copy(s.buffer[headerSize:], t.outbox[t.resendNext%window]), t.resendLeft == 1)
+		s.request.Kind = fi.Send // so that another failure is heard of at once
+	}
+	c.post()
+}
+
+// acknowledge lets go of the payloads that the peer has.
+func (c *conn) acknowledge(received uint32) {
+	for t := &c.stream; after(received, t.peerReceived); t.peerReceived++ {
+		c.driver.payloads.recycle(&t.outbox[t.peerReceived%window])
+		c.liveness.moved, c.liveness.acknowledged = true, true
+	}
+}
+
+// stageMessage puts a header before the n bytes of payload in a slot.
+func (c *conn) stageMessage(s *slot, sequence uint32, n int, probe bool) {
+	t := &c.stream
+	h := header{token: c.peerToken, sequence: sequence, received: t.received, consumed: t.consumed, probe: probe || t.owedProbe}
 	h.encode(s.buffer)
 	t.announced, t.owed, t.owedProbe = t.consumed, false, false
 	kind := fi.Send
@@ -80,7 +109,7 @@ func (c *conn) sendControl(probe bool) {
 	}
 	c.stream.owed, c.stream.owedProbe = true, c.stream.owedProbe || probe
 	if s := c.driver.take(c); s != nil {
-		c.stageMessage(s, 0, probe)
+		c.stageMessage(s, c.stream.sent, 0, probe)
 		c.post()
 	}
 }
@@ -94,22 +123,21 @@ func (d *driver) receive(message []byte) {
 	}
 	t := &c.stream
 	place := &t.inbox[h.sequence%window]
-	if after(h.received, t.sent) || after(h.consumed, h.received) || len(payload) > 0 && (h.sequence-t.consumed >= window || *place != nil) {
+	fresh := len(payload) > 0 && !after(t.received, h.sequence) // or else it was sent again
+	if after(h.received, t.sent) || after(h.consumed, h.received) || fresh && h.sequence-t.consumed >= window {
 		c.fail(errOverrun)
 		return
 	}
 	c.heard = true
-	if after(h.received, t.peerReceived) {
-		t.peerReceived, c.liveness.moved = h.received, true
-	}
+	c.acknowledge(h.received)
 	if after(h.consumed, t.peerConsumed) {
 		if t.peerConsumed = h.consumed; t.full {
 			t.full = false
 			c.raise()
 		}
 	}
-	if len(payload) > 0 {
-		*place = append(d.sparePayload(), payload...)
+	if fresh && *place == nil {
+		*place = d.payloads.copyOf(payload)
 		for t.received-t.consumed < window && t.inbox[t.received%window] != nil {
 			t.received++
 			c.raise()
@@ -140,7 +168,7 @@ func (c *conn) Consume(n int) {
 	if t.unread += n; *first == nil || t.unread < len(*first) {
 		return
 	}
-	d.recyclePayload(first)
+	d.payloads.recycle(first)
 	t.unread = 0
 	if t.consumed++; t.consumed-t.announced >= window/2 {
 		c.sendControl(false)
@@ -148,25 +176,9 @@ func (c *conn) Consume(n int) {
 	}
 }
 
-func (t *stream) discard(d *driver) {
-	for i := range t.inbox {
-		d.recyclePayload(&t.inbox[i])
+func (t *stream) discard(to *payloadPool) {
+	for i := range window {
+		to.recycle(&t.inbox[i])
+		to.recycle(&t.outbox[i])
 	}
-}
-
-func (d *driver) sparePayload() []byte {
-	n := len(d.payloads)
-	if n == 0 {
-		return make([]byte, 0, maxPayload)
-	}
-	spare := d.payloads[n-1]
-	d.payloads = d.payloads[:n-1]
-	return spare
-}
-
-func (d *driver) recyclePayload(payload *[]byte) {
-	if *payload != nil && len(d.payloads) < maxSpare {
-		d.payloads = append(d.payloads, (*payload)[:0])
-	}
-	*payload = nil
 }
