@@ -47,9 +47,7 @@ const prefetchAhead = 16
 // hashAll returns the keys' hashes, and starts fetching the first slots. It is called under mu.
 func (m *Map[K, V]) hashAll(keys []K) []uint64 {
 	hashes := slices.Grow(m.hashes[:0], len(keys))[:len(keys)]
-	for i := range keys {
-		hashes[i] = m.hasher.Hash(&keys[i])
-	}
+	m.hasher.HashEach(hashes, keys)
 	for _, hash := range hashes[:min(len(hashes), prefetchAhead)] {
 		m.table.prefetch(hash)
 	}

@@ -164,6 +164,27 @@ func TestAHotKeyIsCombinedAtTheSender(t *testing.T) {
 	})
 }
 
+func TestCombiningResumesAfterKeysThatNeverRepeat(t *testing.T) {
+	const distinct, merges = 20_000, 1_000_000
+	teams.InProcess(t, 2, func(t testing.TB, world *shmem.Team) {
+		var calls atomic.Int64
+		m := openMap[int](t, world, func(old, v int64) int64 { calls.Add(1); return old + v })
+		want := map[int]int64{}
+		for i := range distinct + merges {
+			k := min(i, distinct+i%8)
+			if want[k]++; world.MyPE() == 0 {
+				m.Merge(k, 1)
+			}
+		}
+		require.NoError(t, m.Sync(background))
+		if world.MyPE() == 1 {
+			require.Less(t, calls.Load(), int64(merges/10))
+		}
+		requireHolds(t, world, m, want)
+		require.NoError(t, m.Close())
+	})
+}
+
 func TestAWriteArrivesWithoutASync(t *testing.T) {
 	teams.OnEveryPath(t, 3, func(t testing.TB, world *shmem.Team) {
 		m := openMap[int, int](t, world, nil)

@@ -21,7 +21,10 @@ type writeBuffer[K comparable, V any] struct {
 	batch[K, V]
 	// latest has the place of the last write whose key has that hash. It is never cleared: if a place holds the
 	// key, that write set it, and any later write of the key would have set it again.
-	latest  []uint16
+	latest []uint16
+	// Looking there is a third of a write's time. So when a full batch has combined few writes, the next few do not look.
+	combined, skipped int
+
 	bytes   int // that the writes take, if the types are not pointer-free
 	encoded []byte
 	// The owner has applied the first confirmed of the batches that were sent.
@@ -33,6 +36,8 @@ const (
 	batchBytes = 64 << 10
 	// flushAfter is how long a write waits for others to be merged with it, and to travel with it.
 	flushAfter = 10 * time.Millisecond
+	// If fewer than one write in fewCombined was combined, skippedBatches follow in which none is.
+	fewCombined, skippedBatches = 16, 15
 )
 
 func (m *Map[K, V]) newBuffer(owner int) *writeBuffer[K, V] {
@@ -66,7 +71,25 @@ func (m *Map[K, V]) put(op byte, k K, v V, size int) {
 	if b == nil {
 		b = m.newBuffer(m.owner(hash))
 	}
-	if m.buffer(b, hash, op, k, v, size) {
+	b.mu.Lock()
+	n, earlier := len(b.keys), -1
+	if b.skipped == 0 {
+		latest := &b.latest[hash>>1&uint64(len(b.latest)-1)]
+		// The key is compared first: whether the place is in use is a toss-up, which the processor would mispredict.
+		if earlier = int(*latest); b.keys[:b.limit][earlier] != k || earlier >= n {
+			earlier, *latest = -1, uint16(n)
+		}
+	}
+	if earlier < 0 {
+		b.ops, b.keys, b.values = b.ops[:n+1], b.keys[:n+1], b.values[:n+1]
+		b.ops[n], b.keys[n], b.values[n] = op, k, v
+		if n > 0 && n+1 < b.limit && b.bytes+size < batchBytes {
+			b.bytes += size
+			b.mu.Unlock()
+			return
+		}
+	}
+	if m.finishPut(b, earlier, op, v, size) {
 		if err := m.calls.Err(); err != nil {
 			m.refuse(op, err)
 		}
@@ -103,22 +126,17 @@ func (m *Map[K, V]) clone(v V) (_ V, size int, err error) {
 	return v, size, err
 }
 
-// buffer adds a write, or combines it with the last one of its key. It reports whether the batch has left.
-func (m *Map[K, V]) buffer(b *writeBuffer[K, V], hash uint64, op byte, k K, v V, size int) (left bool) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	n, latest := len(b.keys), &b.latest[hash>>1&uint64(len(b.latest)-1)]
-	// The key is compared first: whether the place is in use is a toss-up, which the processor would mispredict.
-	if i := int(*latest); b.keys[:b.limit][i] == k && i < n {
-		m.combine(&b.ops[i], &b.values[i], op, v)
-		if m.values.Flat() {
+// finishPut unlocks a buffer after a write that is its first, fills it, or is to be combined with an earlier one of
+// its key. It reports whether the batch has left.
+func (m *Map[K, V]) finishPut(b *writeBuffer[K, V], earlier int, op byte, v V, size int) (left bool) {
+	defer b.mu.Unlock() // merge may panic
+	if earlier >= 0 {
+		m.combine(&b.ops[earlier], &b.values[earlier], op, v)
+		if b.combined++; m.values.Flat() {
 			return false
 		}
-	} else {
-		*latest = uint16(n)
-		if b.add(op, k, v); n == 0 {
-			m.setTimer()
-		}
+	} else if len(b.keys) == 1 {
+		m.setTimer()
 	}
 	if b.bytes += size; len(b.keys) < b.limit && b.bytes < batchBytes {
 		return false
@@ -150,6 +168,7 @@ func (m *Map[K, V]) setTimer() {
 
 // send empties a buffer, under its lock. It may wait for the owner's handler, which waits for nobody.
 func (m *Map[K, V]) send(b *writeBuffer[K, V]) {
+	defer m.renew(b)
 	var err error
 	if b.owner == m.me {
 		err = m.apply(&b.batch)
@@ -165,8 +184,17 @@ func (m *Map[K, V]) send(b *writeBuffer[K, V]) {
 	if err != nil {
 		m.calls.Fail(fmt.Errorf("writes from PE %d to PE %d: %w", m.me, b.owner, err))
 	}
+}
+
+// renew readies a buffer for its next batch.
+func (m *Map[K, V]) renew(b *writeBuffer[K, V]) {
+	if b.skipped > 0 {
+		b.skipped--
+	} else if len(b.keys) == b.limit && b.combined < b.limit/fewCombined {
+		b.skipped = skippedBatches
+	}
 	m.empty(&b.batch)
-	b.bytes = 0
+	b.bytes, b.combined = 0, 0
 }
 
 // flush sends what waits for an owner. It returns how many batches were sent to it, or 0 if all are confirmed.

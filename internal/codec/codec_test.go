@@ -107,7 +107,10 @@ func TestARefusalNamesTheField(t *testing.T) {
 func hashOf[K comparable](t *testing.T, k K) uint64 {
 	h, err := HasherFor[K]()
 	require.NoError(t, err)
-	return h.Hash(&k)
+	hashes := make([]uint64, 2)
+	h.HashEach(hashes, []K{k, k})
+	require.Equal(t, []uint64{h.Hash(&k), h.Hash(&k)}, hashes)
+	return hashes[0]
 }
 
 func TestEqualKeysHashAlike(t *testing.T) {

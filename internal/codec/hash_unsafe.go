@@ -70,10 +70,30 @@ func fold(a, b uint64) uint64 {
 
 // Hash returns k's hash, which is never 0. It returns 0 for a key that holds a NaN, and so equals nothing.
 func (h *Hasher[K]) Hash(k *K) uint64 {
-	if h.word {
-		return finish(binary.LittleEndian.Uint64(bytesAt(unsafe.Pointer(k), 8)))
+	if !h.word {
+		return hashFields(h.fields, unsafe.Pointer(k))
 	}
-	return hashFields(h.fields, unsafe.Pointer(k))
+	// This is finish. Generic code is compiled in the user's package, where this package's functions do not inline.
+	hi, lo := bits.Mul64(*(*uint64)(unsafe.Pointer(k))^root2, golden)
+	hi, lo = bits.Mul64(hi^lo, root3)
+	return hi ^ lo | 1
+}
+
+// HashEach sets hashes[i] to the hash of keys[i].
+func (h *Hasher[K]) HashEach(hashes []uint64, keys []K) {
+	if h.word {
+		hashWords(hashes[:len(keys)], unsafe.Pointer(unsafe.SliceData(keys)))
+		return
+	}
+	for i := range keys {
+		hashes[i] = hashFields(h.fields, unsafe.Pointer(&keys[i]))
+	}
+}
+
+func hashWords(hashes []uint64, keys unsafe.Pointer) {
+	for i := range hashes {
+		hashes[i] = finish(*(*uint64)(unsafe.Add(keys, 8*i)))
+	}
 }
 
 func finish(state uint64) uint64 { return fold(fold(state^root2, golden), root3) | 1 }
