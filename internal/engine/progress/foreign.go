@@ -43,9 +43,15 @@ func (l *Loop) PollForeign() (worked bool) {
 	return sys.Nanotime()-began > int64(foreignWork)
 }
 
+// After a request, the next is likely to follow within a round trip. A turn of the other library's loop takes
+// longer than that, so its thread stays for lingerSpins after each, and for at most lingerWork of them.
+const lingerSpins, lingerWork = 160, 32
+
 // PollForWaiter is one turn of a wait, for a thread that is spinning in the other library.
 func (l *Loop) PollForWaiter() {
-	if !l.Poll() && l.served.Load() {
+	if l.Poll() {
+		l.spinFor(min(l.waiting.spins, lingerSpins), lingerWork, func() bool { return false })
+	} else if l.served.Load() {
 		l.ExpectTraffic()
 	}
 }

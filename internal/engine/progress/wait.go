@@ -151,26 +151,21 @@ func (l *Loop) Wait(w *Wait, done func() bool) error {
 // WaitForCompletion is an uninterruptible wait, for operations on a rank. A failure ends it too, but only by
 // failing them: returning at the first news could leave a buffer in use. wakeup may be nil.
 func (l *Loop) WaitForCompletion(rank int, wakeup *Wakeup, done func() bool) {
-	if !l.Spin(done) {
-		_ = l.waitLonger(&Wait{Class: trace.WaitFlush, Ranks: l.job.Only(rank), Wakeup: wakeup, Detail: "for completions", uninterruptible: true}, done)
+	if l.spin(l.waiting.spins, done) {
+		sys.RaceAcquire()
+		return
 	}
-}
-
-// Spin polls for about as long as a round trip takes, and returns true as soon as done does.
-// It is no wait: nothing reports it, and no failure ends it.
-func (l *Loop) Spin(done func() bool) bool {
-	if !l.spin(l.waiting.spins, done) {
-		return false
-	}
-	sys.RaceAcquire()
-	return true
+	_ = l.waitLonger(&Wait{Class: trace.WaitFlush, Ranks: l.job.Only(rank), Wakeup: wakeup, Detail: "for completions", uninterruptible: true}, done)
 }
 
 // spin returns true if done did, and false once it has spun its share without work.
-func (l *Loop) spin(spins int, done func() bool) bool {
+func (l *Loop) spin(spins int, done func() bool) bool { return l.spinFor(spins, mostWork, done) }
+
+// spinFor is spin that also returns false after that many fruitful polls.
+func (l *Loop) spinFor(spins, work int, done func() bool) bool {
 	for spun, worked := 0, 0; !done(); {
 		switch {
-		case spun >= spins || worked >= mostWork:
+		case spun >= spins || worked >= work:
 			return false
 		case !l.served.Load():
 			sys.Pause()
