@@ -16,10 +16,7 @@
 
 enum kind { SYNC = 1, BROADCAST, FCOLLECT, REDUCE };
 
-enum {
-    LONGEST = 1024, // bytes from each member
-    SPINS = 256,    // a few microseconds; Go's wait knows what to do after that
-};
+enum { LONGEST = 1024 }; // bytes from each member
 
 // A call is one PE's way through one collective.
 struct call {
@@ -29,13 +26,13 @@ struct call {
     size_t n;
 
     struct area *area; // NULL if there is none yet
-    uint64_t state, step;
+    struct step step;
     bool entered;
 };
 
 INLINE struct call call_of(routine_name routine, struct group g, enum kind kind, struct element e, unsigned detail, size_t n, bool possible) {
     uint64_t arguments = (uint64_t)detail << 32 | n << 16 | e.size << 8 | e.number << 4 | kind;
-    return (struct call){routine, g, possible && n <= LONGEST ? arguments : 0, n, NULL, 0, 0, false};
+    return (struct call){routine, g, possible && n <= LONGEST ? arguments : 0, n, NULL, {0}, false};
 }
 
 // key_of returns 0 for a group that cannot have an area.
@@ -51,33 +48,15 @@ INLINE int find(uint64_t key) {
     return -1;
 }
 
-INLINE uint64_t *flag(const struct call *c, int member) {
-    const struct area_layout *l = &c->area->layout;
-    return (uint64_t *)((char *)l->flags[c->step & 1] + member * l->flag_size);
-}
-
 INLINE void *posted(const struct call *c, int member) {
     const struct area_layout *l = &c->area->layout;
-    if (c->n <= l->flag_data) return flag(c, member) + 1;
-    if (c->n <= l->slot_data) return (char *)l->slots[c->step & 1] + member * l->slot_size;
-    return (char *)l->stages[c->step & 1] + member * l->stage_size;
+    if (c->n <= l->flag_data) return flag_in(l, c->step.number, member) + 1;
+    if (c->n <= l->slot_data) return (char *)l->slots[c->step.number & 1] + member * l->slot_size;
+    return (char *)l->stages[c->step.number & 1] + member * l->stage_size;
 }
 
 INLINE struct known_signature *signature_of(const struct call *c) {
     return &c->area->signatures[c->arguments * 0x9e3779b97f4a7c15ULL >> 32 & (SIGNATURES - 1)];
-}
-
-// enter owns the group's step and signatures, unless another thread is in a collective of it, which Go reports.
-INLINE bool enter(struct call *c) {
-    uint64_t *state = c->area->layout.state;
-    c->state = __atomic_load_n(state, __ATOMIC_RELAXED) & ~1ULL;
-    return c->entered = __atomic_compare_exchange_n(state, &c->state, c->state + 1, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED);
-}
-
-INLINE void leave(struct call *c, bool finished) {
-    if (finished) *c->area->layout.step = c->step;
-    __atomic_store_n(c->area->layout.state, c->state + (finished ? 2 : 0), __ATOMIC_RELEASE);
-    c->entered = false;
 }
 
 // begin reports whether C may try the collective.
@@ -86,9 +65,9 @@ INLINE bool begin(struct call *c) {
     int at = key && c->arguments ? find(key) : -1;
     if (at < 0) return false;
     c->area = &farside_job.areas[at];
-    if (!c->area->layout.state || c->n > c->area->layout.stage_data || !enter(c)) return false;
-    c->step = *c->area->layout.step + 1;
-    return signature_of(c)->arguments == c->arguments;
+    if (!c->area->layout.state || c->n > c->area->layout.stage_data) return false;
+    c->entered = enter_step(&c->step, &c->area->layout);
+    return c->entered && signature_of(c)->arguments == c->arguments;
 }
 
 // post copies *source to the area, and leaves it pointing there.
@@ -99,33 +78,22 @@ INLINE void post(struct call *c, const void **source) {
     *source = mine;
 }
 
-// meet sets this member's flag, and reports whether all have soon set the same.
-INLINE bool meet(struct call *c) {
-    const struct area_layout *l = &c->area->layout;
-    uint64_t mine = signature_of(c)->packed | (c->step & l->step_mask);
-    __atomic_store_n(flag(c, l->me), mine, __ATOMIC_RELEASE);
-    full_fence();
-    int spins = 0;
-    for (int member = 0; member < l->members; member++) {
-        for (uint64_t difference; (difference = __atomic_load_n(flag(c, member), __ATOMIC_ACQUIRE) ^ mine) != 0; relax())
-            if (!(difference & l->step_mask) || farside_job.oversubscribed || ++spins > SPINS) return false;
-    }
-    return spins > 0 || __atomic_load_n(l->sleepers, __ATOMIC_SEQ_CST) == 0;
-}
+INLINE bool all_meet(const struct call *c) { return meet_in_step(&c->step, signature_of(c)->packed, farside_job.oversubscribed ? 0 : STEP_SPINS); }
 
 // before_go and after_go surround Go's run of the collective, whose result after_go returns.
 static void before_go(struct call *c) {
-    if (c->entered) leave(c, false);
+    if (c->entered) leave_step(&c->step, false);
 }
 
 static int after_go(struct call *c, int result) {
     uint64_t key = key_of(c->group);
     if (result != 0 || !key || !c->arguments || farside_job.polls) return result;
     if (!c->area && find(0) >= 0) farside_go_open_area(c->routine, c->group, key);
-    if (c->step && enter(c)) {
-        const struct area_layout *l = &c->area->layout;
-        if (*l->step == c->step) *signature_of(c) = (struct known_signature){c->arguments, *flag(c, l->me) & ~l->step_mask};
-        leave(c, false);
+    struct step next;
+    if (c->entered && enter_step(&next, &c->area->layout)) { // which owns the signatures too
+        const struct area_layout *l = next.area;
+        if (*l->step == c->step.number) *signature_of(c) = (struct known_signature){c->arguments, *flag_in(l, *l->step, l->me) & ~l->step_mask};
+        leave_step(&next, false);
     }
     return result;
 }
@@ -134,8 +102,8 @@ static int after_go(struct call *c, int result) {
 
 int farside_sync(routine_name routine, struct group g) {
     struct call c = call_of(routine, g, SYNC, BYTES, 0, 0, true);
-    if (!begin(&c) || !meet(&c)) return IN_GO(&c, farside_go_sync(routine, g));
-    leave(&c, true);
+    if (!begin(&c) || !all_meet(&c)) return IN_GO(&c, farside_go_sync(routine, g));
+    leave_step(&c.step, true);
     return 0;
 }
 
@@ -145,9 +113,9 @@ int farside_broadcast(routine_name routine, struct group g, struct element e, vo
     if (begin(&c)) {
         bool is_root = c.area->layout.me == root;
         if (is_root) post(&c, &source);
-        if (meet(&c)) {
+        if (all_meet(&c)) {
             if (!is_root || !g.active_set) memcpy(dest, posted(&c, root), n);
-            leave(&c, true);
+            leave_step(&c.step, true);
             return 0;
         }
     }
@@ -156,9 +124,9 @@ int farside_broadcast(routine_name routine, struct group g, struct element e, vo
 
 int farside_fcollect(routine_name routine, struct group g, struct element e, void *dest, const void *source, size_t n) {
     struct call c = call_of(routine, g, FCOLLECT, e, 0, n, dest && source && n > 0);
-    if (!begin(&c) || (post(&c, &source), !meet(&c))) return IN_GO(&c, farside_go_fcollect(routine, g, e, dest, source, n));
+    if (!begin(&c) || (post(&c, &source), !all_meet(&c))) return IN_GO(&c, farside_go_fcollect(routine, g, e, dest, source, n));
     for (int member = 0; member < c.area->layout.members; member++) memcpy((char *)dest + member * n, posted(&c, member), n);
-    leave(&c, true);
+    leave_step(&c.step, true);
     return 0;
 }
 
@@ -211,12 +179,12 @@ int farside_reduce(routine_name routine, struct group g, void *dest, const void 
     bool ours = r.extent == TOTAL && r.number <= REAL && (r.size == 4 || r.size == 8) && n > 0 && n <= LONGEST;
     operation *op = ours ? operations[r.number][r.size == 8][r.op] : NULL;
     struct call c = call_of(routine, g, REDUCE, (struct element){r.size, r.number}, r.op, n * r.size, op && dest && source);
-    if (begin(&c) && (post(&c, &source), meet(&c))) {
+    if (begin(&c) && (post(&c, &source), all_meet(&c))) {
         _Alignas(16) char result[LONGEST];
         int members = c.area->layout.members, leaves = 1 << (31 - __builtin_clz(members));
         if (combine(&c, op, result, 0, leaves, members - leaves)) {
             memcpy(dest, result, c.n);
-            leave(&c, true);
+            leave_step(&c.step, true);
             return 0;
         }
     }

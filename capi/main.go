@@ -15,7 +15,7 @@ import "embed"
 
 // Embedding the headers and the linker script is what makes the build cache notice a change in them.
 //
-//go:embed include generated runtime.ld mpi/bridge.h checked/hooks.h
+//go:embed include generated runtime.ld mpi/bridge.h mpi/direct_bridge.h checked/hooks.h
 var _ embed.FS
 
 func main() {}

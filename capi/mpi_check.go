@@ -219,7 +219,7 @@ func farside_go_mpi_check_acquire(clock *C.uint64_t) C.error_class {
 func describeOperation(o *C.struct_operation) {
 	C.farside_name_caller(o.routine)
 	keep := func(i C.int, side *C.struct_side, address unsafe.Pointer, written C.bool) {
-		if side._type < C.BASICS && side.count > 0 { // so it is contiguous
+		if side.layout == nil && side._type < C.BASICS && side.count > 0 { // so it is contiguous
 			C.farside_keep(i, C.uintptr_t(uintptr(address)), C.size_t(side.count)*C.size_t(datatypes.get(side._type).Size()), written)
 		}
 	}

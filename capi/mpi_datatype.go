@@ -4,6 +4,8 @@ package main
 import "C"
 
 import (
+	"slices"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/farside/farside/osc"
@@ -30,8 +32,11 @@ func giveType(t *osc.Datatype, err error, made *C.go_handle) C.error_class {
 //
 //export farside_go_mpi_nest_type
 func farside_go_mpi_nest_type(inner C.go_handle, count C.int64_t, layout *C.struct_layout, extent C.int64_t, made *C.go_handle) C.error_class {
-	var err error
-	t := datatypes.get(inner)
+	t, err := nest(datatypes.get(inner), count, layout, extent)
+	return giveType(t, err, made)
+}
+
+func nest(t *osc.Datatype, count C.int64_t, layout *C.struct_layout, extent C.int64_t) (_ *osc.Datatype, err error) {
 	if count != 1 {
 		t, err = osc.Contiguous(int(count), t)
 	}
@@ -48,7 +53,46 @@ func farside_go_mpi_nest_type(inner C.go_handle, count C.int64_t, layout *C.stru
 			t, err = osc.Resized(t, 0, int64(extent))
 		}
 	}
-	return giveType(t, err, made)
+	return t, err
+}
+
+// A regularType is Go's translation of a layout.
+type regularType struct {
+	layout C.struct_layout
+	extent C.int64_t
+	*osc.Datatype
+}
+
+// regularTypes keeps those that were used last, by their hash. Programs such as Global Arrays make a datatype for
+// each operation, in a few shapes.
+var regularTypes [1 << 8]atomic.Pointer[regularType]
+
+func regularTypeOf(l *C.struct_layout, extent C.int64_t) (*osc.Datatype, error) {
+	const golden = 0x9e3779b97f4a7c15
+	hash, levels := uint64(l.basic), l.level[:l.levels]
+	mix := func(a, b C.int64_t) { hash = ((hash^uint64(a))*golden ^ uint64(b)) * golden }
+	mix(l.offset, l.block)
+	for _, level := range levels {
+		mix(level.count, level.stride)
+	}
+	slot := &regularTypes[hash>>56]
+	if t := slot.Load(); t != nil && t.extent == extent && t.layout.basic == l.basic && t.layout.offset == l.offset &&
+		t.layout.block == l.block && slices.Equal(t.layout.level[:t.layout.levels], levels) {
+		return t.Datatype, nil
+	}
+	basic := datatypes.get(C.go_handle(l.basic))
+	t, err := nest(basic, l.block/C.int64_t(basic.Size()), l, extent)
+	if err == nil {
+		slot.Store(&regularType{*l, extent, t})
+	}
+	return t, err
+}
+
+func typeOf(s *C.struct_side) (*osc.Datatype, error) {
+	if s.layout != nil {
+		return regularTypeOf(s.layout, s.extent)
+	}
+	return datatypes.get(s._type), nil
 }
 
 //export farside_go_mpi_struct_type

@@ -6,6 +6,7 @@ import "C"
 import (
 	"unsafe"
 
+	"github.com/farside/farside/internal/coll"
 	"github.com/farside/farside/internal/engine/direct"
 	"github.com/farside/farside/internal/foreign"
 )
@@ -14,11 +15,8 @@ func foreignWindow(handle C.go_handle) foreign.Window {
 	return foreign.WindowOf(windows.get(handle).Window)
 }
 
-// lend stores the address of a word of Go's in C's memory, as a number. The window's handle keeps the word alive.
-func lend[Field, Word any](field *Field, word *Word) {
-	*(*uintptr)(unsafe.Pointer(field)) = uintptr(unsafe.Pointer(word))
-}
-
+// farside_go_mpi_open_direct lends C words that the window's handle keeps alive.
+//
 //export farside_go_mpi_open_direct
 func farside_go_mpi_open_direct(window C.go_handle, d *C.struct_direct_window) C.error_class {
 	w := foreignWindow(window)
@@ -37,6 +35,11 @@ func farside_go_mpi_open_direct(window C.go_handle, d *C.struct_direct_window) C
 	lend(&d.healthy, words.Healthy)
 	d.targets, d.first, d.count = &targets[0], C.uint32_t(words.First), C.uint32_t(words.Count)
 	d.holder, d.unserved = C.uint32_t(words.Holder), C.bool(words.Unserved)
+	if words.Fences != nil {
+		lendArea(&d.area, words.Fences)
+		lend(&d.in_collective, (*byte)(words.InCollective))
+		d.fence_signature = C.uint64_t(coll.Fence.ForeignSignature())
+	}
 	return C.CLASS_NONE
 }
 

@@ -4,6 +4,7 @@ package main
 import "C"
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/farside/farside/osc"
@@ -17,8 +18,9 @@ var rmaOps = [C.RMA_OPS]osc.Op{
 
 var requests = newHandles[osc.Request](nil)
 
-func bufferOf(s *C.struct_side) osc.Buffer {
-	return osc.UnsafeBuf(s.address, int(s.count), datatypes.get(s._type))
+func bufferOf(s *C.struct_side) (osc.Buffer, error) {
+	t, err := typeOf(s)
+	return osc.UnsafeBuf(s.address, int(s.count), t), err
 }
 
 //export farside_go_mpi_operate
@@ -30,8 +32,13 @@ func farside_go_mpi_operate(window C.go_handle, o *C.struct_operation) C.error_c
 	if checking() {
 		describeOperation(o)
 	}
-	origin, result, op := bufferOf(&o.origin), bufferOf(&o.result), rmaOps[o.op]
-	at := osc.Target{Rank: oscRank(o.rank), Disp: int64(o.disp), Count: int(o.target.count), Type: datatypes.get(o.target._type)}
+	origin, originErr := bufferOf(&o.origin)
+	result, resultErr := bufferOf(&o.result)
+	targetType, err := typeOf(&o.target)
+	if err = cmp.Or(err, originErr, resultErr); err != nil {
+		return toClass(err)
+	}
+	at, op := osc.Target{Rank: oscRank(o.rank), Disp: int64(o.disp), Count: int(o.target.count), Type: targetType}, rmaOps[o.op]
 	if o.with_request {
 		return toClass(w.request(o, origin, result, at, op))
 	}

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/farside/farside/internal/apply"
@@ -53,43 +54,15 @@ type subSeries struct {
 
 var pools struct {
 	sync.Mutex // never held across a wait
-	open       []*mpiPool
+	// open is written under the lock. The host's progress loop reads it without.
+	open atomic.Pointer[[]*mpiPool]
 }
 
-// A descriptorLifts lets pools that open at once share one lift of the limit. Otherwise the second would take the lifted
-// limit for the program's, and the first would lower it during the second's start-up.
-type descriptorLifts struct {
-	mu      sync.Mutex
-	limits  []*descriptorLimit
-	opening int
-	ranks   int // of the pools that share the last
-}
-
-var lifts descriptorLifts
-
-func (d *descriptorLifts) lift(ranks int) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.opening++; d.opening == 1 {
-		d.limits, d.ranks = append(d.limits, liftDescriptorLimit()), 0
+func openPools() []*mpiPool {
+	if open := pools.open.Load(); open != nil {
+		return *open
 	}
-	d.ranks += ranks
-}
-
-func (d *descriptorLifts) fit() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.opening--; d.opening == 0 {
-		d.limits[len(d.limits)-1].fit(d.ranks)
-	}
-}
-
-func (d *descriptorLifts) restore() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for _, limit := range slices.Backward(d.limits) {
-		limit.restore()
-	}
+	return nil
 }
 
 var communicators = newHandles[osc.Comm](nil)
@@ -138,7 +111,7 @@ type choice struct {
 func choosePool(worldRanks []int) choice {
 	pools.Lock()
 	defer pools.Unlock()
-	for _, p := range slices.Backward(pools.open) { // no pool is inside an earlier one
+	for _, p := range slices.Backward(openPools()) { // no pool is inside an earlier one
 		if ranks := p.ranksOf(worldRanks); p.offered && ranks != nil {
 			turn := p.series(ranks).made
 			_, _ = p.reach(ranks, turn) // takeSub meets the same error
@@ -151,63 +124,14 @@ func choosePool(worldRanks []int) choice {
 func takeSub(c choice, worldRanks []int) (*osc.Comm, error) {
 	pools.Lock()
 	defer pools.Unlock()
-	p := pools.open[slices.IndexFunc(pools.open, func(p *mpiPool) bool { return p.id == c.pool })]
+	open := openPools()
+	p := open[slices.IndexFunc(open, func(p *mpiPool) bool { return p.id == c.pool })]
 	s, err := p.reach(p.ranksOf(worldRanks), c.turn)
 	if err != nil {
 		return nil, err
 	}
 	defer delete(s.unasked, c.turn)
 	return s.unasked[c.turn], nil
-}
-
-// A hostComm is a communicator of the host's, during a collective call on it.
-type hostComm struct {
-	handle          unsafe.Pointer
-	rank, worldSize int
-	worldRanks      []int
-}
-
-func (c *hostComm) allgather(src []byte) ([]byte, error) {
-	all := make([]byte, len(src)*len(c.worldRanks))
-	if !C.farside_mpi_allgather(c.handle, pointerTo(all), pointerTo(src), C.size_t(len(src))) {
-		return nil, errors.New("MPI_Allgather failed")
-	}
-	return all, nil
-}
-
-// agree fails on every rank if own is an error on any. A rank that just left would keep the others waiting in the host.
-func (c *hostComm) agree(own error) error {
-	failed := []byte{0}
-	if own != nil {
-		failed[0] = 1
-	}
-	all, err := c.allgather(failed)
-	if own != nil {
-		return own
-	}
-	if first := slices.Index(all, 1); first >= 0 {
-		return fmt.Errorf("rank %d of MPI_COMM_WORLD could not start Farside", c.worldRanks[first])
-	}
-	return err
-}
-
-// A poolGroup is a hostComm in the pool's order of ranks, so that reports number them as the world does.
-type poolGroup struct {
-	comm  *hostComm
-	pool  *mpiPool
-	ranks []int // by rank in comm
-}
-
-func (g poolGroup) Rank() int                         { return g.ranks[g.comm.rank] }
-func (g poolGroup) Size() int                         { return len(g.ranks) }
-func (g poolGroup) Serve(report func() status.Report) { g.pool.report = report }
-
-func (g poolGroup) Allgather(dst, src []byte) error {
-	all, err := g.comm.allgather(src)
-	for i := 0; i < len(g.ranks) && err == nil; i++ {
-		copy(dst[g.ranks[i]*len(src):], all[i*len(src):][:len(src)])
-	}
-	return err
 }
 
 // outputsApart keeps a pool of only some ranks from writing over another's files: out.json becomes out.ranks-2-to-5.1f3a.json.
@@ -256,8 +180,7 @@ func (p *mpiPool) start(comm *hostComm) error {
 	p.far = slices.ContainsFunc(p.engine().Ranks(), func(rank int) bool { return !p.engine().Direct(rank) })
 	pools.Lock()
 	defer pools.Unlock()
-	pools.open = append(pools.open, p)
-	servedPools.Store(new(pools.open))
+	pools.open.Store(new(append(openPools(), p)))
 	serveStatus(p, comm.worldRanks[comm.rank], comm.worldSize)
 	return nil
 }
@@ -316,9 +239,7 @@ func farside_go_mpi_leave(comm C.go_handle) C.error_class {
 //
 //export farside_go_mpi_finalize
 func farside_go_mpi_finalize(verdict *C.int) C.error_class {
-	pools.Lock()
-	open := pools.open
-	pools.Unlock()
+	open := openPools()
 	errs := make([]error, len(open))
 	var closing sync.WaitGroup
 	for i, p := range open {

@@ -3,17 +3,11 @@ package main
 // #include "mpi_host.h"
 import "C"
 
-import (
-	"slices"
-	"sync/atomic"
-)
-
-// servedPools is pools.open, for the host's progress loop, which takes no lock.
-var servedPools atomic.Pointer[[]*mpiPool]
+import "slices"
 
 //export farside_go_mpi_serve
 func farside_go_mpi_serve() C.error_class {
-	for _, p := range *servedPools.Load() {
+	for _, p := range openPools() {
 		p.engine().PollForWaiter()
 	}
 	return C.CLASS_NONE
@@ -23,6 +17,6 @@ func farside_go_mpi_serve() C.error_class {
 //
 //export farside_go_mpi_has_far_ranks
 func farside_go_mpi_has_far_ranks(far *C.bool) C.error_class {
-	*far = C.bool(slices.ContainsFunc(*servedPools.Load(), func(p *mpiPool) bool { return p.far }))
+	*far = C.bool(slices.ContainsFunc(openPools(), func(p *mpiPool) bool { return p.far }))
 	return C.CLASS_NONE
 }

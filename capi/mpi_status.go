@@ -42,9 +42,7 @@ func stopStatus() {
 
 // reportPools is the reports of all the rank's pools as one, with the world's numbers for ranks.
 func reportPools() status.Report {
-	pools.Lock()
-	open := slices.Clone(pools.open)
-	pools.Unlock()
+	open := openPools()
 	all := status.Report{Collectives: map[uint64]uint64{}}
 	for _, p := range open {
 		r := p.report()

@@ -7,10 +7,6 @@
 #include "_cgo_export.h"
 #include "shared.h"
 
-#define INLINE static inline __attribute__((always_inline))
-#define LIKELY(x) __builtin_expect(!!(x), 1)
-#define UNLIKELY(x) __builtin_expect(!!(x), 0)
-
 // ROUTINE begins the definition of a public routine, and gives it its profiling name too.
 #define ROUTINE(result, name, ...)                               \
     extern __typeof__(name) p##name __attribute__((alias(#name))); \
@@ -64,23 +60,6 @@ size_t farside_test(routine_name routine, struct wait_set *w);
 INLINE size_t bytes_of(size_t count, size_t size) {
     size_t bytes;
     return __builtin_mul_overflow(count, size, &bytes) ? SIZE_MAX : bytes;
-}
-
-INLINE void relax(void) {
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("isb");
-#endif
-}
-
-INLINE void full_fence(void) {
-#ifdef __x86_64__
-    // Any locked instruction does it, at a fifth of the cost of the MFENCE that some compilers choose.
-    __asm__ volatile("lock addl $0, -8(%%rsp)" ::: "memory", "cc");
-#else
-    __atomic_thread_fence(__ATOMIC_SEQ_CST);
-#endif
 }
 
 INLINE bool running(void) { return farside_job.ctx.npes != 0; }

@@ -6,6 +6,7 @@
 
 #include "include/shmem.h"
 
+#include "area.h"
 #include "generated/watch.h"
 
 #pragma GCC visibility push(hidden)
@@ -45,16 +46,6 @@ struct farside_ctx {
     // issued rises after Go has taken an operation that a quiet must complete. completed is a value that issued had
     // before some quiet. While they are equal, ordering needs no call into Go.
     uint64_t issued, completed;
-};
-
-// An area_layout is a coll.ForeignArea.
-struct area_layout {
-    uint64_t *state, *step; // NULL for a team that has no area of its own
-    uint32_t *sleepers;
-    void *flags[2], *slots[2], *stages[2];
-    size_t flag_size, slot_size, stage_size, flag_data, slot_data, stage_data;
-    uint64_t step_mask;
-    int members, me;
 };
 
 enum { AREAS = 16, SIGNATURES = 64 };

@@ -12,6 +12,7 @@ import (
 // opens no epoch. It takes NoStore, NoPut, NoPrecede and NoSucceed.
 func (w *Window) Fence(a ...Assert) error { return w.failed("Fence", ProcNull, w.fence(a)) }
 
+// The MPI layer repeats the commonest case, in capi/mpi/direct_fence.c.
 func (w *Window) fence(a []Assert) error {
 	asserted, err := combine(a, NoStore|NoPut|NoPrecede|NoSucceed)
 	if err != nil {

@@ -15,6 +15,8 @@ func init() {
 	foreign.Epochs = []foreign.Constant{
 		{Name: "MAY_ACCESS", Value: mayAccess},
 		{Name: "MAY_FLUSH", Value: mayFlush},
+		{Name: "EPOCH_NONE", Value: noEpoch},
+		{Name: "EPOCH_SWITCHING", Value: switching},
 		{Name: "EPOCH_FENCED", Value: fenced},
 		{Name: "EPOCH_FENCE_USED", Value: fenceUsed},
 		{Name: "EPOCH_FREED", Value: freed},
@@ -49,10 +51,14 @@ func (f foreignWindow) Words() foreign.Words {
 		mem := &w.near[i].mem
 		unserved = w.pool.Direct(mem.Rank) && (mem.Size == 0 || mem.Segment != 0)
 	}
-	return foreign.Words{
+	words := foreign.Words{
 		Epoch: unsafe.Pointer(&w.epoch), Busy: unsafe.Pointer(w.ctx.Busy()), Healthy: f.gateOf(w.nearby(w.rank)),
-		First: w.first, Count: len(w.near), Holder: w.holder, Unserved: unserved,
+		First: w.first, Count: len(w.near), Holder: w.holder, Unserved: unserved, InCollective: unsafe.Pointer(&w.busy),
 	}
+	if unserved && !w.pool.Oversubscribed() {
+		words.Fences = w.group
+	}
+	return words
 }
 
 func (f foreignWindow) Targets() iter.Seq2[int, foreign.Target] {

@@ -40,6 +40,8 @@ _Static_assert(offsetof(struct lock_line, requests) == 0 && offsetof(struct lock
 enum {
     MAY_ACCESS = 1,
     MAY_FLUSH = 2,
+    EPOCH_NONE = 0,
+    EPOCH_SWITCHING = 12,
     EPOCH_FENCED = 4,
     EPOCH_FENCE_USED = 9,
     EPOCH_FREED = 28,

@@ -93,6 +93,8 @@ struct side {
     void *address;
     int64_t count;
     go_handle type;
+    struct layout *layout; // if it is set, the type is this regular one, with that extent
+    int64_t extent;
 };
 
 enum verb { VERB_PUT, VERB_GET, VERB_ACCUMULATE, VERB_GET_ACCUMULATE, VERB_FETCH_AND_OP, VERB_COMPARE_AND_SWAP };

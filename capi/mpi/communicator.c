@@ -52,6 +52,7 @@ enum error_class join(MPI_Comm comm, go_handle *joined, const char **obstacle) {
 
     load_go();
     make_self_comm(comm);
+    find_completed_request();
     enum error_class error = GO(join, &members, joined);
     free(members.world_ranks);
     if (!error) PMPI_Comm_set_attr(comm, keyval, (void *)*joined);

@@ -4,7 +4,6 @@
 // A translation is kept in a table. An attribute on the type takes it out again, before the host can reuse the handle.
 #include <pthread.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "shape.h"
 
@@ -43,23 +42,24 @@ struct contents {
     struct envelope envelope;
     int64_t *numbers;
     MPI_Datatype *types;
+    int64_t room[32]; // for most constructors
 };
 
-static struct contents read_contents(MPI_Datatype type, const struct envelope *e) {
+static void read_contents(struct contents *c, MPI_Datatype type, const struct envelope *e) {
     _Static_assert(sizeof(MPI_Aint) == sizeof(int64_t) && sizeof(MPI_Count) == sizeof(int64_t), "the host writes them in place");
-    int64_t count = e->integers + e->addresses + e->counts;
-    struct contents c = {.envelope = *e, .numbers = allocate(count + e->types + e->integers, sizeof(int64_t))};
-    c.types = (MPI_Datatype *)(c.numbers + count);
-    int *integers = (int *)(c.numbers + count + e->types);
-    MPI_Aint *addresses = (MPI_Aint *)(c.numbers + e->integers);
+    size_t count = (size_t)e->integers + e->addresses + e->counts, words = count + e->types + e->integers;
+    c->envelope = *e;
+    c->numbers = words <= COUNT(c->room) ? c->room : allocate(words, sizeof(int64_t));
+    c->types = (MPI_Datatype *)(c->numbers + count);
+    int *integers = (int *)(c->numbers + count + e->types);
+    MPI_Aint *addresses = (MPI_Aint *)(c->numbers + e->integers);
 #if HAVE_LARGE_COUNTS
     PMPI_Type_get_contents_c(type, e->integers, e->addresses, e->counts, e->types, integers, addresses,
-                             (MPI_Count *)(addresses + e->addresses), c.types);
+                             (MPI_Count *)(addresses + e->addresses), c->types);
 #else
-    PMPI_Type_get_contents(type, e->integers, e->addresses, e->types, integers, addresses, c.types);
+    PMPI_Type_get_contents(type, e->integers, e->addresses, e->types, integers, addresses, c->types);
 #endif
-    for (length i = 0; i < e->integers; i++) c.numbers[i] = integers[i];
-    return c;
+    for (length i = 0; i < e->integers; i++) c->numbers[i] = integers[i];
 }
 
 static void free_contents(struct contents *c) {
@@ -68,7 +68,7 @@ static void free_contents(struct contents *c) {
         struct envelope e;
         if (known ? !known->predefined : open_envelope(c->types[i], &e) && !is_predefined(&e)) PMPI_Type_free(&c->types[i]);
     }
-    free(c->numbers);
+    if (c->numbers != c->room) free(c->numbers);
 }
 
 static int64_t extent_of(MPI_Datatype type) {
@@ -77,7 +77,7 @@ static int64_t extent_of(MPI_Datatype type) {
     return extent;
 }
 
-static struct shape shape_of(MPI_Datatype type, int64_t *extent);
+static void shape_of(struct shape *s, MPI_Datatype type, int64_t *extent);
 
 static void subarray(struct shape *s, int64_t extent, const struct contents *c) {
     bool large = c->envelope.counts > 0;
@@ -145,13 +145,13 @@ static struct shape structure(const struct contents *c) {
     }
     struct shape s = {.layout.basic = BASIC_BYTE};
     if (n > 0 && alike) {
-        s = shape_of(types[0], &extent);
+        shape_of(&s, types[0], &extent);
         scatter(&s, extent, n, lengths, displacements);
     } else if (n > 0) {
         struct blocks blocks = {n, n, lengths, displacements, allocate(n, sizeof(go_handle))};
         enum basic basic = BASIC_MIXED;
         for (int64_t i = 0; i < n; i++) {
-            s = shape_of(types[i], &extent);
+            shape_of(&s, types[i], &extent);
             basic = i == 0 || basic == s.layout.basic ? s.layout.basic : BASIC_MIXED;
             blocks.type[i] = to_go(&s, extent);
         }
@@ -162,56 +162,68 @@ static struct shape structure(const struct contents *c) {
     return s;
 }
 
-static struct shape construct(const struct contents *c) {
+static void construct(struct shape *s, const struct contents *c) {
     int combiner = c->envelope.combiner;
     const int64_t *v = c->numbers;
-    if (combiner == MPI_COMBINER_STRUCT) return structure(c);
+    if (combiner == MPI_COMBINER_STRUCT) {
+        *s = structure(c);
+        return;
+    }
     int64_t extent = 0;
-    struct shape s = {.layout.basic = BASIC_BYTE};
-    if (c->envelope.types == 1) s = shape_of(c->types[0], &extent);
+    if (c->envelope.types == 1) shape_of(s, c->types[0], &extent);
+    else start_shape(s, BASIC_BYTE, 0);
     switch (combiner) {
     case MPI_COMBINER_DUP:
     case MPI_COMBINER_RESIZED: break; // the host knows the extent
-    case MPI_COMBINER_CONTIGUOUS: repeat(&s, v[0], extent); break;
-    case MPI_COMBINER_VECTOR: repeat(&s, v[1], extent), repeat(&s, v[0], v[2] * extent); break;
-    case MPI_COMBINER_HVECTOR: repeat(&s, v[1], extent), repeat(&s, v[0], v[2]); break;
-    case MPI_COMBINER_INDEXED: indexed(&s, extent, c, false, false); break;
-    case MPI_COMBINER_HINDEXED: indexed(&s, extent, c, false, true); break;
-    case MPI_COMBINER_INDEXED_BLOCK: indexed(&s, extent, c, true, false); break;
-    case MPI_COMBINER_HINDEXED_BLOCK: indexed(&s, extent, c, true, true); break;
-    case MPI_COMBINER_SUBARRAY: subarray(&s, extent, c); break;
-    case MPI_COMBINER_DARRAY: darray(&s, extent, c); break;
-    default: s.failed = fault(CLASS_TYPE, "the datatype comes from a constructor that Farside does not know: combiner %d", combiner);
+    case MPI_COMBINER_CONTIGUOUS: repeat(s, v[0], extent); break;
+    case MPI_COMBINER_VECTOR: repeat(s, v[1], extent), repeat(s, v[0], v[2] * extent); break;
+    case MPI_COMBINER_HVECTOR: repeat(s, v[1], extent), repeat(s, v[0], v[2]); break;
+    case MPI_COMBINER_INDEXED: indexed(s, extent, c, false, false); break;
+    case MPI_COMBINER_HINDEXED: indexed(s, extent, c, false, true); break;
+    case MPI_COMBINER_INDEXED_BLOCK: indexed(s, extent, c, true, false); break;
+    case MPI_COMBINER_HINDEXED_BLOCK: indexed(s, extent, c, true, true); break;
+    case MPI_COMBINER_SUBARRAY: subarray(s, extent, c); break;
+    case MPI_COMBINER_DARRAY: darray(s, extent, c); break;
+    default: s->failed = fault(CLASS_TYPE, "the datatype comes from a constructor that Farside does not know: combiner %d", combiner);
     }
-    return s;
 }
 
-static struct shape shape_in(MPI_Datatype type, const struct envelope *e) {
+static void predefined_shape(struct shape *s, MPI_Datatype type, int combiner) {
+    MPI_Count size;
+    LARGE(size)(type, &size);
+    enum basic basic = basic_of(type, combiner, size);
+    bool padded = size != 0 && size != extent_of(type); // only a pair can be
+    start_shape(s, basic, padded ? 0 : size);
+    if (padded && basic != BASIC_BYTE) s->inner = basic;
+    else if (padded) s->failed = fault(CLASS_TYPE, "the datatype holds a pair that Farside does not know");
+}
+
+static void shape_in(struct shape *s, MPI_Datatype type, const struct envelope *e) {
     if (is_predefined(e)) {
-        MPI_Count size;
-        LARGE(size)(type, &size);
-        enum basic basic = basic_of(type, e->combiner, size);
-        if (size == 0 || size == extent_of(type)) return (struct shape){.layout = {.basic = basic, .block = size}};
-        if (basic != BASIC_BYTE) return (struct shape){.layout.basic = basic, .inner = basic}; // a pair with padding
-        return (struct shape){.layout.basic = basic, .failed = fault(CLASS_TYPE, "the datatype holds a pair that Farside does not know")};
+        predefined_shape(s, type, e->combiner);
+        return;
     }
-    struct contents c = read_contents(type, e);
-    struct shape s = construct(&c);
+    struct contents c;
+    read_contents(&c, type, e);
+    construct(s, &c);
     free_contents(&c);
-    return s;
 }
 
 // shape_of is for the types inside another. It keeps only the predefined ones: the host may have made the others just now.
-static struct shape shape_of(MPI_Datatype type, int64_t *extent) {
+static void shape_of(struct shape *s, MPI_Datatype type, int64_t *extent) {
     const struct datatype *known = (struct datatype *)table_find(&datatypes, KEY(type));
     struct envelope e;
     if (!known || known->layout.levels == IRREGULAR) {
         open_envelope(type, &e);
         known = is_predefined(&e) ? datatype_of(type) : NULL;
     }
-    if (known && known->layout.levels != IRREGULAR) return *extent = known->extent, (struct shape){.layout = known->layout};
-    *extent = extent_of(type);
-    return shape_in(type, &e);
+    if (known && known->layout.levels != IRREGULAR) {
+        *extent = known->extent, s->inner = 0, s->failed = false;
+        copy_layout(&s->layout, &known->layout);
+    } else {
+        *extent = extent_of(type);
+        shape_in(s, type, &e);
+    }
 }
 
 static void find_bounds(struct datatype *t) {
@@ -233,50 +245,49 @@ static int forget(MPI_Datatype type, int key, void *kept, void *unused) {
     return MPI_SUCCESS;
 }
 
-// keep adds a translation to the table, unless another thread has been quicker.
-static struct datatype *keep(MPI_Datatype handle, const struct datatype *fresh) {
+static void make_keyval(void) { PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, forget, &keyval, NULL); }
+
+// keep publishes a claimed translation, unless another thread has been quicker.
+static struct datatype *keep(MPI_Datatype handle, struct datatype *fresh) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static bool have_keyval;
+    pthread_once(&once, make_keyval);
     pthread_mutex_lock(&lock);
-    struct datatype *t = (struct datatype *)table_find(&datatypes, KEY(handle));
-    bool first = !t;
-    if (first) {
-        t = table_claim(&datatypes, KEY(handle), sizeof *t);
-        memcpy(&t->entry + 1, &fresh->entry + 1, sizeof *t - sizeof t->entry);
-        if (!have_keyval) have_keyval = PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, forget, &keyval, NULL) == MPI_SUCCESS;
-        if (!t->predefined && PMPI_Type_set_attr(handle, keyval, t) != MPI_SUCCESS) die("the MPI cannot keep an attribute on a datatype");
-        table_publish(&t->entry, KEY(handle));
+    struct datatype *kept = (struct datatype *)table_find(&datatypes, KEY(handle));
+    if (!kept) {
+        if (!fresh->predefined && PMPI_Type_set_attr(handle, keyval, fresh) != MPI_SUCCESS) die("the MPI cannot keep an attribute on a datatype");
+        table_publish(&fresh->entry, KEY(handle));
     }
     pthread_mutex_unlock(&lock);
-    if (!first && fresh->go) GO(free_type, fresh->go);
-    return t;
+    if (kept) forget(handle, keyval, fresh, NULL);
+    return kept ? kept : fresh;
+}
+
+static void describe_regular(struct datatype *t, const struct shape *s) {
+    copy_layout(&t->layout, &s->layout);
+    if (is_empty(s)) t->layout.offset = 0;
+    find_bounds(t);
+    t->dense = t->layout.levels == 0 && (t->size == t->extent || t->size == 0);
+    if (t->dense && t->layout.offset == 0 && t->predefined && t->size == basic_size(t->layout.basic)) t->go = t->layout.basic;
+}
+
+// describe_irregular consumes s, and returns false if that has failed.
+static bool describe_irregular(struct datatype *t, MPI_Datatype handle, struct shape *s) {
+    MPI_Count size, lb, extent;
+    LARGE(size)(handle, &size);
+    LARGE(get_true_extent)(handle, &lb, &extent);
+    t->size = size, t->true_lb = lb, t->true_ub = lb + extent, t->layout.basic = s->layout.basic, t->layout.levels = IRREGULAR;
+    return (t->go = t->predefined ? s->inner : to_go(s, t->extent));
 }
 
 struct datatype *translate_datatype(MPI_Datatype handle) {
     struct envelope e;
     if (handle == MPI_DATATYPE_NULL || !handle || !open_envelope(handle, &e)) return fault(CLASS_TYPE, "a datatype is null or invalid"), NULL;
-    struct shape s = shape_in(handle, &e);
-    if (is_empty(&s)) s.layout.offset = 0;
-    struct datatype t = {.extent = extent_of(handle), .predefined = is_predefined(&e), .layout = s.layout};
-    if (!s.inner && !s.failed) {
-        find_bounds(&t);
-        t.dense = t.layout.levels == 0 && (t.size == t.extent || t.size == 0);
-        if (t.dense && t.layout.offset == 0 && t.predefined && t.size == basic_size(t.layout.basic)) t.go = t.layout.basic;
-        return keep(handle, &t);
-    }
-    MPI_Count size, lb, extent;
-    LARGE(size)(handle, &size);
-    LARGE(get_true_extent)(handle, &lb, &extent);
-    t.size = size, t.true_lb = lb, t.true_ub = lb + extent, t.layout.levels = IRREGULAR;
-    t.go = t.predefined ? s.inner : to_go(&s, t.extent);
-    return t.go ? keep(handle, &t) : NULL;
-}
-
-go_handle go_type_of(struct datatype *t) {
-    go_handle known = __atomic_load_n(&t->go, __ATOMIC_ACQUIRE);
-    if (known) return known;
-    go_handle made = to_go(&(struct shape){.layout = t->layout}, t->extent);
-    if (__atomic_compare_exchange_n(&t->go, &known, made, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) return made;
-    GO(free_type, made);
-    return known;
+    struct shape s;
+    shape_in(&s, handle, &e);
+    struct datatype *t = table_claim(&datatypes, KEY(handle), sizeof *t);
+    t->extent = extent_of(handle), t->predefined = is_predefined(&e);
+    if (!s.inner && !s.failed) describe_regular(t, &s);
+    else if (!describe_irregular(t, handle, &s)) return table_vacate(&t->entry), NULL;
+    return keep(handle, t);
 }

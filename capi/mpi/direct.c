@@ -83,6 +83,7 @@ INLINE void move_rows(struct rows to, struct rows from, int64_t bytes, int64_t c
     if (bytes == 8) MOVE_ROWS(8);
     else if (bytes == 4) MOVE_ROWS(4);
     else if (bytes == 16) MOVE_ROWS(16);
+    else if (count > 1 && bytes >= SHORT_ROW && bytes <= LONG_ROW) direct_copy(to.at, to.stride, from.at, from.stride, bytes, count);
     else MOVE_ROWS(bytes);
 }
 

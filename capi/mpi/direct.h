@@ -1,4 +1,4 @@
-// The direct path: operations on mapped memory, locks that are free and flushes with nothing to wait for, without a call into Go.
+// The direct path: operations on mapped memory, locks that are free, and flushes and fences with nothing to wait for, without a call into Go.
 //
 // It follows osc's own fast paths step by step, on the same words. Each function either does all of its call and returns
 // true, or changes nothing and returns false. That is so for every bad argument too: Go then says what is wrong.
@@ -28,6 +28,9 @@ typedef void kernel(char *target, int64_t target_stride, const char *operands, i
 
 // direct_kernels is NULL where only Go combines, and for RMA_REPLACE and RMA_NO_OP.
 extern kernel *direct_kernels[BASICS][RMA_OPS + 1];
+// direct_copy takes rows from SHORT_ROW to LONG_ROW bytes, for which a call of memmove costs as much as the copy.
+extern kernel *direct_copy;
+enum { SHORT_ROW = 32, LONG_ROW = 1024 };
 
 void direct_open(struct window *w);
 void direct_close(struct window *w);
@@ -45,6 +48,8 @@ int direct_wake(struct control *owner, const char *at, int64_t bytes);
 bool direct_lock(struct window *w, bool exclusive, int rank, int assertions);
 bool direct_unlock(struct window *w, int rank);
 bool direct_any_locked(const struct window *w);
+// direct_fence may fail after it has posted its flag. Go then posts the same again.
+bool direct_fence(struct window *w, int assertions);
 
 #pragma GCC visibility pop
 
@@ -193,14 +198,6 @@ INLINE bool direct_count(MPI_Win win, const void *origin, void *result, MPI_Data
 
 // idle reports that a flush has nothing to wait for, and no loss to report. The window is open.
 INLINE bool idle(const struct window *w) { return LIKELY(LOAD(w->direct.healthy) && LOAD(LOAD(w->direct.busy)) == 0); }
-
-INLINE void full_fence(void) {
-#ifdef __x86_64__
-    __asm__ volatile("lock addl $0, -4(%%rsp)" ::: "memory", "cc"); // some compilers would choose MFENCE, at five times the cost
-#else
-    __atomic_thread_fence(__ATOMIC_SEQ_CST);
-#endif
-}
 
 // complete orders this path's stores before all that follows, or at the origin only its loads.
 INLINE bool complete(bool remotely) {

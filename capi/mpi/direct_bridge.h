@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "../area.h"
 #include "../generated/window.h"
 
 // A gate leads to a rank's segment while the direct path is open, and is otherwise NULL.
@@ -30,6 +31,10 @@ struct direct_window {
     gate_address healthy;
     uint32_t holder;
     bool unserved;
+
+    struct area_layout area; // zeroed if every fence is Go's
+    uint64_t fence_signature;
+    uint32_t *in_collective;
 };
 
 #endif

@@ -1,4 +1,4 @@
-// The arithmetic of the direct path's accumulates. It gives the same bits as internal/apply, NaNs included.
+// The loops of the direct path. Their arithmetic gives the same bits as internal/apply, NaNs included.
 //
 // It is written in vectors, because compilers do not vectorise at -O2. The end of a row is done in vectors of one lane.
 #include "direct.h"
@@ -43,15 +43,15 @@
         memcpy(target + at, &a, width);                                    \
     }
 
-#define KERNEL_OF(name, T, Mask, operation, width, unrolling)                                                                 \
+#define KERNEL_OF(name, T, Mask, operation, on_one_lane, width, unrolling)                                                       \
     static void name(char *target, int64_t target_stride, const char *operands, int64_t stride, int64_t bytes, int64_t rows) { \
         for (; rows > 0; rows--, target += target_stride, operands += stride) {                                               \
             int64_t at = 0;                                                                                                   \
             unrolling STEPS(T, Mask, width, operation)                                                                        \
-            STEPS(T, Mask, sizeof(T), operation)                                                                              \
+            STEPS(T, Mask, sizeof(T), on_one_lane)                                                                            \
         }                                                                                                                     \
     }
-#define KERNEL(name, T, Mask, operation) KERNEL_OF(name, T, Mask, operation, 16, )
+#define KERNEL(name, T, Mask, operation) KERNEL_OF(name, T, Mask, operation, operation, 16, )
 
 #define INTEGER_KERNELS(bits)                                      \
     KERNEL(sum##bits, uint##bits##_t, int##bits##_t, SUM)          \
@@ -95,17 +95,40 @@ kernel *direct_kernels[BASICS][RMA_OPS + 1] = {
     [BASIC_BOOL] = {LOGICAL_ROW(8)},             [BASIC_BYTE] = {BITWISE_ROW(8)},
 };
 
+// The stores between a row's first vector and its last are aligned, and may overlap those two.
+#define COPY_KERNEL(name)                                                                                                     \
+    static void name(char *target, int64_t target_stride, const char *operands, int64_t stride, int64_t bytes, int64_t rows) { \
+        typedef char V __attribute__((vector_size(SHORT_ROW), aligned(1), may_alias));                                        \
+        for (int64_t last = bytes - SHORT_ROW; rows > 0; rows--, target += target_stride, operands += stride) {               \
+            *(V *)target = *(const V *)operands;                                                                              \
+            for (int64_t at = SHORT_ROW - (uintptr_t)target % SHORT_ROW; at < last; at += SHORT_ROW)                          \
+                *(V *)(target + at) = *(const V *)(operands + at);                                                            \
+            *(V *)(target + last) = *(const V *)(operands + last);                                                            \
+        }                                                                                                                     \
+    }
+COPY_KERNEL(copy)
+kernel *direct_copy = copy;
+
 #ifdef __x86_64__
+__attribute__((target("avx2"))) COPY_KERNEL(copy_avx2)
+
 // Nearly all long accumulates are sums, so those are compiled for AVX2 too.
-#define AVX2_KERNEL(name, T, Mask, operation) __attribute__((target("avx2"))) KERNEL_OF(name, T, Mask, operation, 32, _Pragma("GCC unroll 2"))
-AVX2_KERNEL(sum32_avx2, uint32_t, int32_t, SUM)
-AVX2_KERNEL(sum64_avx2, uint64_t, int64_t, SUM)
-AVX2_KERNEL(sum_float_avx2, float, int32_t, FLOAT_SUM)
-AVX2_KERNEL(sum_double_avx2, double, int64_t, FLOAT_SUM)
+#define AVX2_KERNEL(name, T, Mask, operation, on_one_lane) \
+    __attribute__((target("avx2"))) KERNEL_OF(name, T, Mask, operation, on_one_lane, 32, _Pragma("GCC unroll 4"))
+AVX2_KERNEL(sum32_avx2, uint32_t, int32_t, SUM, SUM)
+AVX2_KERNEL(sum64_avx2, uint64_t, int64_t, SUM, SUM)
+
+// Of two NaNs x86 keeps the first, so an addition whose operands the compiler cannot swap needs no mask.
+#define ORDERED_SUM(instruction, a, b) __extension__({ V sum_; __asm__(instruction " %2, %1, %0" : "=x"(sum_) : "x"(a), "xm"(b)); sum_; })
+#define SUM_FLOATS(a, b) ORDERED_SUM("vaddps", a, b)
+#define SUM_DOUBLES(a, b) ORDERED_SUM("vaddpd", a, b)
+AVX2_KERNEL(sum_float_avx2, float, int32_t, SUM_FLOATS, FLOAT_SUM)
+AVX2_KERNEL(sum_double_avx2, double, int64_t, SUM_DOUBLES, FLOAT_SUM)
 
 __attribute__((constructor)) static void choose_kernels(void) {
     __builtin_cpu_init();
     if (!__builtin_cpu_supports("avx2")) return;
+    direct_copy = copy_avx2;
     direct_kernels[BASIC_INT32][RMA_SUM] = direct_kernels[BASIC_UINT32][RMA_SUM] = sum32_avx2;
     direct_kernels[BASIC_INT64][RMA_SUM] = direct_kernels[BASIC_UINT64][RMA_SUM] = sum64_avx2;
     direct_kernels[BASIC_FLOAT32][RMA_SUM] = direct_kernels[BASIC_COMPLEX64][RMA_SUM] = sum_float_avx2;

@@ -7,7 +7,7 @@
 // afterwards, for which they need nothing of the host. Memory from MPI_Alloc_mem stays readable.
 int MPI_Finalize(void) {
     if (!go_loaded() || !host_running()) return PMPI_Finalize();
-    stop_serving(NULL);
+    stop_serving_for_good();
     reap_requests();
     free_idle_twins();
     free_self_comm();

@@ -15,9 +15,6 @@
 
 #include "bridge.h"
 
-#define LIKELY(x) __builtin_expect(!!(x), 1)
-#define UNLIKELY(x) __builtin_expect(!!(x), 0)
-#define INLINE static inline __attribute__((always_inline))
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
@@ -86,7 +83,7 @@ struct datatype {
     bool predefined;
     bool dense; // any count of it is one run of bytes, from layout.offset on
     struct layout layout;
-    go_handle go; // of a regular one, 0 until Go first needs it
+    go_handle go; // 0 for a regular one, unless it is a basic type
 };
 
 extern struct table datatypes;
@@ -138,15 +135,18 @@ void make_self_comm(MPI_Comm from);
 void free_self_comm(void);
 void drive_host(void);
 
-// These tell the host's progress loop when to serve requests. NULL stops that for good.
-void start_serving(struct window *w, enum flavor flavor);
-void stop_serving(struct window *w);
-
 // A loop that polls a window never waits in Farside, but the peer that it polls for may be waiting for this rank's MPI.
 extern THREAD_LOCAL unsigned char polls;
 INLINE void drive_host_sometimes(void) {
     if (UNLIKELY(++polls == 0)) drive_host();
 }
+
+// serve.c
+
+// These tell the host's progress loop when to serve requests.
+void start_serving(struct window *w, enum flavor flavor);
+void stop_serving(struct window *w);
+void stop_serving_for_good(void);
 
 // errors.c
 
@@ -200,11 +200,6 @@ bool cpu_reaches(const void *address);
 // forget_pages precedes the freeing of Farside's memory.
 void forget_pages(void *base, size_t bytes);
 
-// datatype.c
-
-// go_type_of returns 0, and leaves a cause, if Go cannot make the type.
-go_handle go_type_of(struct datatype *t);
-
 // basic.c
 
 int64_t basic_size(enum basic basic);
@@ -235,6 +230,7 @@ int transfer(const char *routine, struct window *w, const struct transfer *t);
 
 // request.c
 
+void find_completed_request(void);
 // make_request returns a request of the host's that completes with Go's, or is complete if that is 0.
 int make_request(go_handle go, MPI_Request *request);
 // reap_requests completes those whose operations have completed.

@@ -8,27 +8,30 @@ static __attribute__((noinline)) int any_transfer(const char *routine, struct wi
     return direct_transfer(w, t) ? done(t->request) : transfer(routine, w, t);
 }
 
+// Every field is given, or the compiler would first clear them all with a string instruction.
+#define TRANSFER(verb, origin, result, op) (&(struct transfer){verb, origin, result, target, NULL, rank, disp, op, request})
+#define NO_BUFFER {NULL, 0, MPI_DATATYPE_NULL}
+
 INLINE int put(const char *routine, struct window *w, struct buffer origin, int rank, MPI_Aint disp, struct buffer target, MPI_Request *request) {
     if (LIKELY(direct_put(w, origin, rank, disp, target, needs_of(request)))) return done(request);
-    return any_transfer(routine, w, &(struct transfer){VERB_PUT, .origin = origin, .target = target, .rank = rank, .disp = disp, .request = request});
+    return any_transfer(routine, w, TRANSFER(VERB_PUT, origin, NO_BUFFER, MPI_OP_NULL));
 }
 
 INLINE int get(const char *routine, struct window *w, struct buffer result, int rank, MPI_Aint disp, struct buffer target, MPI_Request *request) {
     if (LIKELY(direct_get(w, result, rank, disp, target, needs_of(request)))) return done(request);
-    return any_transfer(routine, w, &(struct transfer){VERB_GET, .result = result, .target = target, .rank = rank, .disp = disp, .request = request});
+    return any_transfer(routine, w, TRANSFER(VERB_GET, NO_BUFFER, result, MPI_OP_NULL));
 }
 
 INLINE int accumulate(const char *routine, struct window *w, struct buffer origin, int rank, MPI_Aint disp, struct buffer target, MPI_Op op,
                       MPI_Request *request) {
     if (LIKELY(direct_accumulate(w, origin, NULL, rank, disp, target, op, needs_of(request)))) return done(request);
-    return any_transfer(routine, w,
-                        &(struct transfer){VERB_ACCUMULATE, .origin = origin, .target = target, .rank = rank, .disp = disp, .op = op, .request = request});
+    return any_transfer(routine, w, TRANSFER(VERB_ACCUMULATE, origin, NO_BUFFER, op));
 }
 
 INLINE int get_accumulate(const char *routine, struct window *w, struct buffer origin, struct buffer result, int rank, MPI_Aint disp,
                           struct buffer target, MPI_Op op, MPI_Request *request) {
     if (LIKELY(direct_accumulate(w, origin, &result, rank, disp, target, op, needs_of(request)))) return done(request);
-    return any_transfer(routine, w, &(struct transfer){VERB_GET_ACCUMULATE, origin, result, target, .rank = rank, .disp = disp, .op = op, .request = request});
+    return any_transfer(routine, w, TRANSFER(VERB_GET_ACCUMULATE, origin, result, op));
 }
 
 static int no_request(const char *routine, struct window *w) {

@@ -39,9 +39,32 @@ static int cancel(void *state, int complete) {
     return MPI_SUCCESS; // it cannot be cancelled, as its status will say
 }
 
+static int send_to_nobody(MPI_Request *request) { return PMPI_Isend(NULL, 0, MPI_BYTE, MPI_PROC_NULL, 0, self_comm(), request); }
+
+// MPICH and Open MPI each give every such send the same request, which they never free. So it can be handed out,
+// and waited for, without them. It is MPI_REQUEST_NULL until it has been found, and with any other MPI.
+static MPI_Request completed = MPI_REQUEST_NULL;
+
+static bool is_permanent(MPI_Request request) {
+#if defined OPEN_MPI
+    return (void)request, true;
+#elif defined MPICH_NUMVERSION // whose handles say in their top bits whether they are built in
+    return sizeof request == 4 && ((uint32_t)(uintptr_t)request ^ (uint32_t)(uintptr_t)MPI_COMM_WORLD) >> 30 == 0;
+#else
+    return (void)request, false;
+#endif
+}
+
+void find_completed_request(void) {
+    MPI_Request two[2] = {MPI_REQUEST_NULL, MPI_REQUEST_NULL};
+    if (send_to_nobody(&two[0]) == MPI_SUCCESS && send_to_nobody(&two[1]) == MPI_SUCCESS && two[0] == two[1] && is_permanent(two[0]))
+        __atomic_store_n(&completed, two[0], __ATOMIC_RELAXED);
+    PMPI_Wait(&two[0], MPI_STATUS_IGNORE), PMPI_Wait(&two[1], MPI_STATUS_IGNORE);
+}
+
 int make_request(go_handle go, MPI_Request *request) {
     drive_host_sometimes(); // a loop may poll a window with requests alone
-    if (!go) return PMPI_Isend(NULL, 0, MPI_BYTE, MPI_PROC_NULL, 0, self_comm(), request);
+    if (!go) return (*request = __atomic_load_n(&completed, __ATOMIC_RELAXED)) != MPI_REQUEST_NULL ? MPI_SUCCESS : send_to_nobody(request);
     struct request *r = allocate(1, sizeof *r);
     r->pending.go = go, r->owners = 2;
     if (PMPI_Grequest_start(query, disown, cancel, r, &r->handle) != MPI_SUCCESS) die("the MPI has no more requests");
@@ -82,6 +105,8 @@ void reap_requests(void) {
     }
 
 int MPI_Wait(MPI_Request *request, MPI_Status *status) {
+    if (status == MPI_STATUS_IGNORE && request && *request != MPI_REQUEST_NULL && *request == __atomic_load_n(&completed, __ATOMIC_RELAXED))
+        return *request = MPI_REQUEST_NULL, MPI_SUCCESS;
     int done;
     WAIT(PMPI_Test(request, &done, status), done)
     return PMPI_Wait(request, status);

@@ -68,13 +68,14 @@ static void add_hook(void) {
 void start_serving(struct window *w, enum flavor flavor) {
     bool far;
     GO(has_far_ranks, &far);
-    w->served = w->size > 1 && (far || flavor == FLAVOR_CREATE || flavor == FLAVOR_DYNAMIC);
-    if (!w->served || __atomic_load_n(&stopped, __ATOMIC_RELAXED)) return;
+    w->served = w->size > 1 && (far || flavor == FLAVOR_CREATE || flavor == FLAVOR_DYNAMIC) && !__atomic_load_n(&stopped, __ATOMIC_RELAXED);
+    if (!w->served) return;
     __atomic_fetch_add(&state, WINDOW, __ATOMIC_ACQ_REL);
     if (!(__atomic_fetch_or(&state, HOOKED, __ATOMIC_ACQ_REL) & HOOKED)) add_hook();
 }
 
 void stop_serving(struct window *w) {
-    if (!w) __atomic_store_n(&stopped, true, __ATOMIC_RELAXED);
-    else if (w->served) __atomic_fetch_sub(&state, WINDOW, __ATOMIC_ACQ_REL);
+    if (w->served) __atomic_fetch_sub(&state, WINDOW, __ATOMIC_ACQ_REL);
 }
+
+void stop_serving_for_good(void) { __atomic_store_n(&stopped, true, __ATOMIC_RELAXED); }

@@ -17,6 +17,17 @@ struct shape {
 
 INLINE bool is_empty(const struct shape *s) { return !s->inner && s->layout.block == 0; }
 
+// These two leave the unused levels alone: a program may make a datatype for each operation.
+
+INLINE void start_shape(struct shape *s, enum basic basic, int64_t block) {
+    s->layout.basic = basic, s->layout.levels = 0, s->layout.offset = 0, s->layout.block = block, s->inner = 0, s->failed = false;
+}
+
+INLINE void copy_layout(struct layout *to, const struct layout *from) {
+    to->basic = from->basic, to->levels = from->levels, to->offset = from->offset, to->block = from->block;
+    for (int i = 0; i < from->levels; i++) to->level[i] = from->level[i];
+}
+
 // repeat makes s count copies of itself, stride bytes apart.
 void repeat(struct shape *s, int64_t count, int64_t stride);
 // scatter makes s count blocks of itself. Copies in a block are extent apart, and displacements are in bytes.

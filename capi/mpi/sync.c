@@ -32,6 +32,7 @@ static int open_epoch(const char *routine, struct window *w, enum sync kind, MPI
 int MPI_Win_fence(int assertions, MPI_Win win) {
     struct window *w = window_of(win);
     if (!w) return PMPI_Win_fence(assertions, win);
+    if (LIKELY(direct_fence(w, assertions))) return MPI_SUCCESS;
     return synchronize(__func__, w, SYNC_FENCE, MPI_PROC_NULL, assertions);
 }
 

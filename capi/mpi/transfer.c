@@ -22,23 +22,25 @@ static enum error_class to_side(struct side *side, const struct buffer *b, enum 
     if (bytes == 0) {
         *side = (struct side){.type = unit};
     } else if (contiguous && (!is_target || t->layout.offset == 0)) {
-        *side = (struct side){(void *)(address + t->layout.offset), bytes / basic_size(unit), unit};
+        *side = (struct side){(void *)(address + t->layout.offset), unit == BASIC_BYTE ? bytes : bytes / basic_size(unit), unit, NULL, 0};
     } else {
-        *side = (struct side){(void *)address, b->count, go_type_of(t)};
+        *side = (struct side){(void *)address, b->count, t->go, t->go ? NULL : &t->layout, t->extent};
     }
-    return side->type ? CLASS_NONE : CLASS_TYPE;
+    return CLASS_NONE;
 }
+
+static struct side none_of(const struct side *like) { return (struct side){NULL, 0, like->type, like->layout, like->extent}; }
 
 static enum error_class to_operation(struct operation *o, const struct transfer *t) {
     bool combines = t->verb >= VERB_ACCUMULATE && t->verb <= VERB_FETCH_AND_OP;
-    *o = (struct operation){.verb = t->verb, .op = combines ? op_of(t->op) : RMA_REPLACE, .rank = go_rank(t->rank), .disp = t->disp,
-                            .compare = (void *)t->compare, .with_request = t->request};
+    o->verb = t->verb, o->op = combines ? op_of(t->op) : RMA_REPLACE, o->rank = go_rank(t->rank), o->disp = t->disp;
+    o->compare = (void *)t->compare, o->with_request = t->request, o->request = 0;
     if (o->op == RMA_OPS) return fault(CLASS_OP, "the operation is not one of MPI's predefined ones");
     enum error_class error = to_side(&o->target, &t->target, t->verb, true);
     if (error) return error;
 
     // MPI ignores the buffers of an operation on no process, and lets a fetch of nothing name any.
-    o->origin = o->result = (struct side){.type = o->target.type};
+    o->origin = o->result = none_of(&o->target);
     if (o->rank == NULL_RANK) {
         o->verb = t->verb == VERB_GET ? VERB_GET : VERB_PUT;
         o->origin = o->result = o->target = (struct side){.type = BASIC_BYTE};
@@ -47,7 +49,7 @@ static enum error_class to_operation(struct operation *o, const struct transfer 
     if (t->verb != VERB_GET && o->op != RMA_NO_OP) error = to_side(&o->origin, &t->origin, t->verb, false);
     if (!error && t->verb != VERB_PUT && t->verb != VERB_ACCUMULATE) error = to_side(&o->result, &t->result, t->verb, false);
     if (o->target.count == 0) o->result = o->target;
-    if (o->origin.count == 0) o->origin.type = o->target.type;
+    if (o->origin.count == 0) o->origin = none_of(&o->target);
     if (!error && t->verb == VERB_COMPARE_AND_SWAP && (uintptr_t)t->compare < FIRST_ADDRESS) error = fault(CLASS_BUFFER, "a buffer is a null pointer");
     return error;
 }

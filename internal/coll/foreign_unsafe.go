@@ -4,6 +4,9 @@ import (
 	"unsafe"
 )
 
+// ForeignSignature returns the flag that a [Group.Barrier] of that kind posts, but for the step's bits.
+func (k Kind) ForeignSignature() uint64 { return uint64((&signature{kind: k}).pack()) << stepBits }
+
 // A ForeignArea is all that code in another language needs to run a collective of one step by itself.
 //
 // It enters by making State odd, as [Group.enter] does. It posts its data and its flag for the step after Step.
@@ -11,7 +14,7 @@ import (
 // Until then it may give up: it puts State back, and calls the group's own method, which posts the same again.
 // It must give up if it was the last to come and the event count has sleepers, since they are then its to wake.
 //
-// State and Step point into the group, which the caller pins.
+// State and Step point into the group, which the caller keeps alive.
 type ForeignArea struct {
 	State, Step, Sleepers unsafe.Pointer
 	// Flags, Slots and Stages are where the first member posts in even and in odd steps. The data of a flag follows its word.
@@ -25,18 +28,20 @@ type ForeignArea struct {
 
 // ForeignArea describes the group's area, if that holds all of its members.
 func (g *Group) ForeignArea() (f ForeignArea, ok bool) {
-	if !g.staged() {
+	if !g.oneArea() {
 		return f, false
 	}
 	a := &g.area
 	f = ForeignArea{
 		State: unsafe.Pointer(&g.state), Step: unsafe.Pointer(&a.step), Sleepers: unsafe.Pointer(a.event.Sleepers()),
-		FlagSize: flagSize, SlotSize: slotSize, StageSize: a.stage, FlagData: flagData, SlotData: slotData, StageData: shortData,
+		FlagSize: flagSize, SlotSize: slotSize, StageSize: a.stage, FlagData: flagData, SlotData: slotData, StageData: slotData,
 		StepMask: stepMask, Members: len(g.ranks), Me: g.me,
 	}
 	for set := range 2 {
 		f.Flags[set], f.Slots[set] = unsafe.Pointer(&a.flags[set][0]), unsafe.Pointer(&a.slots[set][0].data)
-		f.Stages[set] = unsafe.Pointer(&a.stages[set][0])
+		if !g.unstaged {
+			f.Stages[set], f.StageData = unsafe.Pointer(&a.stages[set][0]), shortData
+		}
 	}
 	return f, true
 }

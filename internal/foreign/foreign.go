@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/farside/farside/internal/coll"
 	"github.com/farside/farside/internal/engine/direct"
 )
 
@@ -51,6 +52,9 @@ type Words struct {
 	Holder       uint32 // the rank's name in a table of stripes
 	// Unserved says that no request for this window ever waits for the rank to poll.
 	Unserved bool
+	// Fences is the window's group, if a waiter may spin in its area without polling or yielding, and otherwise nil.
+	Fences       *coll.Group
+	InCollective unsafe.Pointer // to a uint32, which is 1 through a collective on the window
 }
 
 // A Target is one rank's part, and its lock. Offsets are in the segment that the gate leads to.

@@ -77,7 +77,7 @@ static void synchronized(void) { MPI_Win_sync(win); }
 static void put_one(void) { MPI_Put(&me, 1, MPI_INT, peer, base, 1, MPI_INT, win); }
 static void fence(void) { MPI_Win_fence(0, win); }
 
-static int class_of(int code) {
+int class_of(int code) {
     MPI_Error_class(code, &code);
     return code;
 }
@@ -133,6 +133,7 @@ static void check_window(int observed) {
     CHECK(enters_go(fence));
     CHECK(enters_go(put_one) == observed);
     MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
+    check_fences(base);
     check_refusals();
 }
 
