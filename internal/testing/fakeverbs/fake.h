@@ -31,6 +31,7 @@ fs_finder *fake_finder(void);
 struct fake_counts fake_count(void);
 void fake_lose_last(void);
 void fake_outage(bool on);
+void fake_limit_pairs(int most);
 
 struct fake_context {
 	struct fs_context context;
@@ -94,6 +95,7 @@ extern struct fake {
 	struct fake_qp *pairs[FAKE_PAIRS]; // by number, which is used again at once
 	struct fake_mr *keys[FAKE_KEYS];   // by the high bits of a key
 	int lose_last;
+	int pair_limit; // for each opening of a device
 	bool outage;
 } fake;
 

@@ -100,3 +100,6 @@ func LoseLastPacket() { C.fake_lose_last() }
 
 // Outage makes the fabric drop every packet, or ends that.
 func Outage(on bool) { C.fake_outage(C.bool(on)) }
+
+// LimitPairs makes the device refuse a queue pair to a rank that holds that many, as if other programs had the rest.
+func LimitPairs(most int) { C.fake_limit_pairs(C.int(most)) }

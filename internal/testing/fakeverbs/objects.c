@@ -20,12 +20,18 @@ void fake_install(const struct fake_host *h) {
 	fake.counts = (struct fake_counts){0};
 	fake.lose_last = 0;
 	fake.outage = false;
+	fake.pair_limit = FAKE_PAIRS;
 	fake_start();
 }
 
 struct fake_counts fake_count(void) {
 	FAKE_LOCKED;
 	return fake.counts;
+}
+
+void fake_limit_pairs(int most) {
+	FAKE_LOCKED;
+	fake.pair_limit = most;
 }
 
 static void *make(size_t size) {
@@ -207,7 +213,7 @@ static struct fs_qp *create_qp(struct fs_pd *pd, struct fs_qp_init_attr *a) {
 	uint32_t number = 1;
 	while (number < FAKE_PAIRS && fake.pairs[number])
 		number++;
-	if (number == FAKE_PAIRS || c->device->no_pairs || a->max_send_wr > FAKE_DEPTH)
+	if (number == FAKE_PAIRS || c->device->no_pairs || c->pairs >= fake.pair_limit || a->max_send_wr > FAKE_DEPTH)
 		return refuse(ENOMEM);
 	struct fake_qp *qp = fake.pairs[number] = make(sizeof *qp);
 	qp->qp = (struct fs_qp){pd->context, .qp_num = number};

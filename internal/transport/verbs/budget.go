@@ -4,6 +4,7 @@ package verbs
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -29,7 +30,7 @@ const (
 	// slowEviction is when one no longer holds up the next, as its peer may be stopped.
 	slowEviction = 100 * time.Millisecond
 
-	// workableBudget is the least that a rank makes do with when the device refuses a new peer a queue pair.
+	// workableBudget is the least that a rank makes do with when the device refuses a queue pair to a peer that could fall back.
 	workableBudget = 8
 )
 
@@ -37,8 +38,9 @@ var errNoRoom = errors.New("the budget of queue pairs is spent")
 
 // A budget is the queue pairs that a rank holds, and how many it may.
 type budget struct {
-	mu        sync.Mutex
 	limit     int
+	mu        sync.Mutex
+	refusal   error                        // the device's latest, if this rank has made do
 	held      atomic.Pointer[[]*queuePair] // replaced under mu
 	clock     atomic.Uint64                // counts those that were made
 	evictions atomic.Uint64
@@ -47,7 +49,7 @@ type budget struct {
 // shareOf returns a rank's part of a device's queue pairs. Half are left to MPI, file systems and other jobs.
 func shareOf(device, localRanks int) int { return max(2, device/2/max(1, localRanks)) }
 
-// newPair makes a link's queue pair. After errNoRoom it is worth trying again in a moment.
+// newPair makes a link's queue pair. After errNoRoom it is worth trying again in a moment. The caller holds l.changing.
 func (d *driver) newPair(l *link, proven bool) (*queuePair, error) {
 	qp, err := d.spend(l, proven)
 	if errors.Is(err, errNoRoom) {
@@ -68,15 +70,30 @@ func (d *driver) spend(l *link, proven bool) (*queuePair, error) {
 		return nil, errNoRoom
 	}
 	qp, err := d.makePair(l)
+	if err == nil || len(held) > 0 {
+		l.starved = time.Time{}
+	}
+	// A link that has connections cannot fall back. Nor can any if verbs is all there is, but a device that has never
+	// given a queue pair is not worth waiting for.
+	committed := proven || !d.env.Optional && b.clock.Load() > 0
 	switch {
 	case err == nil:
 		b.clock.Inc()
 		b.held.Store(new(append(slices.Clip(held), qp)))
-	case len(held) >= workableBudget || proven && len(held) > 0: // a link that has connections cannot fall back
-		d.log.Info("verbs makes do with fewer queue pairs", "budget", len(held), "cause", err)
-		b.limit, err = len(held), errNoRoom
+		return qp, nil
+	case !committed && len(held) < workableBudget:
+		return nil, err
+	case len(held) > 0: // one of those makes way
+	case l.starved.IsZero():
+		l.starved = time.Now()
+	case time.Since(l.starved) > d.patience:
+		return nil, fmt.Errorf("the device has had no queue pair to give for %v (peer_timeout): %w", d.patience, err)
 	}
-	return qp, err
+	if b.refusal == nil {
+		d.log.Info("verbs makes do with fewer queue pairs", "held", len(held), "cause", err)
+	}
+	b.refusal = err // the limit stays, since others may soon give theirs back
+	return nil, errNoRoom
 }
 
 func (b *budget) refund(qp *queuePair) {

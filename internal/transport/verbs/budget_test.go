@@ -4,6 +4,7 @@ package verbs
 
 import (
 	"bytes"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -71,6 +72,49 @@ func limitsOf(d *driver) (text string) {
 		text += l.What + ": " + l.Remedy + "\n"
 	}
 	return text
+}
+
+// evict closes the queue pair between a and b.
+func (p *pair) evict() {
+	p.a.await(func() bool {
+		p.a.makeRoom()
+		p.b.reap()
+		return len(*p.a.budget.held.Load())+len(*p.b.budget.held.Load()) == 0
+	})
+}
+
+func TestAnExhaustedDeviceOnlyDelays(t *testing.T) {
+	fakeverbs.Install(t, fakeverbs.Host{})
+	p := openRanks(t, 3)
+	x, y := p.connect()
+	p.evict()
+
+	fakeverbs.LimitPairs(0)
+	f := newFlow(x, y, 100<<10)
+	f.push(t)
+	p.a.await(func() bool { return strings.Contains(limitsOf(p.a), "has refused a queue pair") })
+	fakeverbs.LimitPairs(1)
+	p.carry(f)
+
+	other, peer, err := p.dial(0, 2) // for which the first makes way
+	require.NoError(t, err)
+	p.carry(newFlow(other, peer, 100), newFlow(x, y, 101))
+
+	fakeverbs.LimitPairs(2)
+	p.carry(newFlow(other, peer, 102), newFlow(x, y, 103))
+	p.carry(newFlow(other, peer, 104), newFlow(x, y, 105))
+	require.Len(t, *p.a.budget.held.Load(), 2, "the shortage is over")
+}
+
+func TestADeviceThatStaysExhaustedIsNamed(t *testing.T) {
+	fakeverbs.Install(t, fakeverbs.Host{})
+	p := openRanks(t, 2, "peer_timeout=100ms")
+	x, _ := p.connect()
+	p.evict()
+	fakeverbs.LimitPairs(0)
+	var err error
+	p.until(func() bool { _, err = x.Send([]byte{1}, nil); return err != nil }, x)
+	require.ErrorContains(t, err, "no queue pair to give for 100ms (peer_timeout): ibv_create_qp")
 }
 
 func TestTheBudgetIsAShareOfTheDevice(t *testing.T) {

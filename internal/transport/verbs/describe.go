@@ -32,9 +32,11 @@ func (d *driver) Describe(rank int) transport.Description {
 		"a rank may lock %d KiB, of which it uses %d, and memory beyond that is reached without RDMA", limit>>10, lockedBytes.Load()>>10)
 
 	d.budget.mu.Lock()
-	pairs := d.budget.limit
+	pairs, refusal := d.budget.limit, d.budget.refusal
 	d.budget.mu.Unlock()
-	note(pairs < d.env.Size-1 || d.budget.evictions.Load() > 0, "raise verbs.queue_pairs, or run fewer ranks on each host",
+	note(refusal != nil, "see what holds the device's queue pairs with `rdma resource show`, or run fewer ranks on each host",
+		"the device has refused a queue pair, so the rank closes one to make another: %v", refusal)
+	note(pairs < d.env.Size-1 || refusal == nil && d.budget.evictions.Load() > 0, "raise verbs.queue_pairs, or run fewer ranks on each host",
 		"a rank holds at most %d queue pairs, and reconnects if it talks to more peers than that (%d times so far)", pairs, d.budget.evictions.Load())
 
 	mtu := p.MTU

@@ -37,6 +37,7 @@ type driver struct {
 	class     ibv.Class
 	pkey      uint16
 	timeout   uint8
+	patience  time.Duration // peer_timeout
 	proofTime time.Duration
 	depth     int // of a send queue
 
@@ -82,7 +83,8 @@ func Open(env transport.Env) (transport.ExchangeDriver, error) {
 		return nil, err
 	}
 	patience := cmp.Or(config.PeerTimeout.Get(s), time.Minute) // no code for a try could cover "for ever"
-	d := &driver{env: env, log: env.Log, port: p, timeout: ackTimeout(patience), proofTime: min(proofTime, patience), links: map[int]*link{}}
+	d := &driver{env: env, log: env.Log, port: p, links: map[int]*link{}}
+	d.timeout, d.patience, d.proofTime = ackTimeout(patience), patience, min(proofTime, patience)
 	d.groups.Store(new([]*cqGroup))
 	d.budget.held.Store(new([]*queuePair))
 	d.watchdog.timer = time.AfterFunc(math.MaxInt64, d.watch)

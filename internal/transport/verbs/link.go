@@ -33,6 +33,7 @@ type link struct {
 
 	// changing is held while a queue pair is made, connected or destroyed, and never while waiting for the peer.
 	changing sync.Mutex
+	starved  time.Time // under changing: since when the device has refused it a queue pair, while the rank had none to close
 
 	mu    sync.Mutex // between the connections' users and whoever reaps; it guards the connections too
 	err   error      // for good
