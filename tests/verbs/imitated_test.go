@@ -175,6 +175,26 @@ func TestAnOperationOnClosedMemoryIsRefusedAlone(t *testing.T) {
 	}, launchtest.Set("transports", "verbs"))
 }
 
+// The queue pair stops just as the job closes, with a put and a message behind the refused operation.
+func TestClosingLosesNothingBehindARefusal(t *testing.T) {
+	anyDevice(t)
+	mem := [2][]byte{make([]byte, 16), make([]byte, 16)}
+	inProcess(t, 2, nil, func(r *rank) {
+		var open, closed engine.Remote
+		region := r.pool.Expose(make([]byte, 64))
+		open.Init(r.pool, 1, gather(r, r.pool.Expose(mem[r.me]).Descriptor())[1])
+		closed.Init(r.pool, 1, gather(r, region.Descriptor())[1])
+		region.Close()
+		if r.meet(); r.me == 0 {
+			r.must(r.Put(&closed, 0, []byte{1}))
+			r.must(r.Put(&open, 0, []byte{2}))
+			r.must(r.Signal(&open, 8, add(1)))
+		}
+	}, launchtest.Set("transports", "verbs"))
+	require.EqualValues(t, 2, mem[1][0])
+	require.EqualValues(t, 1, word(mem[1][8:]).Load())
+}
+
 func TestAFenceWaitsForANICAtomic(t *testing.T) {
 	fakeverbs.Install(t, fakeverbs.Host{SlowAtomics: true})
 	inProcess(t, 2, nil, func(r *rank) {

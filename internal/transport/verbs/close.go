@@ -74,6 +74,9 @@ func (l *link) sayBye() {
 }
 
 // parted reports whether a link that has said its bye has nothing left to wait for.
+//
+// One that is recovering is not brought up again, which would take the out-of-band channel, and that has closed. Nobody
+// waits for what it holds: every rank has had all of its requests answered before any leaves the closing barrier.
 func (l *link) parted(waited time.Duration) bool {
 	q := &l.queue
 	switch {
