@@ -28,6 +28,7 @@ type hello struct {
 	Probe            transport.RemoteAddr // a byte that may be read at any time
 	Epoch            uint32
 	Received         uint64 // messages, over the earlier queue pairs
+	Revoked          revokedKeys
 }
 
 func (h hello) valid() bool {
@@ -57,7 +58,7 @@ func (d *driver) greeting(qp ibv.QP) hello {
 		MTU: d.port.MTU, ReadsIn: uint8(min(d.device.ReadsIn, maxReads)), LID: d.port.LID, PKey: d.pkey, GID: d.port.gid.Addr.As16(),
 		// A fresh packet number keeps out stragglers that were meant for an earlier queue pair.
 		QP: qp.Number, PSN: rand.Uint32N(1 << 24), MaxMessage: d.port.MaxMessage,
-		Probe: transport.RemoteAddr{Addr: sys.Address(d.probe.bytes), Key: uint64(d.probe.RemoteKey)},
+		Probe: transport.RemoteAddr{Addr: sys.Address(d.probe.bytes), Key: uint64(d.probe.RemoteKey)}, Revoked: d.memory.lastRevoked(),
 	}
 }
 

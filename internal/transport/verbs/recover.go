@@ -15,11 +15,12 @@ import (
 //
 //  1. The origin marks it as refused. Each end halts, once it notices or is offered the next epoch, and keeps its requests.
 //  2. When the device has flushed an end, that is destroyed. Its count of the messages received is then final.
-//  3. The two connect again, and exchange those counts.
+//  3. The two connect again, and exchange those counts, and the keys that they have revoked last.
 //  4. Each posts its requests again, in order, with an empty write in the place of any that was refused or has taken effect.
 //
-// A message has taken effect if the peer counted it, and so has every write before it. A read can be repeated.
-// Nothing tells whether any other write or atomic that was in flight has, and doing it twice would be wrong: the link then fails.
+// A message has taken effect if the peer counted it, and so has every write before it. Nothing behind one that it did not count has.
+// A read can be repeated, and a write with a revoked key is refused. That leaves the writes and atomics between two messages. Only the peer's
+// device knows whether they took effect, verbs has no way to ask it, and doing one twice could undo what the peer has since stored: the link then fails.
 const (
 	// flushID is the request that marks the end of a halted queue.
 	flushID = 1 << 62
@@ -86,19 +87,25 @@ func (l *link) replay(received uint64) error {
 	if received < q.acknowledged || received > l.sent {
 		return fmt.Errorf("the peer has %d messages, of %d that were sent and %d that it acknowledged", received, l.sent, q.acknowledged)
 	}
-	delivered := q.retired // the requests before this have taken effect, but for reads and atomics
+	// The requests before delivered have taken effect, but for reads and atomics. Those from untouched on have not.
+	delivered, untouched := q.retired, q.posted
 	for i := q.retired; i < q.next; i++ {
-		if m := q.entry(i).message; m != 0 && m <= received {
+		if m := q.entry(i).message; m > received {
+			untouched = min(untouched, i)
+		} else if m != 0 {
 			delivered = i + 1
 		}
 	}
 	for i := q.retired; i < q.next; i++ {
 		e, r := q.entry(i), q.request(i)
+		if e.operation && r.Length > 0 && i >= delivered && l.peer.Revoked.has(r.RemoteKey) {
+			e.refused = true
+		}
 		switch {
 		case e.refused, i < delivered && (r.Opcode == ibv.Write || r.Opcode == ibv.Send):
 			*r = ibv.Request{ID: i, Opcode: ibv.Write, Flags: r.Flags & ibv.Signalled}
 			l.aim(r)
-		case e.operation && r.Opcode != ibv.Read && r.Length > 0 && i < q.posted:
+		case e.operation && r.Opcode != ibv.Read && r.Length > 0 && i < untouched:
 			return errUnknownFate
 		}
 	}

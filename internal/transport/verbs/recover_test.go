@@ -3,10 +3,12 @@
 package verbs
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/farside/farside/internal/testing/fakeverbs"
 	"github.com/farside/farside/internal/transport"
 	"github.com/farside/farside/internal/transport/verbs/ibv"
 )
@@ -37,6 +39,41 @@ func TestRevokedMemoryRefusesOnlyThatOperation(t *testing.T) {
 	p.carry(there, back)
 }
 
+// Whichever write arrives first stops both ends, so the other's device never hears of its own refusal.
+func TestWritesToClosedMemoryMayCross(t *testing.T) {
+	fakeverbs.Install(t, fakeverbs.Host{})
+	p := openRanks(t, 2)
+	x, y := p.connect()
+	flows := []*flow{newFlow(x, y, 100), newFlow(y, x, 101)}
+	p.carry(flows...)
+	fakeverbs.Outage(true)
+	for _, f := range flows {
+		_, revoked, r := expose(t, f.to.driver, 8)
+		require.NoError(t, r.Revoke())
+		_, _, err := f.from.Write([]byte{1}, revoked)
+		require.NoError(t, errors.Join(err, f.from.Post()))
+	}
+	fakeverbs.Outage(false)
+	p.carry(newFlow(x, y, 102), newFlow(y, x, 103))
+	for _, e := range []*end{x, y} {
+		require.NoError(t, p.finish(e))
+		require.Equal(t, []uint64{1}, e.Refused())
+	}
+}
+
+func TestAKeyThatIsUsedAgainIsNotRevoked(t *testing.T) {
+	var g registry
+	first, second := new(registration), new(registration)
+	first.RemoteKey, second.RemoteKey = 1, 2
+	for _, r := range []*registration{first, second} {
+		g.add(r)
+		g.remove(r)
+	}
+	require.Equal(t, revokedKeys{2, 1}, g.lastRevoked())
+	g.add(second)
+	require.Equal(t, revokedKeys{1}, g.lastRevoked())
+}
+
 func TestNoRequestIsReplayedThatMayHaveTakenEffect(t *testing.T) {
 	const write, send, read, add = ibv.Write, ibv.Send, ibv.Read, ibv.FetchAdd
 	replay := func(posted int, received uint64, opcodes ...ibv.Opcode) (lengths []uint32, err error) {
@@ -53,6 +90,9 @@ func TestNoRequestIsReplayedThatMayHaveTakenEffect(t *testing.T) {
 	lengths, err := replay(5, 1, write, read, send, send, read, write, add)
 	require.NoError(t, err)
 	require.Equal(t, []uint32{0, 8, 0, 8, 8, 8, 8}, lengths)
+	lengths, err = replay(4, 1, send, send, write, add)
+	require.NoError(t, err)
+	require.Equal(t, []uint32{0, 8, 8, 8}, lengths, "nothing passes a message that did not arrive")
 	_, err = replay(3, 1, send, write, send)
 	require.ErrorIs(t, err, errUnknownFate)
 	_, err = replay(2, 1, add, send)

@@ -84,6 +84,19 @@ type registry struct {
 	mu    sync.RWMutex
 	all   map[*registration]struct{}
 	large []*registration // by start: those that can hold a buffer that is not bounced anyway
+
+	revoked revokedKeys
+}
+
+// revokedKeys are a rank's latest, newest first. The rest are 0.
+type revokedKeys [16]uint32
+
+func (k *revokedKeys) has(key uint32) bool { return key != 0 && slices.Contains(k[:], key) }
+
+func (g *registry) lastRevoked() revokedKeys {
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	return g.revoked
 }
 
 func (r *registration) isLarge() bool { return r.end-r.start > bufferSize }
@@ -101,6 +114,7 @@ func (g *registry) add(r *registration) {
 		g.all = map[*registration]struct{}{}
 	}
 	g.all[r] = struct{}{}
+	_ = slices.DeleteFunc(g.revoked[:], func(key uint32) bool { return key == r.RemoteKey }) // a device uses keys again
 	if r.isLarge() {
 		g.large = slices.Insert(g.large, g.after(r.start), r)
 	}
@@ -114,6 +128,8 @@ func (g *registry) remove(r *registration) bool {
 		return false
 	}
 	delete(g.all, r)
+	copy(g.revoked[1:], g.revoked[:])
+	g.revoked[0] = r.RemoteKey
 	if r.isLarge() {
 		i := g.after(r.start) - 1
 		for g.large[i] != r {
