@@ -24,6 +24,9 @@ const (
 
 // Close implements [transport.Conn]. It waits only if the device is still using the caller's memory: for as long as
 // the device keeps trying, since a packet may have to be sent again, but not for a peer that the job has given up.
+//
+// Nor does a connection that has ended wait for its link to recover. Its caller may hold the polling lock, and recovery needs the
+// out-of-band channel's reader, which takes that lock to accept a connection. A Revoke of the memory would wait with them.
 func (c *conn) Close() {
 	c.locked(func() {
 		if c.shut() && c.paired {
@@ -34,7 +37,7 @@ func (c *conn) Close() {
 	c.driver.await(func() bool {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if c.leased > 0 && (c.err != nil || c.driver.env.GivenUp(c.rank)) {
+		if c.leased > 0 && (c.err != nil || c.ended != nil && !c.posts() || c.driver.env.GivenUp(c.rank)) {
 			c.fail(errClosed)
 		}
 		return c.leased == 0

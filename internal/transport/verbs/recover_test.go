@@ -5,6 +5,7 @@ package verbs
 import (
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -58,6 +59,33 @@ func TestWritesToClosedMemoryMayCross(t *testing.T) {
 	for _, e := range []*end{x, y} {
 		require.NoError(t, p.finish(e))
 		require.Equal(t, []uint64{1}, e.Refused())
+	}
+}
+
+func TestAConnectionThatHasEndedClosesWithoutTheChannel(t *testing.T) {
+	p := newPair(t)
+	x, _ := p.connect()
+	_, revoked, r := expose(t, p.b, 8)
+	_, at, _ := expose(t, p.b, 64<<10)
+	src, _, own := expose(t, p.a, 64<<10)
+	require.NoError(t, r.Revoke())
+	p.calls.Lock()
+	defer p.calls.Unlock()
+	p.write(x, []byte{1}, revoked)
+	require.False(t, p.write(x, src, at))
+	_, err := x.FetchAdd(new(uint64), transport.RemoteAddr{Addr: 1}, 1)
+	require.Error(t, err)
+
+	done := make(chan error, 1)
+	go func() {
+		x.Close()
+		done <- own.Revoke()
+	}()
+	select {
+	case err := <-done:
+		require.NoError(t, err)
+	case <-time.After(patience):
+		t.Fatal("it waits for the link to recover")
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -31,6 +32,7 @@ type pair struct {
 	drivers []*driver
 	a, b    *driver
 	givenUp atomic.Bool
+	calls   sync.RWMutex // locked to hold up the out-of-band channel
 }
 
 // errorLog fails the test when the driver reports a fault that it cannot return.
@@ -62,6 +64,8 @@ func openRanks(t *testing.T, n int, settings ...string) *pair {
 			Log:     slog.New(slog.NewTextHandler(errorLog{t}, &slog.HandlerOptions{Level: slog.LevelError})),
 			GivenUp: func(int) bool { return p.givenUp.Load() },
 			Call: func(to int, request []byte) ([]byte, error) {
+				p.calls.RLock()
+				defer p.calls.RUnlock()
 				_, reply, err := p.drivers[to].Answer(rank, request)
 				return reply, err
 			},
