@@ -9,12 +9,18 @@ package sockets
 import (
 	"container/list"
 	"context"
+	"slices"
 	"sync"
 	"time"
 )
 
-// patience is how long a reservation waits for any connection to close.
-const patience = time.Second
+const (
+	// patience is how long a reservation waits for any connection to close.
+	patience = time.Second
+
+	// slowClose is when a close is no longer counted on, so that another connection is asked. Its peer may be stopped.
+	slowClose = patience / 4
+)
 
 // A Closer starts to close its connection in a way that loses nothing, and reports whether it is now closing.
 // Unless the caller insists, it declines if the connection has been used since the last call. It must not wait for the peer.
@@ -29,7 +35,7 @@ type Budget struct {
 	mu      sync.Mutex
 	used    int       // reservations and connections
 	open    list.List // of *Socket, the longest unasked first
-	closing int
+	closing []*Socket // those that are counted on to go soon
 }
 
 // New returns a budget of limit connections, which may change.
@@ -44,7 +50,7 @@ type Socket struct {
 
 	// Under Budget.mu.
 	place   *list.Element // nil once it is released
-	closing bool
+	closing time.Time     // since when, or zero
 }
 
 // Add counts a connection, for which there is a reservation, until it is released.
@@ -64,19 +70,11 @@ func (s *Socket) Release() {
 	b.mu.Lock()
 	b.open.Remove(s.place)
 	s.place = nil
-	b.mark(s, false)
+	if !s.closing.IsZero() {
+		b.closing = slices.DeleteFunc(b.closing, func(other *Socket) bool { return other == s })
+	}
 	b.mu.Unlock()
 	b.release()
-}
-
-func (b *Budget) mark(s *Socket, closing bool) {
-	switch {
-	case closing && !s.closing:
-		b.closing++
-	case !closing && s.closing:
-		b.closing--
-	}
-	s.closing = closing
 }
 
 func (b *Budget) release() {
@@ -108,11 +106,13 @@ func (b *Budget) Reserve(ctx context.Context) (done func()) {
 }
 
 func (b *Budget) awaitRoom(ctx context.Context) {
-	for limit := b.limit(); b.makeRoom(limit); {
+	var quiet time.Duration
+	for limit := b.limit(); quiet < patience && b.makeRoom(limit); {
 		select {
 		case <-b.changed:
-		case <-time.After(patience):
-			return
+			quiet = 0
+		case <-time.After(slowClose):
+			quiet += slowClose
 		case <-ctx.Done():
 			return
 		}
@@ -126,14 +126,17 @@ func (b *Budget) makeRoom(limit int) (full bool) {
 	if b.used < limit {
 		return false
 	}
+	b.closing = slices.DeleteFunc(b.closing, func(s *Socket) bool { return time.Since(s.closing) >= slowClose })
 	for _, insist := range []bool{false, true} {
-		for left := b.open.Len(); left > 0 && b.open.Len() > 0 && b.used-b.closing >= limit-limit/16; left-- {
+		for left := b.open.Len(); left > 0 && b.open.Len() > 0 && b.used-len(b.closing) >= limit-limit/16; left-- {
 			s := b.open.Front().Value.(*Socket)
-			if b.open.MoveToBack(s.place); !s.closing {
+			if b.open.MoveToBack(s.place); s.closing.IsZero() {
 				b.mu.Unlock()
 				closing := s.close(insist)
 				b.mu.Lock()
-				b.mark(s, closing && s.place != nil)
+				if closing && s.place != nil {
+					s.closing, b.closing = time.Now(), append(b.closing, s)
+				}
 			}
 		}
 	}

@@ -48,3 +48,20 @@ func TestAPeerThatDoesNotHelpOnlyDelays(t *testing.T) {
 		require.Equal(t, patience, time.Since(began))
 	})
 }
+
+func TestACloseThatNeverFinishesHoldsUpNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, began, asked := New(func() int { return 3 }), time.Now(), 0
+		b.Add(func(bool) bool { asked++; return true })
+		idle := func() {
+			defer b.Reserve(t.Context())()
+			var s *Socket
+			s = b.Add(func(bool) bool { go s.Release(); return true })
+		}
+		for range 10 {
+			idle()
+		}
+		require.Equal(t, slowClose, time.Since(began))
+		require.Equal(t, []int{3, 1}, []int{b.used, asked})
+	})
+}
