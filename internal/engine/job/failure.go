@@ -164,6 +164,7 @@ func (j *Job) lose(rank int, cause string) (endsTheJob bool) {
 		j.channel.Drop(rank, err, topicLost, notice)
 		j.wakeAll()
 		j.Go(func() { j.hooks.Lost(rank) })
+		j.holdRing()
 		j.monitorSuccessor()
 	}
 	return false

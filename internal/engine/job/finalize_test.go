@@ -34,14 +34,14 @@ func (m pipeGroup) Allgather(dst, src []byte) error {
 }
 
 // startRanks returns the ranks of a job that survives losses, for one goroutine to play.
-func startRanks(t *testing.T, n int) []*Job {
+func startRanks(t *testing.T, n int, more ...config.Assignment) []*Job {
 	ranks, pipes := make([]*Job, n), make([][]chan []byte, n)
 	for to := range pipes {
 		for range n {
 			pipes[to] = append(pipes[to], make(chan []byte, 2))
 		}
 	}
-	settings, err := config.Load([]config.Assignment{{Key: "peer_failure", Value: "report"}}, nil)
+	settings, err := config.Load(append(more, config.Assignment{Key: "peer_failure", Value: "report"}), nil)
 	require.NoError(t, err)
 	never := func() bool { return false }
 	noOtherParts := Hooks{

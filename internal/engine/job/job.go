@@ -144,7 +144,7 @@ func (j *Job) Start(hooks Hooks) {
 	j.hooks = hooks
 	j.started.Store(true)
 	if j.size > 1 {
-		j.channel.Hold((j.rank+j.size-1)%j.size, 1) // which monitors this rank
+		j.holdRing()
 		j.channel.Serve()
 		j.Go(j.monitor)
 	}

@@ -43,15 +43,24 @@ func (j *Job) groupFailure() *AbortError {
 	return failure
 }
 
-func (j *Job) monitorSuccessor() {
-	for step := 1; step < j.size; step++ {
-		if rank := (j.rank + step) % j.size; !j.IsLost(rank) {
-			j.channel.Hold(rank, 1)
-			j.Monitor(rank)
-			return
+// nextInRing returns the nearest rank in a direction, 1 or -1, that is not lost. That may be this one.
+func (j *Job) nextInRing(direction int) int {
+	rank := j.rank
+	for {
+		if rank = (rank + direction + j.size) % j.size; rank == j.rank || !j.IsLost(rank) {
+			return rank
 		}
 	}
 }
+
+// holdRing keeps both of this rank's connections in the ring from being closed for want of room. Its neighbours do the same.
+// A rank that failed while one was being made again would exit without having told why.
+func (j *Job) holdRing() {
+	j.channel.Hold(j.nextInRing(1), 1)
+	j.channel.Hold(j.nextInRing(-1), 1)
+}
+
+func (j *Job) monitorSuccessor() { j.Monitor(j.nextInRing(1)) }
 
 // Monitor connects to a rank in the background, so that its loss is noticed. The ring misses
 // the ranks next to one that has not started.

@@ -251,14 +251,15 @@ func (ch *Channel) dialControl(rank int, p *peer) error {
 func (ch *Channel) add(rank int, socket net.Conn, dialed bool) {
 	c, p := newConn(ch, rank, socket), ch.peer(rank)
 	c.byHigher = dialed == (ch.Rank > rank)
-	var spare *conn
 	ch.mu.Lock()
 	last, losses := ch.last, ch.losses
 	wanted := !ch.closing && p.ctx.Err() == nil
 	if wanted {
 		ch.conns[c] = struct{}{}
 		p.conns = append(p.conns, c)
-		spare = p.spare()
+		if spare, kept := p.spare(); spare != nil {
+			ch.tasks.Go(func() { spare.giveWay(kept) })
+		}
 		counted := ch.Budget.Add(c.closeIfIdle)
 		ch.tasks.Go(func() {
 			defer counted.Release()
@@ -268,9 +269,6 @@ func (ch *Channel) add(rank int, socket net.Conn, dialed bool) {
 	ch.mu.Unlock()
 	for _, loss := range losses {
 		c.send(loss)
-	}
-	if spare != nil {
-		spare.part()
 	}
 	if !wanted {
 		c.send(last)

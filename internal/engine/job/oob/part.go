@@ -15,6 +15,9 @@ import (
 //     and that the peer's handler has had all that it sent. It closes once its own last bytes have arrived.
 //
 // Whoever has more to send waits for step 3 and then uses another connection, so order is kept.
+//
+// News of a failure cannot wait, and a connection past step 2 drops it. So one that the news depends on never parts:
+// both ends hold it, and a second one goes only when both ends have the first.
 type parting struct {
 	begun atomic.Bool   // set under conn.sending
 	over  chan struct{} // closed at step 3
@@ -99,12 +102,23 @@ func (c *conn) closeIfIdle(insist bool) bool {
 	return true
 }
 
-// spare returns the connection to give up if the ranks have dialled each other at once, or nil.
-// Both choose the one that the higher rank dialled. The caller has Channel.mu.
-func (p *peer) spare() *conn {
+// spare returns the connections to give up and to keep if the ranks have dialled each other at once, or nil.
+// Both give up the one that the higher rank dialled. The caller has Channel.mu.
+func (p *peer) spare() (spare, kept *conn) {
 	byHigher := slices.IndexFunc(p.conns, func(c *conn) bool { return c.byHigher && !c.parting.begun.Load() })
-	if byHigher < 0 || !slices.ContainsFunc(p.conns, func(c *conn) bool { return !c.byHigher && !c.parting.begun.Load() }) {
-		return nil
+	byLower := slices.IndexFunc(p.conns, func(c *conn) bool { return !c.byHigher && !c.parting.begun.Load() })
+	if byHigher < 0 || byLower < 0 {
+		return nil, nil
 	}
-	return p.conns[byHigher]
+	return p.conns[byHigher], p.conns[byLower]
+}
+
+// giveWay parts once the peer has answered on the other connection. Until then the peer may have only this one,
+// and would be left with none on which to announce a failure.
+func (c *conn) giveWay(kept *conn) {
+	if kept.sending.Lock(); kept.parting.begun.Load() {
+		kept.sending.Unlock()
+	} else if _, err := kept.call(ping, nil); err == nil {
+		c.part()
+	}
 }

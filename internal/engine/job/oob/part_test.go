@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/atomic"
+
+	"github.com/farside/farside/internal/auth"
 )
 
 // counter is a handler whose notices must count up.
@@ -72,6 +74,24 @@ func TestRanksThatDialEachOtherAtOnceKeepOneConnection(t *testing.T) {
 			}, time.Minute, time.Millisecond)
 		}
 	}
+}
+
+// The lower rank's dial has been welcomed, and the rank fails before it has taken that connection up.
+func TestASecondConnectionDoesNotCostARankItsLastWords(t *testing.T) {
+	ranks, handlers := startCounters(t, newLocalJob(t))
+	low, high := ranks[0], ranks[1]
+	require.NoError(t, high.Ping(0))
+	first := high.allConns()[0]
+	socket, err := low.dial(t.Context(), 1, forControl, false, auth.UntilPeerTimeout)
+	require.NoError(t, err)
+	defer socket.Close()
+	_, err = socket.Read(make([]byte, 1)) // the higher rank has both
+	require.NoError(t, err)
+	require.False(t, first.parting.begun.Load())
+
+	low.Announce(1, make([]byte, 4))
+	low.GiveUp()
+	require.Eventually(t, func() bool { return handlers[1].next.Load() > 0 }, time.Minute, time.Millisecond)
 }
 
 func TestPartingLosesNothingAndKeepsOrder(t *testing.T) {
