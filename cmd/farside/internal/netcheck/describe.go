@@ -58,11 +58,18 @@ func softLimit(resource int) uint64 {
 	return limit.Cur
 }
 
-// A way is how an origin reaches its target.
+// A way is how one rank of a pair reaches the other.
 type way struct {
 	Transport, Device string
 	Why               []string
 	Limits            []transport.Limit
+}
+
+func (w way) carrier() string {
+	if w.Device == "" {
+		return w.Transport
+	}
+	return w.Transport + " on " + w.Device
 }
 
 func describeWay(pool *engine.Pool, target int) way {

@@ -53,9 +53,13 @@ func Run(world *shmem.Team, version string, w io.Writer) error {
 		out.begin(all)
 	}
 	for round := range hosts {
-		if l, mine := p.try(pairOf(hosts, round, world.MyPE())); mine {
-			l.Way = describeWay(pool, l.Pair.Target)
+		at := pairOf(hosts, round, world.MyPE())
+		switch l := p.try(at); world.MyPE() {
+		case at.Origin:
+			l.Way = describeWay(pool, at.Target)
 			measured.send(l)
+		case at.Target:
+			measured.send(link{Pair: at, Back: true, Way: describeWay(pool, at.Origin)})
 		}
 		links, err := measured.collect()
 		if err != nil {

@@ -6,6 +6,11 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/farside/farside/internal/testing/fakeverbs"
+	"github.com/farside/farside/launcher/launchtest"
+	"github.com/farside/farside/shmem"
+	"github.com/farside/farside/wpool"
 )
 
 func TestEveryPairOfHostsIsTriedOnceAndAlone(t *testing.T) {
@@ -57,4 +62,19 @@ func TestTheReportNamesASlowLinkAndAWrongOne(t *testing.T) {
 	require.ErrorContains(t, r.end(), "on 1 of 3 links:\n  b to c: a put delivered wrong data at byte 5")
 	require.Contains(t, out.String(), "On a to c: under half the bandwidth")
 	require.Regexp(t, `b +c .* WRONG`, out.String())
+}
+
+// The last host is the origin of no pair.
+func TestBothEndsOfALinkAreDescribed(t *testing.T) {
+	fakeverbs.Install(t, fakeverbs.Host{Devices: []fakeverbs.Device{{Name: "sound"}, {Name: "odd", PKeys: []uint16{0x7fff}}}})
+	var out strings.Builder
+	launchtest.InProcess(t, 2, func(t testing.TB, g launchtest.Group) {
+		world, err := shmem.Init(wpool.WithGroup(g))
+		require.NoError(t, err)
+		require.NoError(t, Run(world, "1", &out))
+		require.NoError(t, world.Close())
+	}, launchtest.Hosts(2), launchtest.Set("transports", "verbs"), launchtest.Set("verbs.device", "sound,odd"))
+	require.Regexp(t, `right +verbs on sound port 1`, out.String())
+	require.Contains(t, out.String(), "answers by verbs on odd port 1")
+	require.Contains(t, out.String(), "the port is a limited member")
 }

@@ -13,6 +13,7 @@ import (
 // A link is what was found between the ranks of a pair.
 type link struct {
 	Pair       pair
+	Back       bool // it is the target's account, which has only the way to the origin
 	Way        way
 	Latency    time.Duration // of an 8-byte get, which is a round trip
 	Puts, Gets float64       // bytes a second
@@ -50,13 +51,14 @@ func newProbe(world *shmem.Team) (*probe, error) {
 	return &probe{world, data[:bulk], &words[0], &words[1], data[bulk:]}, nil
 }
 
-// try is collective. It reports whether this rank is the pair's origin, and so has the link.
+// try is collective. Only the pair's origin gets the link.
 //
 // Each end checks what it received against a pattern that it makes itself, so a fault is found in
 // the direction that it has.
-func (p *probe) try(at pair) (l link, mine bool) {
+func (p *probe) try(at pair) (l link) {
 	me := p.world.MyPE()
-	mine, l.Pair = me == at.Origin, at
+	mine := me == at.Origin
+	l.Pair = at
 	if mine {
 		target := p.world.PE(at.Target)
 		l.Latency, l.Puts, l.Gets = p.measure(target)
@@ -74,7 +76,7 @@ func (p *probe) try(at pair) (l link, mine bool) {
 		inPieces(func(lo, hi int) { shmem.Get(p.world.PE(at.Target), p.buffer[lo:hi], p.data[lo:hi]) })
 		l.Fault = cmp.Or(l.Fault, fault("put", *p.verdict), fault("get", firstWrong(p.buffer, at.Target, at.Origin)))
 	}
-	return l, mine
+	return l
 }
 
 func (p *probe) measure(target shmem.PE) (latency time.Duration, puts, gets float64) {
