@@ -1,6 +1,7 @@
 package netcheck
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -77,4 +78,12 @@ func TestBothEndsOfALinkAreDescribed(t *testing.T) {
 	require.Regexp(t, `right +verbs on sound port 1`, out.String())
 	require.Contains(t, out.String(), "answers by verbs on odd port 1")
 	require.Contains(t, out.String(), "the port is a limited member")
+}
+
+func TestALimitOfEveryLinkIsListedBriefly(t *testing.T) {
+	var f findings
+	for i := range 100_000 {
+		f.add(strconv.Itoa(i), slowLink, slowLink)
+	}
+	require.Regexp(t, `^0, 1, .*, 15 and 99984 more$`, f.places(slowLink))
 }

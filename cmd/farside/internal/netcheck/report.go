@@ -108,7 +108,7 @@ func (r *report) end() error {
 		fmt.Fprintln(r.w, "\nNo limit is in the way of a job of this size.")
 	}
 	for _, limit := range found.order {
-		fmt.Fprintf(r.w, "\nOn %s: %s\n  Remedy: %s\n", strings.Join(found.where[limit], ", "), limit.What, limit.Remedy)
+		fmt.Fprintf(r.w, "\nOn %s: %s\n  Remedy: %s\n", found.places(limit), limit.What, limit.Remedy)
 	}
 	var faults []string
 	for _, l := range r.links {
@@ -138,10 +138,21 @@ func (f *findings) add(place string, limits ...transport.Limit) {
 		if f.where[limit] == nil {
 			f.order = append(f.order, limit)
 		}
-		if !slices.Contains(f.where[limit], place) {
-			f.where[limit] = append(f.where[limit], place)
+		if places := f.where[limit]; len(places) == 0 || places[len(places)-1] != place { // both ranks of one host may report it
+			f.where[limit] = append(places, place)
 		}
 	}
+}
+
+// mostPlaces is how many are named for one limit. One that every link has would otherwise fill pages.
+const mostPlaces = 16
+
+func (f *findings) places(limit transport.Limit) string {
+	all := f.where[limit]
+	if len(all) <= mostPlaces {
+		return strings.Join(all, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(all[:mostPlaces], ", "), len(all)-mostPlaces)
 }
 
 var (
