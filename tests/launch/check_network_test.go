@@ -19,10 +19,10 @@ func TestCheckNetwork(t *testing.T) {
 		require.Regexp(t, measured+`direct \[1\]`, out)
 	})
 	t.Run("with few descriptors", func(t *testing.T) {
-		out := job(t, "-n", "2", "--set", "transports=tcp", sh(`ulimit -n 100; exec "$0" check-network`), farside(t)).expect(0).stdout.String()
+		out := job(t, "-n", "8", "--set", "transports=tcp", sh(`ulimit -n 64; exec "$0" check-network`), farside(t)).expect(0).stdout.String()
 		require.Regexp(t, measured+`tcp`, out)
 		require.Contains(t, out, "transports=tcp")
-		require.Contains(t, out, "100 open files are too few")
+		require.Contains(t, out, "64 open files are too few")
 		require.Contains(t, out, "Remedy: raise ulimit -Hn")
 	})
 }

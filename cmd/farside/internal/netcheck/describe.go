@@ -9,6 +9,7 @@ import (
 
 	"github.com/farside/farside/internal/config"
 	"github.com/farside/farside/internal/engine"
+	"github.com/farside/farside/internal/engine/job"
 	"github.com/farside/farside/internal/sys"
 	"github.com/farside/farside/internal/transport"
 )
@@ -40,17 +41,26 @@ func describeHost(number int, ranks []int, version string, pool *engine.Pool) ho
 			Remedy: "start fewer ranks there, or ask the scheduler for more CPUs",
 		})
 	}
-	if want := filesToSpare + filesForPeer*uint64(pool.Size()); h.OpenFiles < want {
-		h.Limits = append(h.Limits, transport.Limit{
-			What:   fmt.Sprintf("%d open files are too few for a rank to stay connected to all %d", h.OpenFiles, pool.Size()),
-			Remedy: fmt.Sprintf("raise ulimit -Hn to %d", want),
-		})
-	}
+	h.Limits = append(h.Limits, socketLimits(pool.Settings(), sys.DescriptorLimit(), pool.Size())...)
 	return h
 }
 
-// What a rank may come to need, with a data and an out-of-band connection in each direction.
-const filesForPeer, filesToSpare = 4, 128
+// socketsForPeer is an out-of-band connection, and a data connection in each direction.
+const socketsForPeer = 3
+
+func socketLimits(s *config.Settings, openFiles int64, ranks int) []transport.Limit {
+	have, want := job.SocketLimit(s, openFiles), socketsForPeer*(ranks-1)
+	var cause, remedy string
+	switch {
+	case have < want && config.Sockets.Get(s) != 0:
+		cause, remedy = fmt.Sprintf("%d sockets", have), fmt.Sprintf("raise the setting sockets to %d", want)
+	case openFiles < int64(job.DescriptorsFor(want)):
+		cause, remedy = fmt.Sprintf("%d open files", openFiles), fmt.Sprintf("raise ulimit -Hn to %d", job.DescriptorsFor(want))
+	default:
+		return nil
+	}
+	return []transport.Limit{{What: fmt.Sprintf("%s are too few for a rank to stay connected to all %d over TCP", cause, ranks), Remedy: remedy}}
+}
 
 func softLimit(resource int) uint64 {
 	var limit unix.Rlimit

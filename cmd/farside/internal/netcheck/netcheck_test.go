@@ -1,6 +1,7 @@
 package netcheck
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 	"testing"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/farside/farside/internal/config"
 	"github.com/farside/farside/internal/testing/fakeverbs"
 	"github.com/farside/farside/launcher/launchtest"
 	"github.com/farside/farside/shmem"
@@ -86,4 +88,17 @@ func TestALimitOfEveryLinkIsListedBriefly(t *testing.T) {
 		f.add(strconv.Itoa(i), slowLink, slowLink)
 	}
 	require.Regexp(t, `^0, 1, .*, 15 and 99984 more$`, f.places(slowLink))
+}
+
+func TestTheRemedyForTooFewSocketsSuffices(t *testing.T) {
+	limits := func(sockets string, openFiles int64) string {
+		s, err := config.Load([]config.Assignment{{Key: "sockets", Value: sockets}}, nil)
+		require.NoError(t, err)
+		return fmt.Sprint(socketLimits(s, openFiles, 200))
+	}
+	require.Contains(t, limits("0", 1217), "raise ulimit -Hn to 1218")
+	require.Equal(t, "[]", limits("0", 1218))
+	require.Contains(t, limits("596", 1<<20), "raise the setting sockets to 597")
+	require.Contains(t, limits("597", 500), "500 open files are too few")
+	require.Equal(t, "[]", limits("597", 1<<20))
 }
