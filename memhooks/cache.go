@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/farside/farside/internal/maxtree"
+	"github.com/farside/farside/internal/reusable"
 )
 
 // ErrClosed means that a [Cache], or the [Hooks] under it, has been closed.
@@ -80,8 +81,12 @@ func (c *Cache[R]) Acquire(b []byte) (*Lease[R], error) {
 	return &Lease[R]{c, e}, nil
 }
 
-// Reusable reports whether a registration of b would outlast its lease. If not, copying a small b may cost less than registering it.
-func (c *Cache[R]) Reusable(b []byte) bool {
+func init() {
+	reusable.In = func(cache any, b []byte) bool { return cache.(interface{ keeps([]byte) bool }).keeps(b) }
+}
+
+// keeps is [reusable.In].
+func (c *Cache[R]) keeps(b []byte) bool {
 	if len(b) == 0 {
 		return false
 	}

@@ -30,7 +30,7 @@ func run(t *testing.T, dir string, env []string, command ...string) string {
 // floors lists the packages from the bottom up. A name covers the packages under it that no
 // longer name does. A package may import those on lower floors, and those under its own name.
 var floors = [][]string{
-	{"internal/sys", "internal/config", "internal/fifo", "internal/maxtree", "internal/sparse", "internal/remoterr", "internal/status", module},
+	{"internal/sys", "internal/config", "internal/fifo", "internal/maxtree", "internal/sparse", "internal/remoterr", "internal/reusable", "internal/status", module},
 	{"internal/apply", "internal/trace", "internal/segment", "internal/pmi", "internal/auth", "memhooks"},
 	{"internal/transport", "internal/bootstrap"},
 	{"internal/engine/direct"},

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/farside/farside/internal/reusable"
 	"github.com/farside/farside/internal/sys"
 	"github.com/farside/farside/internal/transport"
 	"github.com/farside/farside/internal/transport/verbs/ibv"
@@ -72,7 +73,7 @@ func (c *conn) borrow(part []byte, end uint64) lease {
 		return nil
 	}
 	// Memory such as malloc's would be registered for this one transfer, which pays only where that overlaps with sending.
-	if len(part) < c.maxTransfer && !c.driver.cache.Reusable(part) {
+	if len(part) < c.maxTransfer && !reusable.In(c.driver.cache.Cache, part) {
 		c.unregistrable = end
 		return nil
 	}
