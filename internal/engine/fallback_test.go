@@ -6,7 +6,6 @@ import (
 	"errors"
 	"log/slog"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/farside/farside/internal/apply"
 	"github.com/farside/farside/internal/config"
 	"github.com/farside/farside/internal/engine"
+	"github.com/farside/farside/internal/testing/logs"
 	"github.com/farside/farside/internal/transport"
 	"github.com/farside/farside/launcher/launchtest"
 )
@@ -61,22 +61,11 @@ func (deafFabric) Dial(context.Context, int, transport.Exchange) (transport.Conn
 
 func (deafFabric) Answer(int, []byte) (transport.Conn, []byte, error) { return nil, nil, errNoFabric }
 
-type lockedLog struct {
-	sync.Mutex
-	text strings.Builder
-}
-
-func (l *lockedLog) Write(b []byte) (int, error) {
-	l.Lock()
-	defer l.Unlock()
-	return l.text.Write(b)
-}
-
 func TestATransportThatCannotConnectIsPassedOver(t *testing.T) {
 	const n = 200 << 10
 	for _, fabric := range []deafFabric{{opens: true}, {opens: false}} {
 		launchtest.InProcess(t, 3, func(t testing.TB, g launchtest.Group) {
-			var log lockedLog
+			var log logs.Buffer
 			p, err := engine.Open(engine.Options{
 				Group: g, Providers: []transport.Provider{fabric},
 				Logger: slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn})),
@@ -101,7 +90,7 @@ func TestATransportThatCannotConnectIsPassedOver(t *testing.T) {
 				require.Contains(t, d.Reasons[0].Why, "could not connect: "+errNoFabric.Error())
 			}
 			require.NoError(t, p.Close())
-			require.Equal(t, 1, strings.Count(log.text.String(), errNoFabric.Error()), log.text.String())
+			require.Equal(t, 1, strings.Count(log.String(), errNoFabric.Error()), log.String())
 		}, launchtest.Hosts(3))
 	}
 }
@@ -140,7 +129,7 @@ func (c *brokenConn) Close()                      { c.closed.Store(true) }
 func TestTheFailureOfAConnectionThatWasGivenUpEndsNothing(t *testing.T) {
 	launchtest.InProcess(t, 2, func(t testing.TB, g launchtest.Group) {
 		fabric := oneWayFabric{deafFabric{opens: true}, make(chan *brokenConn, 8)}
-		p, err := engine.Open(engine.Options{Group: g, Providers: []transport.Provider{fabric}, Logger: slog.New(slog.NewTextHandler(new(lockedLog), nil))})
+		p, err := engine.Open(engine.Options{Group: g, Providers: []transport.Provider{fabric}, Logger: slog.New(slog.NewTextHandler(new(logs.Buffer), nil))})
 		require.NoError(t, err)
 		require.NoError(t, p.Start())
 		c, all, peer := p.NewContext(), make([]engine.Descriptor, 2), 1-g.Rank()

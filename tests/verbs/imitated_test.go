@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"os"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 
 	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/internal/testing/fakeverbs"
+	"github.com/farside/farside/internal/testing/logs"
 	"github.com/farside/farside/internal/testing/rig"
 	"github.com/farside/farside/launcher/launchtest"
 )
@@ -39,17 +39,6 @@ func inProcess(t *testing.T, n int, log *slog.Logger, body func(r *rank), opts .
 	}, append(opts, launchtest.Hosts(n), launchtest.Timeout(90*time.Second))...)
 }
 
-type lockedLog struct {
-	sync.Mutex
-	text strings.Builder
-}
-
-func (l *lockedLog) Write(b []byte) (int, error) {
-	l.Lock()
-	defer l.Unlock()
-	return l.text.Write(b)
-}
-
 func TestAPairThatVerbsCannotServeFallsBack(t *testing.T) {
 	for name, c := range map[string]struct {
 		odd   fakeverbs.Device
@@ -65,7 +54,7 @@ func TestAPairThatVerbsCannotServeFallsBack(t *testing.T) {
 		opts := []launchtest.Option{launchtest.Set("verbs.device", "sound,sound,odd"), launchtest.Set("peer_timeout", "1s")}
 		t.Run(name, func(t *testing.T) {
 			fakeverbs.Install(t, host)
-			var log lockedLog
+			var log logs.Buffer
 			inProcess(t, 3, slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn})), func(r *rank) {
 				const n = 100 << 10
 				p := r.heapBlock(3 * n)
@@ -81,15 +70,15 @@ func TestAPairThatVerbsCannotServeFallsBack(t *testing.T) {
 					}
 				}
 			}, opts...)
-			require.Equal(t, 3, strings.Count(log.text.String(), "\n"), "one warning from each rank: %s", log.text.String())
-			require.Equal(t, 3, strings.Count(log.text.String(), "fell back"))
+			require.Equal(t, 3, strings.Count(log.String(), "\n"), "one warning from each rank: %s", log.String())
+			require.Equal(t, 3, strings.Count(log.String(), "fell back"))
 		})
 		if c.odd.Fabric != 0 {
 			continue // by name, that waits for the device to give up, which the driver's own test does sooner
 		}
 		t.Run(name+" by name", func(t *testing.T) {
 			fakeverbs.Install(t, host)
-			var errs lockedLog
+			var errs logs.Buffer
 			launchtest.InProcess(t, 2, func(t testing.TB, g launchtest.Group) {
 				p, err := engine.Open(engine.Options{Group: g})
 				require.NoError(t, err)
@@ -103,7 +92,7 @@ func TestAPairThatVerbsCannotServeFallsBack(t *testing.T) {
 				_, _ = errs.Write([]byte(err.Error()))
 				_ = p.Close()
 			}, launchtest.Set("transports", "verbs"), launchtest.Set("verbs.device", "sound,odd"), launchtest.Set("peer_timeout", "1s"))
-			require.Contains(t, errs.text.String(), c.cause)
+			require.Contains(t, errs.String(), c.cause)
 		})
 	}
 }
