@@ -35,7 +35,7 @@ func LoadArray[T any](t *shmem.Team, path string, opts ...Option) (*Array[T], er
 			return err
 		}
 		// Even after an error no write may be in flight to memory that is about to be freed.
-		err := h.Agree(coll.Create, 0, cmp.Or(a.readShare(file, header), a.flush()))
+		err := h.Agree(coll.Create, 0, cmp.Or(stillThere(file), a.readShare(file, header), a.flush()))
 		if _, shared := errors.AsType[*coll.RankError](err); shared {
 			_ = a.release()
 		}
@@ -45,6 +45,19 @@ func LoadArray[T any](t *shmem.Team, path string, opts ...Option) (*Array[T], er
 		return nil, agree.Wrap(t, "LoadArray", err)
 	}
 	return &Array[T]{a}, nil
+}
+
+// stillThere follows every PE's opening of a file. If a save has replaced it in between, they have different ones,
+// and whoever was first finds that here.
+func stillThere(file *os.File) error {
+	opened, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	if now, err := os.Stat(file.Name()); err != nil || !os.SameFile(opened, now) {
+		return fmt.Errorf("%s was replaced or removed while the PEs were opening it", file.Name())
+	}
+	return nil
 }
 
 func openNPY[T any](path string) (*os.File, *npy.Header, error) {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -123,6 +124,25 @@ func TestABadArrayFileFailsOnEveryPE(t *testing.T) {
 			_, err := pgas.LoadArray[int32](world, path)
 			require.ErrorContains(t, err, c.want)
 		}
+	})
+}
+
+func TestAFileThatIsReplacedAsThePEsOpenItIsNotMixed(t *testing.T) {
+	teams.InProcess(t, 2, func(t testing.TB, world *shmem.Team) {
+		dir, err := filepath.EvalSymlinks(launchtest.TempDir(t))
+		require.NoError(t, err)
+		path, contents := filepath.Join(dir, "a.npy"), contentsOf(t, "testdata/array-v1.npy")
+		onFirstPE(world, func() { require.NoError(t, os.WriteFile(path, contents, 0o600)) })
+		if world.MyPE() == 1 {
+			require.Eventually(t, func() bool {
+				descriptors, _ := filepath.Glob("/proc/self/fd/*")
+				return slices.ContainsFunc(descriptors, func(fd string) bool { file, _ := os.Readlink(fd); return file == path })
+			}, time.Minute, time.Millisecond, "PE 0 opens it")
+			require.NoError(t, os.WriteFile(path+".new", contents, 0o600))
+			require.NoError(t, os.Rename(path+".new", path))
+		}
+		_, err = pgas.LoadArray[int32](world, path)
+		require.ErrorContains(t, err, "was replaced or removed while the PEs were opening it")
 	})
 }
 
