@@ -132,7 +132,7 @@ func (m *Map[K, V]) Local() iter.Seq2[K, V] {
 		if m.closed.Load() {
 			agree.Panic(m.team, "Map.Local", errMapClosed)
 		}
-		m.flush(m.me)
+		_, _ = m.flush(context.Background(), m.me)
 		m.mu.Lock()
 		slots, readers := m.table.slots, m.table.readers
 		*readers++

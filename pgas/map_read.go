@@ -24,7 +24,10 @@ func (m *Map[K, V]) get(ctx context.Context, k K) (v V, ok bool, err error) {
 	}
 	hash := m.hasher.Hash(&k)
 	owner := m.owner(hash)
-	if m.flush(owner); owner == m.me {
+	if _, err := m.flush(ctx, owner); err != nil {
+		return v, false, err
+	}
+	if owner == m.me {
 		return m.getOwn(hash, k)
 	}
 	call, err := m.startRead(ctx, owner, []K{k})
@@ -75,7 +78,9 @@ func (m *Map[K, V]) getMany(ctx context.Context, values []V, ok []bool, keys []K
 	var reads []read
 	var b batch[K, V]
 	for owner := range maps.Keys(byOwner) { // in a random order, so that PEs do not all start at one
-		m.flush(owner)
+		if _, err := m.flush(ctx, owner); err != nil {
+			return err
+		}
 		for places := range slices.Chunk(byOwner[owner], maxBatch) {
 			b.resize(len(places))
 			for i, place := range places {

@@ -272,6 +272,48 @@ func TestACancelledSyncLosesNothing(t *testing.T) {
 	})
 }
 
+func TestAReadBehindAStalledOwnerEndsWithItsContext(t *testing.T) {
+	const keys = 200_000 // several windows of credit
+	stalled, resume := make(chan struct{}), make(chan struct{})
+	teams.InProcess(t, 2, func(t testing.TB, world *shmem.Team) {
+		var once sync.Once
+		m := openMap[int](t, world, func(old, v int64) int64 {
+			if world.MyPE() == 1 {
+				once.Do(func() { close(stalled); <-resume })
+			}
+			return old + v
+		})
+		want, all := map[int]int64{}, make([]int, 64)
+		for k := range keys {
+			if want[k] = 2; world.MyPE() == 1 {
+				m.Merge(k, 1)
+			}
+			all[k%len(all)] = k
+		}
+		require.NoError(t, m.Sync(background))
+		if world.MyPE() == 0 {
+			var writer sync.WaitGroup
+			writer.Go(func() {
+				for k := range keys {
+					m.Merge(k, 1)
+				}
+			})
+			<-stalled
+			for range 10 { // the writer runs out of credit meanwhile
+				ctx, cancel := context.WithTimeout(background, 10*time.Millisecond)
+				_, _, err := m.GetMany(ctx, all)
+				assert.ErrorIs(t, err, context.DeadlineExceeded)
+				cancel()
+			}
+			close(resume)
+			writer.Wait()
+		}
+		require.NoError(t, m.Sync(background))
+		requireHolds(t, world, m, want)
+		require.NoError(t, m.Close())
+	})
+}
+
 func TestMapMisuse(t *testing.T) {
 	teams.InProcess(t, 2, func(t testing.TB, world *shmem.Team) {
 		var err error

@@ -12,7 +12,8 @@ import (
 	"github.com/farside/farside/internal/calls"
 )
 
-// A writeBuffer holds this PE's writes for one owner. Its lock is held while a batch leaves, which keeps them in order.
+// A writeBuffer holds this PE's writes for one owner. Its lock is held while a batch leaves, which keeps them in order,
+// but never while waiting for credit, which a reader must be able to give up.
 type writeBuffer[K comparable, V any] struct {
 	owner int
 	limit int // of the writes in a batch
@@ -90,6 +91,7 @@ func (m *Map[K, V]) put(op byte, k K, v V, size int) {
 		}
 	}
 	if m.finishPut(b, earlier, op, v, size) {
+		_ = m.awaitCredit(context.Background(), b)
 		if err := m.calls.Err(); err != nil {
 			m.refuse(op, err)
 		}
@@ -166,7 +168,7 @@ func (m *Map[K, V]) setTimer() {
 	}
 }
 
-// send empties a buffer, under its lock. It may wait for the owner's handler, which waits for nobody.
+// send empties a buffer, under its lock.
 func (m *Map[K, V]) send(b *writeBuffer[K, V]) {
 	defer m.renew(b)
 	var err error
@@ -175,7 +177,7 @@ func (m *Map[K, V]) send(b *writeBuffer[K, V]) {
 	} else {
 		b.encoded = append(appendRequest(b.encoded[:0], requestWrite, len(b.ops)), b.ops...)
 		if b.encoded, err = m.appendEntries(b.encoded, &b.batch); err == nil {
-			err = m.calls.Post(context.Background(), b.owner, b.encoded)
+			err = m.calls.PostAhead(b.owner, b.encoded)
 		}
 		if b.sent++; cap(b.encoded) > 4*batchBytes {
 			b.encoded = nil
@@ -197,11 +199,30 @@ func (m *Map[K, V]) renew(b *writeBuffer[K, V]) {
 	b.bytes, b.combined = 0, 0
 }
 
+// awaitCredit waits for the owner's handler, which waits for nobody. It fails only if ctx ends: the next batch meets any other error.
+func (m *Map[K, V]) awaitCredit(ctx context.Context, b *writeBuffer[K, V]) error {
+	if b.owner != m.me && m.calls.AwaitCredit(ctx, b.owner) != nil {
+		return context.Cause(ctx)
+	}
+	return nil
+}
+
+func (b *writeBuffer[K, V]) isEmpty() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return len(b.keys) == 0
+}
+
 // flush sends what waits for an owner. It returns how many batches were sent to it, or 0 if all are confirmed.
-func (m *Map[K, V]) flush(owner int) (sent uint64) {
+func (m *Map[K, V]) flush(ctx context.Context, owner int) (sent uint64, err error) {
 	b := m.buffers[owner].Load()
 	if b == nil {
-		return 0
+		return 0, nil
+	}
+	if !b.isEmpty() {
+		if err := m.awaitCredit(ctx, b); err != nil {
+			return 0, err
+		}
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -209,9 +230,9 @@ func (m *Map[K, V]) flush(owner int) (sent uint64) {
 		m.send(b)
 	}
 	if b.sent == b.confirmed {
-		return 0
+		return 0, nil
 	}
-	return b.sent
+	return b.sent, nil
 }
 
 // inTurn returns the i-th owner that this PE deals with. PEs start at different ones, and end with themselves.
@@ -219,7 +240,7 @@ func (m *Map[K, V]) inTurn(i int) int { return (m.me + 1 + i) % len(m.buffers) }
 
 func (m *Map[K, V]) flushAll() {
 	for i := range m.buffers {
-		m.flush(m.inTurn(i))
+		_, _ = m.flush(context.Background(), m.inTurn(i))
 	}
 }
 
@@ -233,7 +254,11 @@ func (m *Map[K, V]) complete(ctx context.Context) error {
 	var receipts []receipt
 	for i := range m.buffers {
 		owner := m.inTurn(i)
-		if sent := m.flush(owner); sent != 0 {
+		sent, err := m.flush(ctx, owner)
+		if err != nil {
+			return err
+		}
+		if sent != 0 {
 			call, err := m.startRead(ctx, owner, nil)
 			if err != nil {
 				return err

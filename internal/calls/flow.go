@@ -66,9 +66,11 @@ func (fl *flow) admit(ctx context.Context, size int) error {
 			return err
 		}
 	}
-	fl.sent.Add(uint64(size) + requestCost)
+	fl.count(size)
 	return nil
 }
+
+func (fl *flow) count(size int) { fl.sent.Add(uint64(size) + requestCost) }
 
 func (fl *flow) awaitCredit(ctx context.Context) error {
 	f, n := fl.fn, fl.fn.node

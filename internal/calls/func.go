@@ -176,6 +176,15 @@ func (f *Func) Wrap(op string, pe int, err error) error {
 
 // admit returns the flow to a PE, once it has counted a request with an argument of that size.
 func (f *Func) admit(ctx context.Context, pe, size int) (*flow, error) {
+	fl, err := f.flowFor(pe, size)
+	if err != nil {
+		return nil, err
+	}
+	return fl, fl.admit(ctx, size)
+}
+
+// flowFor returns the flow to a PE, unless a request with an argument of that size cannot be made.
+func (f *Func) flowFor(pe, size int) (*flow, error) {
 	switch {
 	case f.closed.Load():
 		return nil, errClosed
@@ -187,8 +196,7 @@ func (f *Func) admit(ctx context.Context, pe, size int) (*flow, error) {
 	if err := f.node.pool.PeerErr(f.ranks[pe]); err != nil {
 		return nil, err
 	}
-	fl := f.flow(pe)
-	return fl, fl.admit(ctx, size)
+	return f.flow(pe), nil
 }
 
 // Send makes a request that wants no answer. It is batched. ctx bounds the wait for credit.
@@ -209,6 +217,26 @@ func (f *Func) Post(ctx context.Context, pe int, arg []byte) error {
 	}
 	f.made.Inc()
 	return fl.peer.post(fl.header(frameSend, 0), arg)
+}
+
+// PostAhead is Post that does not wait for credit, for a caller that holds a lock. It calls [Func.AwaitCredit] without that.
+func (f *Func) PostAhead(pe int, arg []byte) error {
+	fl, err := f.flowFor(pe, len(arg))
+	if err != nil {
+		return err
+	}
+	fl.count(len(arg))
+	f.made.Inc()
+	return fl.peer.post(fl.header(frameSend, 0), arg)
+}
+
+// AwaitCredit returns once a request to a PE would not have to wait.
+func (f *Func) AwaitCredit(ctx context.Context, pe int) error {
+	fl, err := f.flowFor(pe, 0)
+	if err != nil || fl.open() {
+		return err
+	}
+	return fl.awaitCredit(ctx)
 }
 
 // Fail keeps err for the next collective that covers the function, unless an earlier error waits there.
