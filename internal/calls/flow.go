@@ -80,7 +80,11 @@ func (fl *flow) awaitCredit(ctx context.Context) error {
 	}
 	fl.peer.push()
 	wait := engine.Wait{Ctx: ctx, Ranks: f.ranks[fl.pe : fl.pe+1], Class: trace.WaitFlush, Detail: f.words.credit}
-	return n.pool.Wait(&wait, fl.open)
+	// A closed function takes in no more credits.
+	if err := n.pool.Wait(&wait, func() bool { return fl.open() || f.closed.Load() }); err != nil || !f.closed.Load() {
+		return err
+	}
+	return errClosed
 }
 
 func (fl *flow) overdraw(by *Func) {

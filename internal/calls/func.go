@@ -114,6 +114,7 @@ func (f *Func) add() {
 func (f *Func) remove() {
 	n := f.node
 	f.closed.Store(true)
+	n.pool.WakeAll() // for whoever still waits for credit
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	delete(n.funcs, f.id)
