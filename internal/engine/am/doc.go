@@ -10,7 +10,8 @@
 //  1. The caller locks the endpoint, after waiting for room, and appends a header and the data to its open batch.
 //     A payload over [MaxCopied] stays where it lies, and the batch is closed behind a descriptor of it.
 //     The endpoint joins its worker's list of those that a flush must visit.
-//  2. A small batch is coalesced: the next poll sends it, or else the progress thread. Anything urgent or large leaves at once.
+//  2. A small batch is coalesced: the next poll sends it, or else the progress thread. Anything urgent or large leaves at once,
+//     and so does a request for which waiting has been in vain of late (eager.go).
 //     What the connection does not take waits in the send queue until the driver calls Ready.
 //  3. Whoever polls at the target runs the responder. It decodes frames however they are cut up, finds the region,
 //     checks the bounds, copies the data in, and wakes the goroutines that sleep on those bytes.

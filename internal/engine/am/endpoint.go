@@ -55,6 +55,7 @@ type Endpoint struct {
 
 	requests int  // since it was last quiet
 	lone     bool // the last flush was for one request, so the next probably is too: see leave
+	eager    eagerness
 
 	sentMessage bool // which only FlushAll waits for
 	coalescing  bool // on the loop's list of batches to send
@@ -181,7 +182,7 @@ func (e *Endpoint) leave(urgent bool) {
 		e.lone, urgent = false, true
 		e.askAnswer()
 	}
-	if urgent || len(e.out.batch) >= batchSize || e.out.descriptors.Len() > 0 && len(e.out.batch) == 0 {
+	if urgent || len(e.out.batch) >= batchSize || e.out.descriptors.Len() > 0 && len(e.out.batch) == 0 || e.eager.sendsNow() {
 		e.send()
 	} else if !e.coalescing {
 		e.coalescing = true
@@ -191,16 +192,18 @@ func (e *Endpoint) leave(urgent bool) {
 }
 
 // SendCoalesced implements [progress.Batch].
-func (e *Endpoint) SendCoalesced() {
+func (e *Endpoint) SendCoalesced(overdue bool) {
 	e.lockToPoll()
 	defer e.unlockAfterPoll()
-	e.coalescing = false
+	if e.coalescing = false; overdue {
+		e.eager.overdue()
+	}
 	e.send()
 }
 
 // send sends what fits. What does not is sent when the connection calls Ready.
 func (e *Endpoint) send() {
-	e.lastAt = -1
+	e.lastAt, e.eager.batched = -1, 0
 	var finished int
 	var err error
 	switch {

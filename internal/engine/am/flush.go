@@ -136,6 +136,7 @@ func (s *flushSequence) set(remotely bool) {
 		s.offloaded = e.offload.Mark(remotely)
 	}
 	if remotely {
+		e.eager.flushed(e.unasked && e.lastAt < 0)
 		e.askAnswer()
 		s.answered = e.asked
 		e.lone = e.requests == 1 && e.caps.Has(transport.CheapSend) // elsewhere a wrong guess costs too much

@@ -84,7 +84,11 @@ func (l *Loop) startThread() error {
 	if err != nil {
 		return fmt.Errorf("starting the agent: %w", sys.Explain(err))
 	}
-	watchdog, err := newWatchdog(max(l.coalesce, minTick))
+	long, short := max(l.coalesce, minTick), max(l.coalesce/shortDivisor, minTick)
+	if l.waiting.oversubscribed { // a waiter is often absent then, for want of a CPU
+		short = long
+	}
+	watchdog, err := newWatchdog(long, short)
 	if err != nil {
 		_ = unix.Close(eventFD)
 		return fmt.Errorf("starting the agent: %w", sys.Explain(err))
@@ -134,7 +138,7 @@ func (l *Loop) runThread() {
 	for !t.stopping.Load() {
 		now := sys.Nanotime()
 		if sendAt != 0 && now >= sendAt {
-			l.SendCoalesced()
+			l.sendOverdue()
 			sendAt = 0
 		}
 		if sendAt == 0 && l.coalescing.any.Load() {

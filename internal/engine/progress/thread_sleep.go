@@ -56,7 +56,7 @@ func (l *Loop) timedSleep() {
 		if !t.watchdog.wait() {
 			return
 		}
-		l.SendCoalesced()
+		l.sendOverdue()
 	}
 }
 
@@ -87,6 +87,9 @@ func (l *Loop) armedSleep(fds []unix.PollFd, sending bool, untilSend time.Durati
 	}
 	if _, _ = unix.Ppoll(fds, timeout, nil); fds[0].Revents != 0 {
 		_, _ = unix.Read(t.eventFD, t.events[:])
+	}
+	if fds[1].Revents != 0 {
+		t.watchdog.expired()
 	}
 	return fds
 }

@@ -15,26 +15,48 @@ import (
 //
 // The thread waits for it in Go's poller. A short blocking call, made again and again, would keep
 // Go's monitor thread waking every 20 µs on the waiters' CPUs.
+//
+// A program that leaves the library for a whole period may be spinning on its own memory, for a write that only the
+// thread can deliver. So an expiry makes the periods short for a while. One whose absences are all brief never pays for that.
 type watchdog struct {
-	timer   *os.File // a timerfd
-	fd      int
-	period  time.Duration
-	running atomic.Bool // or expired
+	timer       *os.File // a timerfd
+	fd          int
+	long, short time.Duration // the periods
+	shortUntil  atomic.Int64
+	running     atomic.Bool // or expired
 
 	// Under the polling lock.
 	spins   int32 // since the last look at the clock
 	renewAt int64
 }
 
-// spinsPerLook spreads the cost of reading the clock.
-const spinsPerLook = 128
+const (
+	// spinsPerLook spreads the cost of reading the clock.
+	spinsPerLook = 128
+	// A long period is shortDivisor short ones, and those go on for shortFor long ones.
+	shortDivisor, shortFor = 10, 32
+)
 
-func newWatchdog(period time.Duration) (*watchdog, error) {
+func newWatchdog(long, short time.Duration) (*watchdog, error) {
 	fd, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK)
 	if err != nil {
 		return nil, err
 	}
-	return &watchdog{timer: os.NewFile(uintptr(fd), "watchdog"), fd: fd, period: period}, nil
+	return &watchdog{timer: os.NewFile(uintptr(fd), "watchdog"), fd: fd, long: long, short: short}, nil
+}
+
+func (w *watchdog) period(now int64) time.Duration {
+	if now < w.shortUntil.Load() {
+		return w.short
+	}
+	return w.long
+}
+
+// expired is called by the thread.
+func (w *watchdog) expired() {
+	if now := sys.Nanotime(); now >= w.shortUntil.Load() {
+		w.shortUntil.Store(now + shortFor*int64(min(w.long, time.Second)))
+	}
 }
 
 // feed is told of each poll by a waiter, and what that cost.
@@ -53,8 +75,9 @@ func (w *watchdog) renew() {
 
 // start and stop are called under the polling lock.
 func (w *watchdog) start(now int64) {
-	w.renewAt = now + int64(w.period)*3/4
-	w.set()
+	period := w.period(now)
+	w.renewAt = now + int64(period)*3/4
+	w.set(period)
 }
 
 func (w *watchdog) stop() {
@@ -63,16 +86,19 @@ func (w *watchdog) stop() {
 	}
 }
 
-func (w *watchdog) set() {
+func (w *watchdog) set(period time.Duration) {
 	w.running.Store(true)
-	sys.SetTimer(w.fd, w.period)
+	sys.SetTimer(w.fd, period)
 }
 
 // wait returns true after a period in which nobody fed it, or false if it is interrupted.
 func (w *watchdog) wait() bool {
-	w.set()
+	w.set(w.period(sys.Nanotime()))
 	var expirations [8]byte
 	_, err := w.timer.Read(expirations[:])
+	if err == nil {
+		w.expired()
+	}
 	return err == nil
 }
 

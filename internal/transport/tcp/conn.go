@@ -28,6 +28,8 @@ type conn struct {
 	readable, ended atomic.Bool
 	delivered       atomic.Bool // a read has returned bytes
 
+	next int32 // Poll's own: the socket on which bytes came next, when they last came here
+
 	buffer []byte // grows while reads fill it
 	unread []byte
 	reads  uint

@@ -23,11 +23,13 @@ type Driver struct {
 	noSplice   atomic.Bool
 
 	// Poll's own.
-	events        [64]unix.EpollEvent
-	polls         uint
-	armed         bool
-	latest        *conn // where bytes last arrived
-	latestHandler transport.Handler
+	events [64]unix.EpollEvent
+	polls  uint
+	armed  bool
+	latest *conn // where bytes last arrived
+	// expected is where the next will probably arrive. It is nil after a wrong guess.
+	expected        *conn
+	expectedHandler transport.Handler
 
 	mu    sync.Mutex
 	conns map[int32]*conn // by descriptor
@@ -71,13 +73,10 @@ func (d *Driver) Adopt(socket int, _ bool) (transport.Conn, error) {
 
 // Poll implements [transport.Driver].
 func (d *Driver) Poll() bool {
-	// The next message usually comes by the way of the last, and reading for it saves asking epoll.
-	if d.polls++; d.latest != nil && d.polls%directPolls != 0 {
-		c := d.latest
-		c.readable.Store(true)
-		c.delivered.Store(false)
-		d.latestHandler.Ready()
-		return c.delivered.Load()
+	// Messages usually come by the same ways in the same order, and reading for the next saves asking epoll.
+	if d.polls++; d.expected != nil && d.polls%directPolls != 0 {
+		d.expected.readable.Store(true)
+		return d.serve(d.expected, d.expectedHandler)
 	}
 	events := d.events[:epollNow(d.epoll, d.events[:])]
 	for _, event := range events {
@@ -98,11 +97,29 @@ func (d *Driver) Poll() bool {
 			c.readable.Store(true)
 		}
 		if handler != nil {
-			handler.Ready()
-			d.latest, d.latestHandler = c, handler
+			d.serve(c, handler)
 		}
 	}
 	return len(events) > 0
+}
+
+// serve calls a connection's handler, and reports whether bytes had arrived.
+func (d *Driver) serve(c *conn, handler transport.Handler) bool {
+	c.delivered.Store(false)
+	if handler.Ready(); !c.delivered.Load() {
+		return false
+	}
+	foreseen := d.latest != nil && d.latest.next == int32(c.socket)
+	if d.latest != nil {
+		d.latest.next = int32(c.socket)
+	}
+	d.latest, d.expected, d.expectedHandler = c, nil, nil
+	d.mu.Lock()
+	if next := d.conns[c.next]; foreseen && next != nil && next.handler != nil {
+		d.expected, d.expectedHandler = next, next.handler
+	}
+	d.mu.Unlock()
+	return true
 }
 
 // Arm implements [transport.Driver]. Whoever is woken must ask epoll.
