@@ -42,7 +42,7 @@ func (m *Map[K, V]) serve(_ context.Context, _ int, encoded []byte, answer *[]by
 }
 
 // prefetchAhead is how many keys' cache misses overlap.
-const prefetchAhead = 16
+const prefetchAhead = 32
 
 // hashAll returns the keys' hashes, and starts fetching the first slots. It is called under mu.
 func (m *Map[K, V]) hashAll(keys []K) []uint64 {

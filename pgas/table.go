@@ -47,8 +47,7 @@ func (t *table[K, V]) home(hash uint64) int { return int(hash * t.salt >> (t.shi
 // prefetch fetches the first two slots that find will look at.
 func (t *table[K, V]) prefetch(hash uint64) {
 	i := t.home(hash)
-	sys.Prefetch(&apply.BytesOf(&t.slots[i].hash)[0])
-	sys.Prefetch(&apply.BytesOf(&t.slots[(i+2)&(len(t.slots)-1)].hash)[0])
+	sys.PrefetchBoth(&t.slots[i].hash, &t.slots[(i+1)&(len(t.slots)-1)].hash)
 }
 
 // find returns the place of the key's slot, or else of the free one where it belongs.

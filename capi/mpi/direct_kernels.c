@@ -95,15 +95,19 @@ kernel *direct_kernels[BASICS][RMA_OPS + 1] = {
     [BASIC_BOOL] = {LOGICAL_ROW(8)},             [BASIC_BYTE] = {BITWISE_ROW(8)},
 };
 
-// The stores between a row's first vector and its last are aligned, and may overlap those two.
+// The last vector of a row may overlap the one before it.
 #define COPY_KERNEL(name)                                                                                                     \
     static void name(char *target, int64_t target_stride, const char *operands, int64_t stride, int64_t bytes, int64_t rows) { \
         typedef char V __attribute__((vector_size(SHORT_ROW), aligned(1), may_alias));                                        \
         for (int64_t last = bytes - SHORT_ROW; rows > 0; rows--, target += target_stride, operands += stride) {               \
-            *(V *)target = *(const V *)operands;                                                                              \
-            for (int64_t at = SHORT_ROW - (uintptr_t)target % SHORT_ROW; at < last; at += SHORT_ROW)                          \
-                *(V *)(target + at) = *(const V *)(operands + at);                                                            \
-            *(V *)(target + last) = *(const V *)(operands + last);                                                            \
+            int64_t at = 0;                                                                                                   \
+            for (; at + 3 * SHORT_ROW <= last; at += 4 * SHORT_ROW) {                                                         \
+                const V *from = (const V *)(operands + at);                                                                   \
+                V *to = (V *)(target + at), a = from[0], b = from[1], c = from[2], d = from[3];                               \
+                to[0] = a, to[1] = b, to[2] = c, to[3] = d;                                                                   \
+            }                                                                                                                 \
+            for (; at < last; at += SHORT_ROW) *(V *)(target + at) = *(const V *)(operands + at);                             \
+            if (at < bytes) *(V *)(target + last) = *(const V *)(operands + last);                                            \
         }                                                                                                                     \
     }
 COPY_KERNEL(copy)

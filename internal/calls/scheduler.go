@@ -175,7 +175,7 @@ func (f *Func) Help() {
 	n.mu.Lock()
 	f.helpers++
 	n.mu.Unlock()
-	n.pool.Poll()
+	n.pool.PollBetweenWork()
 	n.mu.Lock()
 	f.helpers--
 	for left := f.queue.Len(); left > 0 && f.canStart(); left-- {

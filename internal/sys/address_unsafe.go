@@ -20,6 +20,11 @@ func onStack(p *byte) bool
 //go:noescape
 func Prefetch(p *byte)
 
+// PrefetchBoth is Prefetch for the lines of a, and of the word after b.
+//
+//go:noescape
+func PrefetchBoth(a, b *uint64)
+
 // Claim is Prefetch for a line that other cores hold too. It takes the line from them.
 //
 //go:noescape

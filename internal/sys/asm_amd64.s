@@ -11,6 +11,14 @@ TEXT ·Prefetch(SB), NOSPLIT, $0-8
 	PREFETCHT0 (AX)
 	RET
 
+// func PrefetchBoth(a, b *uint64)
+TEXT ·PrefetchBoth(SB), NOSPLIT, $0-16
+	MOVQ       a+0(FP), AX
+	MOVQ       b+8(FP), BX
+	PREFETCHT0 (AX)
+	PREFETCHT0 8(BX)
+	RET
+
 // func Claim(p *byte)
 TEXT ·Claim(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX

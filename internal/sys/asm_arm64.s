@@ -11,6 +11,14 @@ TEXT ·Prefetch(SB), NOSPLIT, $0-8
 	PRFM (R0), PSTL1KEEP
 	RET
 
+// func PrefetchBoth(a, b *uint64)
+TEXT ·PrefetchBoth(SB), NOSPLIT, $0-16
+	MOVD a+0(FP), R0
+	MOVD b+8(FP), R1
+	PRFM (R0), PSTL1KEEP
+	PRFM 8(R1), PSTL1KEEP
+	RET
+
 // func Claim(p *byte)
 TEXT ·Claim(SB), NOSPLIT, $0-8
 	JMP ·Prefetch(SB)
