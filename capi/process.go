@@ -5,16 +5,34 @@ import "C"
 import (
 	"errors"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
 
-// farside_go_attach does nothing. runtime.c wants what Go does around any call.
+// attached counts the program's threads that have ever called Go.
+var attached struct {
+	sync.Mutex
+	threads int
+}
+
+// farside_go_attach is each thread's first call. runtime.c wants what Go does around any.
+//
+// A thread that has gone back to C keeps its P until Go's monitor takes it, which threads.c has slowed down. So that no
+// other thread waits for that, and none of the library's goroutines, there is a P for each. Raising them stops the world.
 //
 //export farside_go_attach
-func farside_go_attach() {}
+func farside_go_attach() {
+	const forGoroutines, most = 2, 256
+	attached.Lock()
+	defer attached.Unlock()
+	if attached.threads++; runtime.GOMAXPROCS(0) < min(attached.threads+forGoroutines, most) {
+		runtime.GOMAXPROCS(min(attached.threads*3/2+forGoroutines, most))
+	}
+}
 
 // importEnvironment shows Go what the program has set and unset since the runtime started.
 func importEnvironment() (err error) {

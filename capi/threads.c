@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -26,7 +27,21 @@ static int add_thread_locals(struct dl_phdr_info *info, size_t size, void *unuse
     return 0;
 }
 
-void farside_prepare_threads(void) { dl_iterate_phdr(add_thread_locals, NULL); }
+// Go's monitor thread, which is the second that its runtime makes, sleeps for 20 µs fifty times over after each long
+// call into Go. On a host with no spare CPU each waking preempts the program, by then computing, and together they can take
+// several percent of its time. A timer slack spaces them out. The monitor's own longest sleep is ten times as long.
+enum { MONITOR = 2, MONITOR_SLACK_NS = 1000 * 1000 };
+static long program_slack;
+
+void farside_prepare_threads(void) {
+    dl_iterate_phdr(add_thread_locals, NULL);
+    program_slack = prctl(PR_GET_TIMERSLACK);
+}
+
+// Every thread sets its own, since the monitor makes some of them.
+static void set_slack(unsigned long nth) {
+    if (program_slack > 0) prctl(PR_SET_TIMERSLACK, nth == MONITOR && program_slack < MONITOR_SLACK_NS ? MONITOR_SLACK_NS : program_slack);
+}
 
 // Go unblocks SIGCHLD in each of its threads as that starts, and such a thread would take the signal from a program
 // that has blocked it for sigwait or signalfd. The same call unblocks SIGURG, which Go uses for preemption and takes
@@ -67,6 +82,7 @@ static unsigned long begun, ended;
 struct start {
     void *(*run)(void *);
     void *arg;
+    unsigned long nth;
 };
 
 static void *run_thread(void *allocated) {
@@ -75,6 +91,7 @@ static void *run_thread(void *allocated) {
     __atomic_fetch_add(&begun, 1, __ATOMIC_SEQ_CST);
     farside_need_signal_stack(); // a profiler's handler runs on every thread
     keep_child_signal_blocked();
+    set_slack(start.nth);
     void *result = start.run(start.arg);
     __atomic_fetch_add(&ended, 1, __ATOMIC_SEQ_CST);
     return result;
@@ -83,10 +100,11 @@ static void *run_thread(void *allocated) {
 // Its callers block every signal first, and the new thread inherits that.
 __attribute__((visibility("hidden"))) int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*run)(void *), void *arg) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static unsigned long made;
     pthread_once(&once, precede_go_handler);
     struct start *start = malloc(sizeof *start);
     if (!start) return EAGAIN;
-    *start = (struct start){run, arg};
+    *start = (struct start){run, arg, __atomic_add_fetch(&made, 1, __ATOMIC_RELAXED)};
     int error = __real_pthread_create(thread, attr, run_thread, start);
     if (error) free(start);
     return error;
