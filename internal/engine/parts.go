@@ -88,6 +88,9 @@ func (p *Pool) PollForWaiter() { p.loop.PollForWaiter() }
 // Poll is [progress.Loop.Poll].
 func (p *Pool) Poll() bool { return p.loop.Poll() }
 
+// PollBetweenWork is [progress.Loop.PollBetweenWork].
+func (p *Pool) PollBetweenWork() bool { return p.loop.PollBetweenWork() }
+
 // SetForeignPoller is [progress.Loop.SetForeignPoller].
 func (p *Pool) SetForeignPoller(poll func()) { p.loop.SetForeignPoller(poll) }
 

@@ -39,6 +39,7 @@ type Loop struct {
 	wanted   atomic.Int32 // goroutines that need the lock, to which waiters give way
 	drivers  []transport.Driver
 	resuming []transport.Handler
+	worked   bool // the last poll did
 
 	coalescing coalescing
 	thread     thread
@@ -94,7 +95,13 @@ func (l *Loop) Lock() {
 func (l *Loop) Unlock() { l.polling.Unlock() }
 
 // Poll makes what progress it can without waiting, and reports whether there was any.
-func (l *Loop) Poll() bool {
+func (l *Loop) Poll() bool { return l.poll(l.pollCost.Load()) }
+
+// PollBetweenWork is Poll for a caller that comes by only now and then, which keeps the progress thread asleep all the same.
+func (l *Loop) PollBetweenWork() bool { return l.poll(spinsPerLook) }
+
+// poll counts for that many spins.
+func (l *Loop) poll(spins int32) bool {
 	if !l.served.Load() {
 		return false
 	}
@@ -104,7 +111,10 @@ func (l *Loop) Poll() bool {
 		return false
 	}
 	if l.thread.state.Load() == inTimedSleep || l.thread.disarmed.Load() {
-		l.thread.watchdog.feed(l.pollCost.Load())
+		if l.worked {
+			spins *= fruitfulPoll
+		}
+		l.thread.watchdog.feed(spins)
 	}
 	return l.pollAndUnlock()
 }
@@ -119,6 +129,7 @@ func (l *Loop) pollAndUnlock() (worked bool) {
 			h.Ready()
 		}
 	}
+	l.worked = worked
 	l.polling.Unlock()
 	if worked {
 		l.Notify()

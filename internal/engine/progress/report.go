@@ -88,7 +88,9 @@ func (group entered) Report(r *status.Report) { r.Collectives[uint64(group)] = 1
 
 func (l *Loop) endWait(class trace.WaitClass, entry *waiter, began int64) {
 	sys.RaceAcquire()
-	trace.Waited(class, sys.Nanotime()-began)
+	now := sys.Nanotime()
+	l.waiting.lastEnded.Store(now)
+	trace.Waited(class, now-began)
 	if l.hooks.Waited != nil {
 		l.hooks.Waited(began)
 	}

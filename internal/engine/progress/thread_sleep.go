@@ -56,8 +56,17 @@ func (l *Loop) timedSleep() {
 		if !t.watchdog.wait() {
 			return
 		}
+		l.watchdogExpired()
 		l.sendOverdue()
 	}
+}
+
+func (l *Loop) watchdogExpired() {
+	free := l.polling.TryLock()
+	if free {
+		l.polling.Unlock()
+	}
+	l.thread.watchdog.expired(!free)
 }
 
 func (l *Loop) advertisePolling(polling bool) {
@@ -89,7 +98,7 @@ func (l *Loop) armedSleep(fds []unix.PollFd, sending bool, untilSend time.Durati
 		_, _ = unix.Read(t.eventFD, t.events[:])
 	}
 	if fds[1].Revents != 0 {
-		t.watchdog.expired()
+		l.watchdogExpired()
 	}
 	return fds
 }

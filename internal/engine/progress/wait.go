@@ -79,6 +79,9 @@ const (
 	// quicker than a wake-up. When ranks outnumber CPUs it does so for a number of turns.
 	ownCPUYielding       = 500 * time.Microsecond
 	oversubscribedYields = 40
+	// After a long stretch of work, it stays awake for a share of that, up to a limit. Ranks that compute in step
+	// then never sleep, which would cost them several context switches in each step.
+	workedShare, longestYielding = 4, 10 * time.Millisecond
 	// Where a yield is of no use, it spins for about as long as a peer takes to wake and answer.
 	ownCPUSpinning = 100 * time.Microsecond
 
@@ -103,6 +106,7 @@ type waiting struct {
 	serving       atomic.Bool  // a goroutine is in Serve
 	noYieldTill   atomic.Int64
 	lastSlowYield atomic.Int64
+	lastEnded     atomic.Int64 // when a wait that went past spinning last ended
 }
 
 func (l *Loop) startWaiting() {
@@ -110,6 +114,7 @@ func (l *Loop) startWaiting() {
 	if w.cpus = near.CPUs; near.OnCPUs <= w.cpus { // or else a quota, which takes several files to learn, would change nothing
 		w.cpus = sys.CPUs()
 	}
+	w.lastEnded.Store(sys.Nanotime())
 	w.inProcess, w.oversubscribed, w.spareCPUs = near.InProcess, near.OnCPUs > w.cpus, 2*near.OnCPUs <= w.cpus
 	switch {
 	case l.hooks.Waited != nil:
@@ -190,6 +195,7 @@ func (l *Loop) waitLonger(w *Wait, done func() bool) error {
 		l.waiting.waiters.Dec()
 		l.endWait(w.Class, entry, began)
 	}()
+	patience := l.waiting.patience(began)
 	workedTurns := 0 // for which the foreign poller has put off a sleep
 	for quietSince, queried, turns, now := began, began, 0, began; !done(); {
 		// In this order, since a rank may close because of a loss, which is then the cause.
@@ -232,7 +238,7 @@ func (l *Loop) waitLonger(w *Wait, done func() bool) error {
 				runtime.Gosched()
 			}
 			now = sys.Nanotime()
-		case awake && l.mayYield(w, now, quiet, turns):
+		case awake && l.mayYield(w, now, quiet < patience, turns):
 			turns++
 			now = l.timedYield(now, turns)
 		case foreignWorked && workedTurns < mostWork:
@@ -249,6 +255,11 @@ func (l *Loop) waitLonger(w *Wait, done func() bool) error {
 		}
 	}
 	return nil
+}
+
+// patience returns how long a waiter with a core to itself stays awake.
+func (w *waiting) patience(now int64) time.Duration {
+	return min(max(time.Duration(now-w.lastEnded.Load())/workedShare, ownCPUYielding), longestYielding)
 }
 
 // goschedEvery is how many turns pass before a lone waiter lets its rank's other goroutines run.
@@ -278,7 +289,7 @@ func (l *Loop) shouldKeepCPU(here occupancy, now int64, quiet time.Duration) boo
 	return now < w.noYieldTill.Load() || here.alone() && !l.served.Load()
 }
 
-func (l *Loop) mayYield(w *Wait, now int64, quiet time.Duration, turns int) bool {
+func (l *Loop) mayYield(w *Wait, now int64, patient bool, turns int) bool {
 	switch state := &l.waiting; {
 	case now < state.noYieldTill.Load():
 		return false
@@ -287,7 +298,7 @@ func (l *Loop) mayYield(w *Wait, now int64, quiet time.Duration, turns int) bool
 	case state.oversubscribed || l.awake() > 1:
 		return turns < oversubscribedYields
 	default:
-		return quiet < ownCPUYielding
+		return patient
 	}
 }
 

@@ -16,14 +16,15 @@ import (
 // The thread waits for it in Go's poller. A short blocking call, made again and again, would keep
 // Go's monitor thread waking every 20 µs on the waiters' CPUs.
 //
-// A program that leaves the library for a whole period may be spinning on its own memory, for a write that only the
-// thread can deliver. So an expiry makes the periods short for a while. One whose absences are all brief never pays for that.
+// A program that leaves the library for much of a period may be spinning on its own memory, for a write that only the
+// thread can deliver. So such an absence makes the periods short for a while. One whose absences are all brief never pays for that.
 type watchdog struct {
 	timer       *os.File // a timerfd
 	fd          int
 	long, short time.Duration // the periods
 	shortUntil  atomic.Int64
-	running     atomic.Bool // or expired
+	fedAt       atomic.Int64 // when a waiter last looked at the clock
+	running     atomic.Bool  // or expired
 
 	// Under the polling lock.
 	spins   int32 // since the last look at the clock
@@ -33,6 +34,8 @@ type watchdog struct {
 const (
 	// spinsPerLook spreads the cost of reading the clock.
 	spinsPerLook = 128
+	// A fruitful poll may have taken long, and counts for this many empty ones.
+	fruitfulPoll = 16
 	// A long period is shortDivisor short ones, and those go on for shortFor long ones.
 	shortDivisor, shortFor = 10, 32
 )
@@ -52,9 +55,11 @@ func (w *watchdog) period(now int64) time.Duration {
 	return w.long
 }
 
-// expired is called by the thread.
-func (w *watchdog) expired() {
-	if now := sys.Nanotime(); now >= w.shortUntil.Load() {
+// expired is called by the thread. A waiter that is in the middle of a long poll is not away, and short periods disturb it.
+func (w *watchdog) expired(duringPoll bool) {
+	if now := sys.Nanotime(); duringPoll {
+		w.shortUntil.Store(0)
+	} else if now-w.fedAt.Load() >= int64(w.long/2) {
 		w.shortUntil.Store(now + shortFor*int64(min(w.long, time.Second)))
 	}
 }
@@ -68,7 +73,8 @@ func (w *watchdog) feed(spins int32) {
 
 func (w *watchdog) renew() {
 	w.spins = 0
-	if now := sys.Nanotime(); now >= w.renewAt {
+	now := sys.Nanotime()
+	if w.fedAt.Store(now); now >= w.renewAt {
 		w.start(now)
 	}
 }
@@ -76,6 +82,7 @@ func (w *watchdog) renew() {
 // start and stop are called under the polling lock.
 func (w *watchdog) start(now int64) {
 	period := w.period(now)
+	w.fedAt.Store(now)
 	w.renewAt = now + int64(period)*3/4
 	w.set(period)
 }
@@ -96,9 +103,6 @@ func (w *watchdog) wait() bool {
 	w.set(w.period(sys.Nanotime()))
 	var expirations [8]byte
 	_, err := w.timer.Read(expirations[:])
-	if err == nil {
-		w.expired()
-	}
 	return err == nil
 }
 
