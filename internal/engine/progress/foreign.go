@@ -43,16 +43,28 @@ func (l *Loop) PollForeign() (worked bool) {
 	return sys.Nanotime()-began > int64(foreignWork)
 }
 
-// After a request, the next is likely to follow within a round trip. A turn of the other library's loop takes
-// longer than that, so its thread stays for lingerSpins after each, and for at most lingerWork of them.
-const lingerSpins, lingerWork = 160, 32
+// After a request, the next is likely to follow within a round trip, and a turn of the other library's loop can take
+// many of those. So its thread stays for lingerSpins after each, until longestLinger has passed.
+const lingerSpins, longestLinger = 160, 200 * time.Microsecond
 
 // PollForWaiter is one turn of a wait, for a thread that is spinning in the other library.
 func (l *Loop) PollForWaiter() {
 	if l.Poll() {
-		l.spinFor(min(l.waiting.spins, lingerSpins), lingerWork, func() bool { return false })
+		l.linger()
 	} else if l.served.Load() {
 		l.ExpectTraffic()
+	}
+}
+
+func (l *Loop) linger() {
+	const worksPerLook = 8 // at the clock
+	end := sys.Nanotime() + int64(longestLinger)
+	for spun, worked := 0, 0; spun < min(l.waiting.spins, lingerSpins); {
+		if !l.Poll() {
+			spun += int(l.pollCost.Load())
+		} else if spun, worked = 0, worked+1; worked%worksPerLook == 0 && sys.Nanotime() >= end {
+			return
+		}
 	}
 }
 

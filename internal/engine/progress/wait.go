@@ -164,13 +164,10 @@ func (l *Loop) WaitForCompletion(rank int, wakeup *Wakeup, done func() bool) {
 }
 
 // spin returns true if done did, and false once it has spun its share without work.
-func (l *Loop) spin(spins int, done func() bool) bool { return l.spinFor(spins, mostWork, done) }
-
-// spinFor is spin that also returns false after that many fruitful polls.
-func (l *Loop) spinFor(spins, work int, done func() bool) bool {
+func (l *Loop) spin(spins int, done func() bool) bool {
 	for spun, worked := 0, 0; !done(); {
 		switch {
-		case spun >= spins || worked >= work:
+		case spun >= spins || worked >= mostWork:
 			return false
 		case !l.served.Load():
 			sys.Pause()
