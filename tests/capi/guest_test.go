@@ -56,7 +56,7 @@ func TestTheProcessStaysTheProgramsOwn(t *testing.T) {
 	t.Parallel()
 	program := compile(t, "process.c")
 	for _, what := range []string{
-		"loading", "environment", "fork_first", "replace_descriptors", "own_signal_stack", "dispositions", "child_signal",
+		"loading", "environment", "fork_first", "replace_descriptors", "own_signal_stack", "dispositions", "child_signal", "timer_slack",
 		"exit_main_last", "exit_main_early", "exit_main_before_init", "exit_other_thread",
 	} {
 		t.Run(what, func(t *testing.T) {

@@ -34,11 +34,10 @@ func (g *eagerness) overdue() {
 // sendsNow is told of a request that could be coalesced, and reports that it should not be.
 func (g *eagerness) sendsNow() bool {
 	g.batched++
-	return g.on && g.stays()
+	return g.on && g.stays(sys.Nanotime())
 }
 
-func (g *eagerness) stays() bool {
-	now := sys.Nanotime()
+func (g *eagerness) stays(now int64) bool {
 	if g.burst++; now-g.lastAt >= soon {
 		g.burst = 0
 	}
@@ -49,6 +48,10 @@ func (g *eagerness) stays() bool {
 // flushed is told of a flush, and whether that needs a message of its own.
 func (g *eagerness) flushed(alone bool) {
 	if g.on {
-		g.on, g.burst = !alone || sys.Nanotime()-g.lastAt >= soon, 0
+		g.flushedAt(sys.Nanotime(), alone)
 	}
+}
+
+func (g *eagerness) flushedAt(now int64, alone bool) {
+	g.on, g.burst = !alone || now-g.lastAt >= soon, 0
 }

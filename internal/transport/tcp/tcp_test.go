@@ -114,7 +114,7 @@ type counted struct{ calls int }
 
 func (c *counted) Ready() { c.calls++ }
 
-// Most polls read only the socket that spoke last, but a napping agent makes just one.
+// Most polls read only the socket that is expected to speak, but a napping agent makes just one.
 func TestThePollAfterDisarmLooksAtEverySocket(t *testing.T) {
 	d, near, far := pair(t, "")
 	var heard counted
@@ -125,7 +125,7 @@ func TestThePollAfterDisarmLooksAtEverySocket(t *testing.T) {
 		for ready := 0; ready <= 0; { // a signal may cut it short
 			ready, _ = unix.Poll([]unix.PollFd{{Fd: int32(d.epoll), Events: unix.POLLIN}}, -1)
 		}
-		d.polls, d.latest, d.latestHandler = turn, near, ignored{}
+		d.polls, d.expected, d.expectedHandler = turn, near, ignored{}
 		d.Disarm()
 		d.Poll()
 		require.EqualValues(t, turn+1, heard.calls)
@@ -145,4 +145,43 @@ func TestCongestionControl(t *testing.T) {
 	require.NotContains(t, inUse(""), "bbr")
 	require.Equal(t, "reno", inUse("reno"))
 	require.NoError(t, CheckCongestion("reno"))
+}
+
+// reader counts what arrives on a connection.
+type reader struct {
+	*conn
+	bytes int
+}
+
+func (r *reader) Ready() {
+	for arrived, _ := r.Peek(); len(arrived) > 0; arrived, _ = r.Peek() {
+		r.bytes += len(arrived)
+		r.Consume(len(arrived))
+	}
+}
+
+func TestPollLearnsTheOrderOfArrivalsAndMissesNoOther(t *testing.T) {
+	d, near, far := pair(t, "")
+	readers := [2]*reader{{conn: near}, {conn: far}}
+	for _, r := range readers {
+		r.Watch(r)
+	}
+	deliver := func(to int) {
+		want := readers[to].bytes + 1
+		_, err := readers[1-to].Send([]byte{1}, nil)
+		require.NoError(t, err)
+		for deadline := time.Now().Add(time.Minute); readers[to].bytes < want; d.Poll() {
+			require.True(t, time.Now().Before(deadline))
+		}
+	}
+	for _, order := range [][]int{{0}, {0, 1}, {1}} {
+		for i := range 6 {
+			deliver(order[i%len(order)])
+		}
+		require.Same(t, readers[order[0]].conn, d.expected)
+	}
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 200 {
+		deliver(random.IntN(2))
+	}
 }

@@ -1,11 +1,14 @@
 /* The process stays the program's own. The argument names what to try. */
 #define _GNU_SOURCE
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -218,6 +221,35 @@ static int child_signal(void) {
     return end();
 }
 
+/* number_in reads the start of a file of a thread's in /proc. */
+static long number_in(const char *thread, const char *file) {
+    char path[300];
+    long number = -1;
+    snprintf(path, sizeof path, "/proc/%s/%s", thread, file);
+    FILE *f = fopen(path, "r");
+    CHECK(f);
+    if (fscanf(f, "%ld", &number) != 1) number = -1;
+    fclose(f);
+    return number;
+}
+
+/* Only Go's monitor gets a timer slack. It is known by its sleeps, which any call into Go brings on. */
+static int timer_slack(void) {
+    enum { OWN = 12345 };
+    char slow[256] = "";
+    CHECK(prctl(PR_SET_TIMERSLACK, OWN) == 0);
+    begin();
+    pass_on();
+    CHECK(prctl(PR_GET_TIMERSLACK) == OWN);
+    if (geteuid() != 0) return end(); /* the kernel shows only root another thread's */
+    DIR *threads = opendir("/proc/self/task");
+    for (struct dirent *t; (t = readdir(threads));)
+        if (t->d_name[0] != '.' && number_in(t->d_name, "timerslack_ns") != OWN) strcat(slow, *slow ? "+" : t->d_name);
+    CHECK(*slow && !strchr(slow, '+'));
+    while (number_in(slow, "syscall") != SYS_nanosleep) shmem_ptr(&word, me);
+    return end();
+}
+
 static int crash(void) {
     puts("before init");
     begin();
@@ -231,6 +263,6 @@ int main(int argc, char **argv) {
 #define TRY(name) if (argc == 2 && strcmp(argv[1], #name) == 0) return name();
     TRY(plain) TRY(loading) TRY(environment) TRY(descriptor_limit) TRY(fork_first) TRY(replace_descriptors) TRY(closed_stdin)
     TRY(exit_main_last) TRY(exit_main_early) TRY(exit_main_before_init) TRY(exit_other_thread)
-    TRY(own_signal_stack) TRY(dispositions) TRY(child_signal) TRY(crash)
+    TRY(own_signal_stack) TRY(dispositions) TRY(child_signal) TRY(timer_slack) TRY(crash)
     return 2;
 }
