@@ -4,34 +4,27 @@ import "C"
 
 import (
 	"errors"
+	"math/bits"
 	"os"
-	"runtime"
 	"slices"
 	"strings"
-	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/farside/farside/internal/engine"
 )
 
-// attached counts the program's threads that have ever called Go.
-var attached struct {
-	sync.Mutex
-	threads int
-}
-
-// farside_go_attach is each thread's first call. runtime.c wants what Go does around any.
+// farside_go_attach is each thread's first call, and is told how many that have made it are alive.
+// runtime.c wants what Go does around any call.
 //
 // A thread that has gone back to C keeps its P until Go's monitor takes it, which threads.c has slowed down. So that no
-// other thread waits for that, and none of the library's goroutines, there is a P for each. Raising them stops the world.
+// other thread waits for that, and none of the library's goroutines, there is a P for each. Raising them stops the
+// world, so they double.
 //
 //export farside_go_attach
-func farside_go_attach() {
-	const forGoroutines, most = 2, 256
-	attached.Lock()
-	defer attached.Unlock()
-	if attached.threads++; runtime.GOMAXPROCS(0) < min(attached.threads+forGoroutines, most) {
-		runtime.GOMAXPROCS(min(attached.threads*3/2+forGoroutines, most))
-	}
+func farside_go_attach(threads C.unsigned) {
+	const forGoroutines, mostThreads = 2, 256
+	engine.ReserveProcs(min(1<<bits.Len(uint(threads-1)), mostThreads) + forGoroutines)
 }
 
 // importEnvironment shows Go what the program has set and unset since the runtime started.

@@ -86,12 +86,22 @@ static void run_constructor(void) {
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
 }
 
+// callers counts the living threads that have called Go.
+static unsigned callers;
+static pthread_key_t caller_key;
+static bool have_caller_key;
+
+static void caller_ends(void *unused) {
+    (void)unused;
+    __atomic_fetch_sub(&callers, 1, __ATOMIC_RELAXED);
+}
+
 // attach makes the calling thread known to Go, once the runtime and the packages are ready. Go unblocks some signals
 // in such a thread, of which it needs only those for faults and preemption.
 static void attach(void) {
     sigset_t mask;
     pthread_sigmask(SIG_SETMASK, NULL, &mask);
-    farside_go_attach();
+    farside_go_attach(__atomic_load_n(&callers, __ATOMIC_RELAXED));
     static const int needed[] = {SIGSEGV, SIGBUS, SIGFPE, SIGURG};
     for (size_t i = 0; i < COUNT(needed); i++) sigdelset(&mask, needed[i]);
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
@@ -114,6 +124,7 @@ static void start_runtime(void) {
 
     pthread_key_t key;
     if (pthread_key_create(&key, first_thread_ends) == 0) pthread_setspecific(key, &started);
+    have_caller_key = pthread_key_create(&caller_key, caller_ends) == 0;
 }
 
 static THREAD_LOCAL bool attached;
@@ -122,7 +133,9 @@ static __attribute__((noinline, cold)) void first_call(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     attached = true; // first, since attach is itself a call into Go
     farside_need_signal_stack();
+    __atomic_fetch_add(&callers, 1, __ATOMIC_RELAXED);
     pthread_once(&once, start_runtime);
+    if (have_caller_key) pthread_setspecific(caller_key, &callers);
     attach();
 }
 

@@ -106,7 +106,7 @@ __attribute__((visibility("hidden"))) int __wrap_pthread_create(pthread_t *threa
     if (!start) return EAGAIN;
     *start = (struct start){run, arg, __atomic_add_fetch(&made, 1, __ATOMIC_RELAXED)};
     int error = __real_pthread_create(thread, attr, run_thread, start);
-    if (error) free(start);
+    if (error) free(start), __atomic_fetch_sub(&made, 1, __ATOMIC_RELAXED); // Go tries again
     return error;
 }
 

@@ -67,6 +67,9 @@ func (p *Pool) Hooks() *memhooks.Hooks { return p.memHooks }
 // Space is for [memory.Remote.Init].
 func (p *Pool) Space() *memory.Space { return &p.space }
 
+// ReserveProcs is [progress.ReserveProcs].
+func ReserveProcs(n int) { progress.ReserveProcs(n) }
+
 // Procs returns GOMAXPROCS without what was added to it for the progress thread.
 func (p *Pool) Procs() int { return progress.Procs() }
 

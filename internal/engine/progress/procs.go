@@ -37,6 +37,20 @@ func (x *procs) release() {
 	x.raised = 0
 }
 
+// ReserveProcs raises GOMAXPROCS to n, apart from what is added to it.
+func ReserveProcs(n int) {
+	x := &extraProcs
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	switch now := runtime.GOMAXPROCS(0); {
+	case now == x.raised && n > x.before:
+		x.raised, x.before = x.raised+n-x.before, n
+		runtime.GOMAXPROCS(x.raised)
+	case now < n:
+		runtime.GOMAXPROCS(n)
+	}
+}
+
 // Procs returns GOMAXPROCS without what was added to it.
 func Procs() int {
 	x := &extraProcs
