@@ -16,7 +16,10 @@
 
 enum kind { SYNC = 1, BROADCAST, FCOLLECT, REDUCE };
 
-enum { LONGEST = 1024 }; // bytes from each member
+enum {
+    LONGEST = 1024, // bytes from each member
+    CACHE_LINE = 64,
+};
 
 // A call is one PE's way through one collective.
 struct call {
@@ -48,12 +51,14 @@ INLINE int find(uint64_t key) {
     return -1;
 }
 
-INLINE void *posted(const struct call *c, int member) {
+INLINE void *posted_in(const struct call *c, uint64_t step, int member) {
     const struct area_layout *l = &c->area->layout;
-    if (c->n <= l->flag_data) return flag_in(l, c->step.number, member) + 1;
-    if (c->n <= l->slot_data) return (char *)l->slots[c->step.number & 1] + member * l->slot_size;
-    return (char *)l->stages[c->step.number & 1] + member * l->stage_size;
+    if (c->n <= l->flag_data) return flag_in(l, step, member) + 1;
+    if (c->n <= l->slot_data) return (char *)l->slots[step & 1] + member * l->slot_size;
+    return (char *)l->stages[step & 1] + member * l->stage_size;
 }
+
+INLINE void *posted(const struct call *c, int member) { return posted_in(c, c->step.number, member); }
 
 INLINE struct known_signature *signature_of(const struct call *c) {
     return &c->area->signatures[c->arguments * 0x9e3779b97f4a7c15ULL >> 32 & (SIGNATURES - 1)];
@@ -78,7 +83,17 @@ INLINE void post(struct call *c, const void **source) {
     *source = mine;
 }
 
-INLINE bool all_meet(const struct call *c) { return meet_in_step(&c->step, signature_of(c)->packed, farside_job.oversubscribed ? 0 : STEP_SPINS); }
+// Once all have met, nobody reads the last step's data. The next is likely to be as long, so this member fetches
+// its lines for that while it waits for the others' of this one.
+INLINE bool all_meet(const struct call *c) {
+    const struct area_layout *l = &c->area->layout;
+    if (!meet_in_step(&c->step, signature_of(c)->packed, farside_job.oversubscribed ? 0 : STEP_SPINS)) return false;
+    if (c->n > l->flag_data) {
+        const char *next = posted_in(c, c->step.number + 1, l->me);
+        for (const char *line = next - (uintptr_t)next % CACHE_LINE; line < next + c->n; line += CACHE_LINE) claim(line);
+    }
+    return true;
+}
 
 // before_go and after_go surround Go's run of the collective, whose result after_go returns.
 static void before_go(struct call *c) {

@@ -14,6 +14,15 @@ INLINE void relax(void) {
 #endif
 }
 
+// claim takes a cache line from the other cores, ahead of a write. Compilers emit x86's instruction for that only on request.
+INLINE void claim(const char *line) {
+#ifdef __x86_64__
+    __asm__ volatile("prefetchw %0" : : "m"(*line));
+#else
+    __builtin_prefetch(line, 1);
+#endif
+}
+
 INLINE void full_fence(void) {
 #ifdef __x86_64__
     // Any locked instruction does it, at a fifth of the cost of the MFENCE that some compilers choose.
