@@ -111,8 +111,8 @@ func (l *Loop) poll(spins int32) bool {
 		return false
 	}
 	if l.thread.state.Load() == inTimedSleep || l.thread.disarmed.Load() {
-		if l.worked {
-			spins *= fruitfulPoll
+		if l.worked || spins >= kernelPoll {
+			spins *= longPoll
 		}
 		l.thread.watchdog.feed(spins)
 	}

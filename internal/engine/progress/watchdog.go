@@ -34,8 +34,9 @@ type watchdog struct {
 const (
 	// spinsPerLook spreads the cost of reading the clock.
 	spinsPerLook = 128
-	// A fruitful poll may have taken long, and counts for this many empty ones.
-	fruitfulPoll = 16
+	// A poll that was fruitful may have taken long, and counts for longPoll empty ones. So does one of kernelPoll spins
+	// or more, which enters the kernel, and may move data there without saying so.
+	longPoll, kernelPoll = 16, 8
 	// A long period is shortDivisor short ones, and those go on for shortFor long ones.
 	shortDivisor, shortFor = 10, 32
 )
