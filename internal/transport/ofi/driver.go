@@ -30,16 +30,17 @@ type driver struct {
 	life        context.Context          // ends when the endpoint is halted
 	endLife     context.CancelFunc
 
-	mu       sync.Mutex // released by unlock
-	endpoint fi.Endpoint
-	halted   error // why the endpoint does nothing any more
-	closed   bool
-	peers    map[int]fi.Peer
-	conns    map[uint64]*conn // by token, until they are closed
-	regions  map[*region]struct{}
-	slots    slotPool
-	payloads payloadPool
-	spent    []*memhooks.Lease[*region] // to be released without the lock
+	mu           sync.Mutex // released by unlock
+	endpoint     fi.Endpoint
+	halted       error // why the endpoint does nothing any more
+	closed       bool
+	peers        map[int]fi.Peer
+	conns        map[uint64]*conn // by token, until they are closed
+	reconnecting reconnecting
+	regions      map[*region]struct{}
+	slots        slotPool
+	payloads     payloadPool
+	spent        []*memhooks.Lease[*region] // to be released without the lock
 
 	receives []fi.Request // to be posted again
 	found    [maxCompletions]fi.Completion

@@ -66,6 +66,11 @@ func (d *driver) complete(found fi.Completion) {
 		d.repost(s)
 	case s.posted:
 		if c := s.conn; s.number != 0 && c.usable() == nil {
+			if d.reconnecting.completed(s) {
+				c.unposted.Push(s)
+				c.post()
+				return
+			}
 			if !s.lent {
 				copy(s.callers, s.buffer)
 			}

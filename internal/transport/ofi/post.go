@@ -49,7 +49,11 @@ func (c *conn) tryPost() (took bool) {
 	for c.unposted.Len() > 0 {
 		batch := d.batch[:min(c.unposted.Len(), maxBatch)]
 		for i := range batch {
-			batch[i] = (*c.unposted.At(i)).request
+			s := *c.unposted.At(i)
+			if len(d.reconnecting.latest) > 0 {
+				d.reconnecting.prepare(s)
+			}
+			batch[i] = s.request
 		}
 		n, err := d.endpoint.Post(batch)
 		for range n {

@@ -23,7 +23,7 @@ import (
 //  4. An operation with a revoked key is refused. Any other read is posted again.
 //
 // Any other write may have taken effect, and the target may have seen it and changed that memory since.
-// Doing it twice would be wrong, so the connection then fails.
+// Doing it twice would be wrong, so the connection then fails. Later writes are kept from that: see reconnecting.
 type recovery struct {
 	wanted, running bool
 	provoked        bool          // by an error, since the last inquiry
@@ -60,6 +60,7 @@ func (c *conn) miscarry(s *slot, cause error) {
 	}
 	s.cause, s.mayHaveWritten, s.posted = cause, s.posted && s.request.Kind == fi.Write, false
 	c.liveness.cause, c.liveness.erred = cause, true
+	d.reconnecting.noteError(c.rank)
 	if c.closed || d.peerTimeout > 0 && time.Duration(now-s.failingSince) > 2*d.peerTimeout {
 		c.fail(cause)
 	}
@@ -159,6 +160,7 @@ func (d *driver) answerInquiry(rank int, request []byte) ([]byte, error) {
 	case c.err != nil:
 		return nil, c.err
 	}
+	d.reconnecting.noteError(rank)
 	open := map[uint64]bool{}
 	for r := range d.regions {
 		open[r.key] = open[r.key] || r.forPeers

@@ -120,6 +120,31 @@ func TestAnOperationIsRepeatedOnlyIfThatIsHarmless(t *testing.T) {
 	require.ErrorContains(t, b.settle(near), "to rank 1: a write failed: connection reset by peer: whether it took effect is unknown")
 }
 
+// The provider goes on failing what is posted, in both directions, for a while after it has refused an operation.
+func TestAWriteAfterARefusalWaitsUntilTheProviderHasReconnected(t *testing.T) {
+	b := newBench(t, new(fakeFabric))
+	near, far := b.connect(0, 1)
+	r, atClosed := b.expose(1, []byte{0})
+	require.NoError(t, r.Revoke())
+	_, _, _ = near.Write([]byte{1}, atClosed(0))
+	require.NoError(t, b.settle(near))
+	require.Len(t, near.Refused(), 1)
+
+	for target, c := range []*end{far, near} {
+		for _, size := range []int{1, minCached} {
+			data, mem := noise(size, 1), make([]byte, size)
+			_, at := b.expose(target, mem)
+			if size == 1 {
+				b.fake.decide(atFirst(3, failedLate))
+			}
+			_, _, _ = c.Write(data, at(0))
+			require.NoError(t, b.settle(c))
+			require.Equal(t, data, mem)
+			require.Empty(t, c.driver.reconnecting.latest)
+		}
+	}
+}
+
 func TestAReadThatKeepsFailingIsAnErrorAndGivesItsBufferBack(t *testing.T) {
 	b := newBench(t, new(fakeFabric))
 	near, _ := b.connect(0, 1)

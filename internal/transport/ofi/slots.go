@@ -37,6 +37,10 @@ type slot struct {
 	cause          error
 	failingSince   int64
 	mayHaveWritten bool
+
+	// See reconnecting.
+	afterError uint64
+	postponed  *postponedWrite
 }
 
 // A slab is one registration of buffers, and then their contexts.
