@@ -6,9 +6,9 @@ import (
 )
 
 // For some milliseconds after an error, a provider that is made of connections may still post to the one that has broken.
-// A write that it fails so would lose the peer, though the error has been explained by then. So after an error at either end,
-// each write to that rank first travels as a read of its own first byte, which can be repeated. Once a read that was posted
-// after the latest error has completed, the provider has reconnected, and writes go as they are.
+// A write that it fails so would lose the peer, though the error has been explained by then. So once a rank has had an error,
+// or an inquiry about one, each write to that peer first travels as a read of its own first byte, which can be repeated. When a read
+// that was posted after the latest error has completed, the provider has reconnected, and writes go as they are.
 type reconnecting struct {
 	errors uint64         // so far, with any rank
 	latest map[int]uint64 // by rank: the number of its latest error, until a read has followed that

@@ -150,6 +150,7 @@ func (d *driver) answerInquiry(rank int, request []byte) ([]byte, error) {
 	d.mu.Lock()
 	defer d.unlock()
 	defer d.hurry()
+	d.reconnecting.noteError(rank) // first, since polling posts the backlog
 	for i := 0; i < pollsPerInquiry && d.reap(); i++ {
 		continue
 	}
@@ -160,7 +161,6 @@ func (d *driver) answerInquiry(rank int, request []byte) ([]byte, error) {
 	case c.err != nil:
 		return nil, c.err
 	}
-	d.reconnecting.noteError(rank)
 	open := map[uint64]bool{}
 	for r := range d.regions {
 		open[r.key] = open[r.key] || r.forPeers
