@@ -1,5 +1,7 @@
 package main
 
+import "C" // like the rest of the library, this is built only with cgo
+
 import (
 	"slices"
 	"sync"
