@@ -23,12 +23,12 @@ func (b *bench) carries(from, to *end, n int) {
 
 func TestAStreamKeepsItsOrderAsItsCountsWrapAround(t *testing.T) {
 	onEachFabric(t, func(b *bench) {
+		b.firstCount = math.MaxUint32 - 40
 		near, far := b.connect(0, 1)
-		const n = math.MaxUint32 - 40
-		near.stream = stream{sent: n, peerReceived: n, peerConsumed: n}
-		far.stream = stream{received: n, consumed: n, announced: n}
 		b.carries(near, far, 2<<20)
-		b.carries(far, near, 100<<10)
+		b.carries(far, near, 1<<20)
+		require.Less(b, near.stream.received, b.firstCount, "they wrapped")
+		require.Less(b, far.stream.received, b.firstCount, "they wrapped")
 	})
 }
 

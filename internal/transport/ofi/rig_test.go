@@ -25,6 +25,9 @@ type bench struct {
 	settings *config.Settings
 	drivers  []*driver
 	byRank   sync.Map // the same, for the calls out of band
+	// firstCount is where the counts of a new connection start. They cannot be changed once it is
+	// connected: a repeated probe or its reply may still be on its way, and carries them.
+	firstCount uint32
 }
 
 func newBench(t *testing.T, fake *fakeFabric, settings ...string) *bench {
@@ -132,6 +135,10 @@ func (b *bench) dial(from, to int) (near, far *end, err error) {
 		var err error
 		dialed, err = b.drivers[from].Dial(context.Background(), to, func(offer []byte) (reply []byte, err error) {
 			answered, reply, err = b.drivers[to].Answer(from, offer)
+			if c, ok := answered.(*conn); ok {
+				b.startCounts(b.drivers[to], c.token)
+				b.startCounts(b.drivers[from], c.peerToken)
+			}
 			return reply, err
 		})
 		done <- err
@@ -144,6 +151,13 @@ func (b *bench) dial(from, to int) (near, far *end, err error) {
 	near.Watch(near)
 	far.Watch(far)
 	return near, far, nil
+}
+
+func (b *bench) startCounts(d *driver, token uint64) {
+	d.mu.Lock()
+	defer d.unlock()
+	n := b.firstCount
+	d.conns[token].stream = stream{sent: n, peerReceived: n, peerConsumed: n, received: n, consumed: n, announced: n}
 }
 
 func (b *bench) connect(from, to int) (near, far *end) {
