@@ -26,7 +26,7 @@ func lend[Field, Word any](field *Field, word *Word) {
 
 // lendArea describes a group's area to C, or zeroes c if no area holds the whole group.
 func lendArea(c *C.struct_area_layout, group *coll.Group) {
-	f, _ := group.ForeignArea()
+	f := group.ForeignArea()
 	*c = C.struct_area_layout{
 		sleepers: (*C.uint32_t)(f.Sleepers), flags: f.Flags, slots: f.Slots, stages: f.Stages,
 		flag_size: C.size_t(f.FlagSize), slot_size: C.size_t(f.SlotSize), stage_size: C.size_t(f.StageSize),

@@ -16,10 +16,7 @@
 
 enum kind { SYNC = 1, BROADCAST, FCOLLECT, REDUCE };
 
-enum {
-    LONGEST = 1024, // bytes from each member
-    CACHE_LINE = 64,
-};
+enum { LONGEST = 1024 }; // bytes from each member
 
 // A call is one PE's way through one collective.
 struct call {

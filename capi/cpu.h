@@ -14,6 +14,8 @@ INLINE void relax(void) {
 #endif
 }
 
+enum { CACHE_LINE = 64 };
+
 // claim takes a cache line from the other cores, ahead of a write. Compilers emit x86's instruction for that only on request.
 INLINE void claim(const char *line) {
 #ifdef __x86_64__

@@ -29,7 +29,7 @@ int *translate_group(MPI_Group from, MPI_Group to, int *count) {
 // Processes that were spawned or connected may not have this library, so they cannot even be asked. They need not be:
 // if one member finds another outside its world, then every member does.
 enum error_class join(MPI_Comm comm, go_handle *joined, const char **obstacle) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static pthread_once_t once = PTHREAD_ONCE_INIT, first_join = PTHREAD_ONCE_INIT;
     *joined = 0;
     if (!host_running()) return *obstacle = "the program uses a session in place of MPI_Init", CLASS_NONE;
 
@@ -52,7 +52,7 @@ enum error_class join(MPI_Comm comm, go_handle *joined, const char **obstacle) {
 
     load_go();
     make_self_comm(comm);
-    find_completed_request();
+    pthread_once(&first_join, find_completed_request);
     enum error_class error = GO(join, &members, joined);
     free(members.world_ranks);
     if (!error) PMPI_Comm_set_attr(comm, keyval, (void *)*joined);

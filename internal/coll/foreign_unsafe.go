@@ -26,10 +26,10 @@ type ForeignArea struct {
 	Members, Me                   int
 }
 
-// ForeignArea describes the group's area, if that holds all of its members.
-func (g *Group) ForeignArea() (f ForeignArea, ok bool) {
+// ForeignArea describes the group's area. It is zero unless that holds all of the members.
+func (g *Group) ForeignArea() (f ForeignArea) {
 	if !g.oneArea() {
-		return f, false
+		return f
 	}
 	a := &g.area
 	f = ForeignArea{
@@ -43,5 +43,5 @@ func (g *Group) ForeignArea() (f ForeignArea, ok bool) {
 			f.Stages[set], f.StageData = unsafe.Pointer(&a.stages[set][0]), shortData
 		}
 	}
-	return f, true
+	return f
 }

@@ -9,12 +9,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/farside/farside/internal/testing/logs"
 )
 
 // deadline bounds every wait in these tests. It is generous, since it matters only when one fails.
@@ -38,7 +39,7 @@ type process struct {
 	*exec.Cmd
 	t              testing.TB
 	mark           string
-	stdout, stderr capture
+	stdout, stderr logs.Buffer
 	done           chan struct{}
 }
 
@@ -173,24 +174,6 @@ func (p *process) survivors() []int {
 func (p *process) started(pid int) bool {
 	env, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/environ")
 	return bytes.Contains(env, []byte(p.mark))
-}
-
-// capture is output that may be read while it grows.
-type capture struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (c *capture) Write(p []byte) (int, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.text.Write(p)
-}
-
-func (c *capture) String() string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.text.String()
 }
 
 func sh(script string) []string { return []string{"sh", "-c", script} }

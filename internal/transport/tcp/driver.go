@@ -114,11 +114,13 @@ func (d *Driver) serve(c *conn, handler transport.Handler) bool {
 		d.latest.next = int32(c.socket)
 	}
 	d.latest, d.expected, d.expectedHandler = c, nil, nil
-	d.mu.Lock()
-	if next := d.conns[c.next]; foreseen && next != nil && next.handler != nil {
-		d.expected, d.expectedHandler = next, next.handler
+	if foreseen {
+		d.mu.Lock()
+		if next := d.conns[c.next]; next != nil && next.handler != nil {
+			d.expected, d.expectedHandler = next, next.handler
+		}
+		d.mu.Unlock()
 	}
-	d.mu.Unlock()
 	return true
 }
 

@@ -33,7 +33,6 @@
 #define FS_MR_ENDPOINT (1 << 9)
 
 #define FS_ADDR_UNSPEC (~0ULL)
-#define FS_KEY_NOTAVAIL (~0ULL)
 
 #define FS_EP_RDM 3
 #define FS_AV_TABLE 2
