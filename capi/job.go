@@ -65,6 +65,7 @@ func farside_go_init(routine C.routine_name) {
 	must(err)
 	j := &job{pool: (*engine.Pool)(opened), inits: 1, descriptors: limit}
 	j.uncheck = startChecking(j.pool)
+	j.pool.Finalizer().SetForeignActivity(func() bool { return bool(C.farside_may_act_elsewhere()) })
 	limit.fit(j.pool.Size())
 	current.Store(j)
 	// A PE that is computing in C must end with the job too.

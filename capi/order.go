@@ -42,7 +42,7 @@ func farside_go_wait(routine C.routine_name, set *C.struct_wait_set) {
 
 // WaitUntil is capitalized so that farside status takes it for the call's name.
 func WaitUntil(set *C.struct_wait_set) {
-	w := engine.Wait{Unannounced: true, OnlyMemory: true, Detail: "for its own memory to change"}
+	w := engine.Wait{Unannounced: true, OnlyMemory: true, AnyWriter: true, Detail: "for its own memory to change"}
 	w.Watch(bytesAt(C.const_pointer(set.ivars), set.count*set.width))
 	must(running().pool.Wait(&w, func() bool { return bool(C.farside_satisfied(set)) }))
 }

@@ -153,6 +153,10 @@ struct span farside_build_id(void);
 // farside_launched_as returns this process's rank as its launcher wrote it, or NULL if it has no launcher.
 const char *farside_launched_as(void);
 
+// farside_may_act_elsewhere reports that the program could still do something while one of its threads waits:
+// it has a second thread, or an alarm is due.
+bool farside_may_act_elsewhere(void);
+
 // farside_claim_exit returns only in the first thread to call it. The others sleep until the process has ended.
 void farside_claim_exit(void);
 void farside_flush_streams(void);

@@ -2,16 +2,19 @@
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <link.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/time.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "process.h"
+#include "shared.h"
 
 int __real_pthread_attr_init(pthread_attr_t *attr);
 int __real_pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*run)(void *), void *arg);
@@ -110,25 +113,30 @@ __attribute__((visibility("hidden"))) int __wrap_pthread_create(pthread_t *threa
     return error;
 }
 
-// only_ours_remain reports whether the program has no thread left. The first thread of a process stays in the kernel's
-// count after it has ended, as a zombie.
-static bool only_ours_remain(void) {
+// program_threads counts the threads that are not the library's. It may count too many, but never too few.
+// The first thread of a process stays in the kernel's count after it has ended, as a zombie.
+static unsigned long program_threads(void) {
     unsigned long ours = __atomic_load_n(&begun, __ATOMIC_SEQ_CST), threads;
     char stat[1024] = {0}, state;
     int fd = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
-    if (fd < 0) return false;
+    if (fd < 0) return ULONG_MAX;
     const char *fields = read(fd, stat, sizeof stat - 1) > 0 ? strrchr(stat, ')') : NULL;
     close(fd);
     ours -= __atomic_load_n(&ended, __ATOMIC_SEQ_CST); // after the kernel's count, so that ours is never too many
-    return fields && sscanf(fields, ") %c %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %lu", &state, &threads) == 2 &&
-           state == 'Z' && threads == ours + 1;
+    if (!fields || sscanf(fields, ") %c %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %lu", &state, &threads) != 2) return ULONG_MAX;
+    return threads - ours - (state == 'Z');
+}
+
+bool farside_may_act_elsewhere(void) {
+    struct itimerval alarm;
+    return program_threads() > 1 || getitimer(ITIMER_REAL, &alarm) != 0 || timerisset(&alarm.it_value);
 }
 
 // Nothing reports the end of a thread that somebody else made, so this polls, ever less often.
 static void *watch_threads(void *unused) {
     (void)unused;
     enum { FIRST_PAUSE = 1000 * 1000, LONGEST_PAUSE = 512 * FIRST_PAUSE };
-    for (long pause = FIRST_PAUSE; !only_ours_remain(); pause += pause < LONGEST_PAUSE ? pause : 0)
+    for (long pause = FIRST_PAUSE; program_threads() > 0; pause += pause < LONGEST_PAUSE ? pause : 0)
         nanosleep(&(struct timespec){0, pause}, NULL);
     exit(0); // as the C library does for the last thread
 }

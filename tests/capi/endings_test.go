@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -92,6 +93,28 @@ func TestEndings(t *testing.T) {
 		require.Regexp(t, oneLine("shmem_long_put on PE 0: ", "not a symmetric address"), r.Stderr)
 		require.Equal(t, scratch.Result{Stdout: "buffered 0;handler;", Status: 7}, scratch.Run(t, program, "exit7"))
 	})
+}
+
+func TestAWaitFailsOnlyWhenNothingCanSatisfyIt(t *testing.T) {
+	program := compile(t, "unanswered.c")
+	var jobs sync.WaitGroup // all at once, since they mostly sleep
+	defer jobs.Wait()
+	start := func(p placement, how string, check func(t *testing.T, r scratch.Result)) {
+		jobs.Go(func() {
+			t.Run(p.name+"/"+how, func(t *testing.T) { check(t, scratch.Run(t, p.command(t, program, how)...)) })
+		})
+	}
+	for _, p := range []placement{direct, tcp} {
+		for how, routine := range map[string]string{"never": "shmem_long_wait_until", "signal": "shmem_signal_wait_until"} {
+			start(p, how, func(t *testing.T, r scratch.Result) {
+				require.Equal(t, 1, r.Status, r.Stderr)
+				require.Regexp(t, oneLine(routine+" on PE 0: ", "nothing can satisfy the wait any more"), r.Stderr)
+			})
+		}
+	}
+	for _, how := range []string{"own-thread", "closers-thread", "alarm"} {
+		start(direct, how, func(t *testing.T, r scratch.Result) { require.Equal(t, scratch.Result{Stdout: "satisfied\n"}, r) })
+	}
 }
 
 func oneLine(parts ...string) string {

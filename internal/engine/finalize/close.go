@@ -55,6 +55,7 @@ type Close struct {
 type Finalizer struct {
 	env        Env
 	leavesLast atomic.Bool
+	foreign    atomic.Pointer[func() bool] // see SetForeignActivity
 
 	mu            sync.Mutex
 	background    []*closing

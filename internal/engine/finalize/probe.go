@@ -156,6 +156,15 @@ func (f *Finalizer) visit(p probe) {
 	f.env.SendProbe(job.Encode(p))
 }
 
+// SetForeignActivity is for a program in another language, whose threads no stack dump shows. While mayAct reports
+// that one of them could still write to memory, no wait for memory counts as stalled, on any rank.
+func (f *Finalizer) SetForeignActivity(mayAct func() bool) { f.foreign.Store(&mayAct) }
+
+func (f *Finalizer) foreignMayAct() bool {
+	mayAct := f.foreign.Load()
+	return mayAct != nil && (*mayAct)()
+}
+
 // describe reports whether the rank only waits or closes.
 func (f *Finalizer) describe(p *probe) bool {
 	f.mu.Lock()
@@ -187,7 +196,7 @@ func (f *Finalizer) describe(p *probe) bool {
 	p.Versions[p.Lap-quiesce] += version + waits.Version
 	p.Age = min(p.Age, time.Since(changedAt), time.Since(waits.ChangedAt))
 	p.Dependent = p.Dependent || waits.Dependent && !closing
-	if p.Uncertain = p.Uncertain || waits.Transient; !p.Uncertain {
+	if p.Uncertain = p.Uncertain || waits.Transient || p.Wanted&failWaits != 0 && f.foreignMayAct(); !p.Uncertain {
 		// A wait that is not in the table is short, or is another pool's.
 		count := census()
 		p.Uncertain = count[active] > 0 || waits.OnlyRank && count[waiting] != waits.Count
