@@ -64,7 +64,7 @@ static void read_contents(struct contents *c, MPI_Datatype type, const struct en
 
 static void free_contents(struct contents *c) {
     for (length i = 0; i < c->envelope.types; i++) {
-        const struct datatype *known = (struct datatype *)table_find(&datatypes, KEY(c->types[i]));
+        const struct datatype *known = kept_datatype(c->types[i]);
         struct envelope e;
         if (known ? !known->predefined : open_envelope(c->types[i], &e) && !is_predefined(&e)) PMPI_Type_free(&c->types[i]);
     }
@@ -211,7 +211,7 @@ static void shape_in(struct shape *s, MPI_Datatype type, const struct envelope *
 
 // shape_of is for the types inside another. It keeps only the predefined ones: the host may have made the others just now.
 static void shape_of(struct shape *s, MPI_Datatype type, int64_t *extent) {
-    const struct datatype *known = (struct datatype *)table_find(&datatypes, KEY(type));
+    const struct datatype *known = kept_datatype(type);
     struct envelope e;
     if (!known || known->layout.levels == IRREGULAR) {
         open_envelope(type, &e);
@@ -253,7 +253,7 @@ static struct datatype *keep(MPI_Datatype handle, struct datatype *fresh) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     pthread_once(&once, make_keyval);
     pthread_mutex_lock(&lock);
-    struct datatype *kept = (struct datatype *)table_find(&datatypes, KEY(handle));
+    struct datatype *kept = kept_datatype(handle);
     if (!kept) {
         if (!fresh->predefined && PMPI_Type_set_attr(handle, keyval, fresh) != MPI_SUCCESS) die("the MPI cannot keep an attribute on a datatype");
         table_publish(&fresh->entry, KEY(handle));
@@ -280,9 +280,11 @@ static bool describe_irregular(struct datatype *t, MPI_Datatype handle, struct s
     return (t->go = t->predefined ? s->inner : to_go(s, t->extent));
 }
 
+static bool is_datatype(MPI_Datatype handle, struct envelope *e) { return handle != MPI_DATATYPE_NULL && handle && open_envelope(handle, e); }
+
 struct datatype *translate_datatype(MPI_Datatype handle) {
     struct envelope e;
-    if (handle == MPI_DATATYPE_NULL || !handle || !open_envelope(handle, &e)) return fault(CLASS_TYPE, "a datatype is null or invalid"), NULL;
+    if (!is_datatype(handle, &e)) return fault(CLASS_TYPE, "a datatype is null or invalid"), NULL;
     struct shape s;
     shape_in(&s, handle, &e);
     struct datatype *t = table_claim(&datatypes, KEY(handle), sizeof *t);
@@ -290,4 +292,32 @@ struct datatype *translate_datatype(MPI_Datatype handle) {
     if (!s.inner && !s.failed) describe_regular(t, &s);
     else if (!describe_irregular(t, handle, &s)) return table_vacate(&t->entry), NULL;
     return keep(handle, t);
+}
+
+// simple_shape takes the types that a few multiplications describe: one strided constructor, on a type that is kept.
+static bool simple_shape(struct shape *s, MPI_Datatype handle) {
+    struct envelope e;
+    if (!is_datatype(handle, &e) || (e.combiner != MPI_COMBINER_CONTIGUOUS && e.combiner != MPI_COMBINER_VECTOR &&
+                                     e.combiner != MPI_COMBINER_HVECTOR && e.combiner != MPI_COMBINER_SUBARRAY))
+        return false;
+    struct contents c;
+    read_contents(&c, handle, &e);
+    const struct datatype *element = kept_datatype(c.types[0]);
+    int64_t most_levels = e.combiner == MPI_COMBINER_SUBARRAY ? c.numbers[0] : 2;
+    bool simple = element && element->layout.levels != IRREGULAR && element->layout.levels + most_levels <= MAX_LEVELS;
+    if (simple) construct(s, &c);
+    free_contents(&c);
+    return simple;
+}
+
+// Global Arrays makes a datatype for each operation, and the attribute costs more than a simple type's translation.
+// So only one in KEEP_EVERY of those is kept, which soon catches a type that is used again and again.
+const struct datatype *translate_for_one_call(MPI_Datatype handle, struct datatype *room) {
+    enum { KEEP_EVERY = 61 }; // a prime, so that a program's loop does not stay in step with it
+    static THREAD_LOCAL unsigned translations;
+    struct shape s;
+    if (++translations % KEEP_EVERY == 0 || !simple_shape(&s, handle)) return translate_datatype(handle);
+    room->extent = extent_of(handle), room->predefined = false, room->go = 0;
+    describe_regular(room, &s);
+    return room;
 }

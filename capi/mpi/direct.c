@@ -153,7 +153,10 @@ struct cursor {
 
 // start_cursor takes only layouts that rise: each level's stride clears all that is inside it. They name no byte twice.
 static bool start_cursor(struct cursor *c, const struct buffer *b) {
-    const struct datatype *type = b->count > 0 ? datatype_of(b->type) : NULL;
+    if (b->count <= 0) return false;
+    struct datatype room;
+    const struct datatype *type = kept_datatype(b->type);
+    if (!type) type = translate_for_one_call(b->type, &room);
     if (!type || type->layout.levels == IRREGULAR || type->size <= 0 || __builtin_mul_overflow(b->count, type->size, &c->bytes)) return false;
     const struct layout *l = &type->layout;
     c->basic = l->basic, c->lo = l->offset, c->span = c->block = l->block, c->within = 0, c->levels = 0;

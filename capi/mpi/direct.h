@@ -94,9 +94,9 @@ INLINE int wrote(struct place p, int64_t bytes) {
     return UNLIKELY(LOAD(&p.control->watch.armed)) ? direct_wake(p.control, p.at, bytes) : MPI_SUCCESS;
 }
 
-// dense_type returns a datatype if any count of it is bytes that start at its buffer.
+// dense_type returns a datatype if it is kept, and any count of it is bytes that start at its buffer.
 INLINE const struct datatype *dense_type(MPI_Datatype handle) {
-    const struct datatype *type = datatype_of(handle);
+    const struct datatype *type = kept_datatype(handle);
     return LIKELY(type && type->dense && type->layout.offset == 0) ? type : NULL;
 }
 
@@ -155,7 +155,7 @@ INLINE void release_stripe(uint32_t *holder) { __atomic_store_n(holder, 0, __ATO
 
 // word_type returns a datatype if it is a predefined one of 8 bytes that has been used before.
 INLINE const struct datatype *word_type(MPI_Datatype handle) {
-    const struct datatype *type = (struct datatype *)table_find(&datatypes, KEY(handle));
+    const struct datatype *type = kept_datatype(handle);
     return LIKELY(type && type->predefined && type->size == 8) ? type : NULL;
 }
 

@@ -91,9 +91,15 @@ extern struct table datatypes;
 // translate_datatype returns NULL, and leaves a cause for raise_error, if the handle is no datatype.
 struct datatype *translate_datatype(MPI_Datatype handle);
 
+// translate_for_one_call is the same, but may return room, and keep nothing.
+const struct datatype *translate_for_one_call(MPI_Datatype handle, struct datatype *room);
+
+// kept_datatype returns NULL for a handle that has no translation yet.
+INLINE struct datatype *kept_datatype(MPI_Datatype handle) { return (struct datatype *)table_find(&datatypes, KEY(handle)); }
+
 INLINE struct datatype *datatype_of(MPI_Datatype handle) {
-    struct entry *e = table_find(&datatypes, KEY(handle));
-    return LIKELY(e) ? (struct datatype *)e : translate_datatype(handle);
+    struct datatype *kept = kept_datatype(handle);
+    return LIKELY(kept) ? kept : translate_datatype(handle);
 }
 
 INLINE int go_rank(int rank) { return rank == MPI_PROC_NULL ? NULL_RANK : rank; }
