@@ -68,19 +68,20 @@ func (b *Budget) Add(c Closer) *Socket {
 func (s *Socket) Release() {
 	b := s.budget
 	b.mu.Lock()
+	defer b.mu.Unlock() // in one step: a socket that was still used, and no longer closing, would have another closed for it
 	b.open.Remove(s.place)
 	s.place = nil
 	if !s.closing.IsZero() {
 		b.closing = slices.DeleteFunc(b.closing, func(other *Socket) bool { return other == s })
 	}
-	b.mu.Unlock()
-	b.release()
+	b.used--
+	b.notify()
 }
 
-func (b *Budget) release() {
+func (b *Budget) unreserve() {
 	b.mu.Lock()
+	defer b.mu.Unlock()
 	b.used--
-	b.mu.Unlock()
 	b.notify()
 }
 
@@ -102,7 +103,7 @@ func (b *Budget) Reserve(ctx context.Context) (done func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.used++
-	return b.release
+	return b.unreserve
 }
 
 func (b *Budget) awaitRoom(ctx context.Context) {

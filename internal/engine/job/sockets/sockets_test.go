@@ -2,6 +2,7 @@ package sockets
 
 import (
 	"context"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -33,6 +34,29 @@ func TestIdleConnectionsGoFirstAndThenTheOldest(t *testing.T) {
 		open("fifth", true)
 		require.Equal(t, []string{"idle", "third"}, closed, "the first has had its second chance more lately")
 		require.Zero(t, time.Since(began))
+	})
+}
+
+// Each release comes while the budget counts its room again.
+func TestOneConnectionClosesForEachThatOpens(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const limit, opened = 3, 5000
+		b, closed := New(func() int { return limit }), 0
+		for i := range opened {
+			done := b.Reserve(t.Context())
+			var s *Socket
+			s = b.Add(func(bool) bool {
+				var releasing atomic.Bool
+				go func() { releasing.Store(true); s.Release() }()
+				for spins := 0; !releasing.Load() && spins < 100_000; spins++ {
+					continue
+				}
+				closed++
+				return true
+			})
+			done()
+			require.Equal(t, max(i+1-limit, 0), closed)
+		}
 	})
 }
 
