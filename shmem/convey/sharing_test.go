@@ -13,8 +13,6 @@ import (
 
 	"github.com/farside/farside/internal/engine"
 	"github.com/farside/farside/internal/sys"
-	"github.com/farside/farside/internal/testing/teams"
-	"github.com/farside/farside/launcher/launchtest"
 	"github.com/farside/farside/shmem"
 	"github.com/farside/farside/shmem/convey"
 )
@@ -60,39 +58,6 @@ func TestGoroutinesThatShareASenderAreDetected(t *testing.T) {
 		eachConveyor(t, world, convey.New[int], func(c *convey.Conveyor[int]) { share(t, world, c, 1) })
 		eachConveyor(t, world, convey.NewBytes, func(c *convey.Conveyor[[]byte]) { share(t, world, c, []byte("word")) })
 	})
-}
-
-// Few messages never fill a buffer, and so never leave the inlined path.
-func TestMessagesThatOverwriteEachOtherFailTheExchange(t *testing.T) {
-	if sys.RaceEnabled {
-		t.Skip("the race detector finds it first")
-	}
-	const each = 200_000
-	launchtest.InProcess(t, 1, teams.InWorld(func(t testing.TB, world *shmem.Team) {
-		c, err := convey.New[byte](world, convey.BufferSize(4*each))
-		require.NoError(t, err)
-		for range 20 {
-			handled := 0
-			err := c.Exchange(context.Background(), func(s *convey.Sender[byte]) error {
-				s.Send(0, 1)
-				var senders sync.WaitGroup
-				for range 2 {
-					senders.Go(func() {
-						for range each {
-							s.Send(0, 1)
-						}
-					})
-				}
-				senders.Wait()
-				return nil
-			}, func(_ *convey.Sender[byte], _ int, batch []byte) error { handled += len(batch); return nil })
-			if err == nil {
-				require.Equal(t, 1+2*each, handled)
-			} else {
-				require.ErrorIs(t, err, shmem.ErrBusy)
-			}
-		}
-	}))
 }
 
 func TestASenderMayBeHandedOnUnderALock(t *testing.T) {

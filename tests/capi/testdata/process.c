@@ -242,10 +242,15 @@ static int timer_slack(void) {
     pass_on();
     CHECK(prctl(PR_GET_TIMERSLACK) == OWN);
     if (geteuid() != 0) return end(); /* the kernel shows only root another thread's */
-    DIR *threads = opendir("/proc/self/task");
-    for (struct dirent *t; (t = readdir(threads));)
-        if (t->d_name[0] != '.' && number_in(t->d_name, "timerslack_ns") != OWN) strcat(slow, *slow ? "+" : t->d_name);
-    CHECK(*slow && !strchr(slow, '+'));
+    /* A thread that the monitor has just made shares its slack, until it first runs. */
+    do {
+        DIR *threads = opendir("/proc/self/task");
+        *slow = 0;
+        for (struct dirent *t; (t = readdir(threads));)
+            if (t->d_name[0] != '.' && number_in(t->d_name, "timerslack_ns") != OWN) strcat(slow, *slow ? "+" : t->d_name);
+        closedir(threads);
+    } while (strchr(slow, '+'));
+    CHECK(*slow);
     while (number_in(slow, "syscall") != SYS_nanosleep) shmem_ptr(&word, me);
     return end();
 }
