@@ -16,7 +16,8 @@ func TestTheRingIsHeldAcrossALostRank(t *testing.T) {
 	_ = j.Lose(lost, "it was killed")
 	require.NoError(t, j.Connect(predecessor))
 	require.NoError(t, j.Connect(stranger))
-	ranks[predecessor].channel.StopListening() // so that a connection which parts is not made again
+	require.NoError(t, ranks[5].Connect(predecessor)) // the last rank monitors it once the news has come round
+	ranks[predecessor].channel.StopListening()        // so that a connection which parts is not made again
 	j.channel.StopListening()
 
 	for range fewestSockets {

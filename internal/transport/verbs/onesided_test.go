@@ -21,7 +21,7 @@ import (
 func (p *pair) alone(e *end, step func() bool) {
 	p.Helper()
 	for !step() {
-		drive(p.T, func() bool { return e.called.Swap(false) }, p.a)
+		drive(p.T, func() bool { return e.called.Swap(false) }, e.driver)
 	}
 }
 

@@ -78,6 +78,7 @@ func TestDroppingARankEndsTheWaitForItsFirstBytes(t *testing.T) {
 	j, handler := newLocalJob(t), receiver{echo{make(chan error, 16)}, make(chan struct{})}
 	a, _ := j.start(t, 0, 0)
 	b := j.startWith(t, 1, 0, handler)
+	require.NoError(t, a.Ping(1)) // b then has the control connection, whose end is the second to be reported
 	fd, err := a.Socket(1, 1, false)
 	require.NoError(t, err)
 	defer closeFD(fd)
