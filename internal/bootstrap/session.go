@@ -1,6 +1,7 @@
 package bootstrap
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"github.com/farside/farside/internal/config"
 	"github.com/farside/farside/internal/pmi"
 	"github.com/farside/farside/internal/status"
+	"github.com/farside/farside/internal/sys"
 )
 
 // grace is how long a rank of a failed job has to return errors and flush its output.
@@ -197,7 +199,7 @@ func (s *Session) fail(status int, cause error, announce func(), toClose chan st
 		if toClose != nil {
 			close(toClose)
 		}
-		time.AfterFunc(max(grace, time.Duration(s.longerGrace.Load())), func() { s.via.die(pmi.ExitStatus(status), cause) })
+		sys.AfterRunning(context.Background(), max(grace, time.Duration(s.longerGrace.Load())), func() { s.via.die(pmi.ExitStatus(status), cause) })
 	})
 }
 

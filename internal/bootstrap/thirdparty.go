@@ -30,7 +30,8 @@ func awaitOutput() {
 		n, err := unix.IoctlGetInt(fd, unix.TIOCINQ)
 		return err == nil && n > 0 && unix.Fstat(fd, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFIFO
 	}
-	for began := time.Now(); (unread(unix.Stdout) || unread(unix.Stderr)) && time.Since(began) < grace/2; {
+	// It counts turns, so that a pause of the whole host does not use up the launcher's time.
+	for turns := grace / 2 / time.Millisecond; turns > 0 && (unread(unix.Stdout) || unread(unix.Stderr)); turns-- {
 		time.Sleep(time.Millisecond)
 	}
 }

@@ -77,7 +77,7 @@ func (p *Pool) releaseParts(orderly bool) {
 	p.messages.CloseResponders(AllRanks)
 	p.offloads.Close()
 
-	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
+	ctx, cancel := sys.WithRunningTimeout(context.Background(), drainTimeout)
 	defer cancel()
 	if !orderly {
 		cancel()

@@ -85,10 +85,11 @@ func (p *Pool) sample() (polls []status.Poll) {
 	if shut := p.foreignGates.Load(); shut != nil {
 		defer (*shut)()()
 	}
+	sampling, cancel := sys.WithRunningTimeout(p.Context(), longestSample)
+	defer cancel()
 	select {
 	case <-s.full:
-	case <-time.After(longestSample):
-	case <-p.Context().Done():
+	case <-sampling.Done():
 	}
 
 	s.mu.Lock()

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/farside/farside/internal/fifo"
+	"github.com/farside/farside/internal/sys"
 	"github.com/farside/farside/internal/transport"
 	"github.com/farside/farside/internal/transport/ofi/fi"
 )
@@ -117,7 +118,7 @@ func (c *conn) Close() {
 	if !lent {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), recallGrace)
+	ctx, cancel := sys.WithRunningTimeout(context.Background(), recallGrace)
 	defer cancel()
 	if !d.await(ctx, func() bool { return c.lent == 0 }) {
 		d.mu.Lock()
