@@ -28,6 +28,8 @@ func farside_go_mpi_open_direct(window C.go_handle, d *C.struct_direct_window) C
 		lend(&c.gate, t.Gate)
 		lend(&c.lookups, (*byte)(t.Lookups))
 		lend(&c.lock_gate, t.LockGate)
+		lend(&c.owner_gate, t.OwnerGate)
+		c.key, c.holder = C.uint64_t(t.Key), C.uint32_t(t.Holder)
 		c.offset, c.size, c.unit, c.lock_offset = C.int64_t(t.Offset), C.uint64_t(t.Size), C.uint64_t(t.Unit), C.int64_t(t.LockOffset)
 	}
 	lend(&d.epoch, (*byte)(words.Epoch))

@@ -69,6 +69,10 @@ func (f foreignWindow) Targets() iter.Seq2[int, foreign.Target] {
 				Epoch: unsafe.Pointer(&t.epoch),
 				Gate:  t.mem.Gate(), Offset: t.mem.Offset, Size: uint64(t.mem.Size), Unit: t.unit,
 				LockGate: f.gateOf(t), LockOffset: t.lock.Area().Offset,
+				OwnerGate: direct.ShutGate(), Key: t.mem.Key, Holder: uint32(t.mem.Rank + 1),
+			}
+			if t.mem.Rank == t.lock.Area().Rank { // in a shared window one rank has every part
+				described.OwnerGate = described.LockGate
 			}
 			if f.w.dynamic != nil {
 				described.Lookups = unsafe.Pointer(&t.known)

@@ -94,7 +94,7 @@ func (w *Window) lookUp(t *target, addr uint64) (*lookup, error) {
 	}
 	found = new(lookup)
 	found.mem.Init(w.pool, t.mem.Rank, d)
-	found.Attachment = foreign.Attachment{Start: d.Addr, End: d.Addr + uint64(d.Size), Gate: found.mem.Gate(), Offset: d.Offset}
+	found.Attachment = foreign.Attachment{Start: d.Addr, End: d.Addr + uint64(d.Size), Gate: found.mem.Gate(), Offset: d.Offset, Key: d.Key}
 	known.learn(found, version)
 	return found, nil
 }

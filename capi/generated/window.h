@@ -17,15 +17,38 @@ _Static_assert(offsetof(struct stripe, holder) == 0 && sizeof(struct stripe) == 
 enum { STRIPES = 256, SPAN_SIZE = 32768, STALL_AFTER = 4000 };
 #define STRIPE_INDEX(owner_address) ((uint64_t)(owner_address) / SPAN_SIZE * UINT64_C(0x9e3779b97f4a7c15) >> 56)
 
+// internal/engine/direct/fastbox.go tells how to use these.
+enum { FAST_BYTES = 32 };
+enum fast_op { FAST_PUT = 0, FAST_GET = 1, FAST_FETCH_ADD = 2 };
+struct fast_request {
+    uint32_t op, length;
+    uint64_t key;
+    int64_t offset;
+    char data[FAST_BYTES];
+};
+struct fast_box {
+    _Alignas(128) int32_t servers;
+    _Alignas(128) uint64_t claim;
+    uint64_t sequence;
+    _Alignas(128) uint64_t posted;
+    struct fast_request request;
+    _Alignas(128) uint64_t answered;
+    uint64_t refused;
+    char fetched[FAST_BYTES];
+};
+_Static_assert(offsetof(struct fast_box, claim) == 128 && offsetof(struct fast_box, sequence) == 136 && offsetof(struct fast_box, posted) == 256 &&
+               offsetof(struct fast_box, request.data) == 288 && offsetof(struct fast_box, fetched) == 400, "struct fast_box differs from Go's");
+
 // The control words start a rank's main segment.
 struct control {
     struct watch watch;
     uint64_t base; // the segment's address in its owner
     char others[992];
     struct stripe stripes[STRIPES];
+    struct fast_box fast_box;
 };
 _Static_assert(offsetof(struct control, watch) == 0 && offsetof(struct control, base) == 24 &&
-               offsetof(struct control, stripes) == 1024 && sizeof(struct stripe[STRIPES]) == 16384, "struct control differs from Go's");
+               offsetof(struct control, stripes) == 1024 && offsetof(struct control, fast_box) == 17408, "struct control differs from Go's");
 
 // A lock's line starts its member's area.
 struct lock_line {
@@ -56,11 +79,12 @@ struct attachment {
     uint64_t start, end;
     struct control *const *gate;
     int64_t offset;
+    uint64_t key;
 };
 struct lookups {
     uint64_t version;
     const struct attachment *latest;
 };
 _Static_assert(offsetof(struct attachment, start) == 0 && offsetof(struct attachment, end) == 8 &&
-               offsetof(struct attachment, gate) == 16 && offsetof(struct attachment, offset) == 24 &&
+               offsetof(struct attachment, gate) == 16 && offsetof(struct attachment, offset) == 24 && offsetof(struct attachment, key) == 32 &&
                offsetof(struct lookups, version) == 0 && offsetof(struct lookups, latest) == 8, "the look-ups differ from Go's");

@@ -11,14 +11,19 @@ void direct_close(struct window *w) {
 }
 
 // Of a dynamic window, C sees the attachment of each target that Go used last. internal/foreign tells why it reads it so.
-struct place direct_attached(const struct direct_target *t, uint64_t address, uint64_t bytes) {
+bool latest_attachment(const struct direct_target *t, uint64_t address, uint64_t bytes, struct attachment *a) {
     const struct lookups *known = t->lookups ? LOAD(t->lookups) : NULL;
-    if (!known) return (struct place){0};
+    if (!known) return false;
     uint64_t version = LOAD(&known->version);
     const struct attachment *latest = LOAD(&known->latest);
-    if (!latest) return (struct place){0};
-    struct attachment a = {LOAD(&latest->start), LOAD(&latest->end), LOAD(&latest->gate), LOAD(&latest->offset)};
-    if (LOAD(&known->version) != version || address < a.start || address >= a.end || bytes > a.end - address) return (struct place){0};
+    if (!latest) return false;
+    *a = (struct attachment){LOAD(&latest->start), LOAD(&latest->end), LOAD(&latest->gate), LOAD(&latest->offset), LOAD(&latest->key)};
+    return LOAD(&known->version) == version && address >= a->start && address < a->end && bytes <= a->end - address;
+}
+
+struct place direct_attached(const struct direct_target *t, uint64_t address, uint64_t bytes) {
+    struct attachment a;
+    if (!latest_attachment(t, address, bytes, &a)) return (struct place){0};
     struct control *owner = LOAD(a.gate);
     return (struct place){(char *)((uintptr_t)owner + a.offset + (address - a.start)), owner};
 }

@@ -41,9 +41,15 @@ bool direct_transfer(struct window *w, const struct transfer *t);
 bool direct_update(struct window *w, struct place p, int64_t bytes, enum basic basic, enum rma_op op, const char *operands, char *fetched);
 bool direct_fetch_and_op(struct window *w, const void *origin, void *result, MPI_Datatype type, int rank, MPI_Aint disp, MPI_Op op);
 bool direct_compare_and_swap(struct window *w, const void *origin, const void *compare, void *result, MPI_Datatype type, int rank, MPI_Aint disp);
+// latest_attachment reports whether the attachment that was used last holds the bytes.
+bool latest_attachment(const struct direct_target *t, uint64_t address, uint64_t bytes, struct attachment *a);
 struct place direct_attached(const struct direct_target *t, uint64_t address, uint64_t bytes);
 // direct_wake returns MPI_SUCCESS, so that a call may end with it.
 int direct_wake(struct control *owner, const char *at, int64_t bytes);
+
+// fast_box.c has these, for memory that is not mapped. The second is a fetch-and-add.
+bool fast_box_transfer(struct window *w, const struct transfer *t);
+bool fast_box_count(struct window *w, const void *origin, void *result, MPI_Datatype type, int rank, MPI_Aint disp);
 
 bool direct_lock(struct window *w, bool exclusive, int rank, int assertions);
 bool direct_unlock(struct window *w, int rank);
@@ -70,8 +76,14 @@ INLINE const struct direct_target *target_of(const struct window *w, int rank) {
 // needs_of returns what an operation needs of its epoch.
 INLINE uint32_t needs_of(const MPI_Request *request) { return request ? MAY_FLUSH : MAY_ACCESS; }
 
-// reach finds bytes, of which there are some, that start lo bytes from a displacement.
-// It is an operation's last check, since it commits a fence to its epoch.
+// enter_epoch is an operation's last check, since it commits a fence to its epoch.
+INLINE bool enter_epoch(struct window *w, const struct direct_target *t, uint32_t needs) {
+    uint32_t epoch = LOAD(w->direct.epoch);
+    if (LIKELY((epoch | LOAD(t->epoch)) & needs)) return true;
+    return epoch == EPOCH_FENCED && needs == MAY_ACCESS && SWAP_IF(w->direct.epoch, EPOCH_FENCED, EPOCH_FENCE_USED);
+}
+
+// reach finds bytes, of which there are some, that start lo bytes from a displacement. It ends with enter_epoch.
 INLINE bool reach(struct window *w, int rank, MPI_Aint disp, int64_t lo, uint64_t bytes, uint32_t needs, struct place *p) {
     const struct direct_target *t = target_of(w, rank);
     int64_t offset;
@@ -82,10 +94,7 @@ INLINE bool reach(struct window *w, int rank, MPI_Aint disp, int64_t lo, uint64_
     } else {
         *p = direct_attached(t, offset, bytes);
     }
-    if (UNLIKELY(!p->control)) return false;
-    uint32_t epoch = LOAD(w->direct.epoch);
-    if (LIKELY((epoch | LOAD(t->epoch)) & needs)) return true;
-    return epoch == EPOCH_FENCED && needs == MAY_ACCESS && SWAP_IF(w->direct.epoch, EPOCH_FENCED, EPOCH_FENCE_USED);
+    return LIKELY(p->control) && enter_epoch(w, t, needs);
 }
 
 // wrote follows every write to a place. internal/engine/direct/watch.go tells the protocol.
@@ -177,13 +186,15 @@ INLINE bool direct_word(MPI_Win win, struct buffer local, int rank, MPI_Aint dis
            reach_word(win, rank, disp, &w, p);
 }
 
+INLINE bool is_counter(MPI_Datatype handle) {
+    const struct datatype *type = word_type(handle);
+    return LIKELY(type && (type->layout.basic == BASIC_INT64 || type->layout.basic == BASIC_UINT64));
+}
+
 // direct_count is a fetch-and-add on an integer. Its caller then calls wrote.
 INLINE bool direct_count(MPI_Win win, const void *origin, void *result, MPI_Datatype handle, int rank, MPI_Aint disp, struct place *p) {
-    const struct datatype *type = word_type(handle);
     const struct window *w;
-    if (UNLIKELY(!type || (type->layout.basic != BASIC_INT64 && type->layout.basic != BASIC_UINT64) || !is_memory(origin) || !is_memory(result) ||
-                 !reach_word(win, rank, disp, &w, p)))
-        return false;
+    if (UNLIKELY(!is_counter(handle) || !is_memory(origin) || !is_memory(result) || !reach_word(win, rank, disp, &w, p))) return false;
     uint64_t address = owner_address(p->control, p->at), old, sum;
     uint32_t *stripe = &p->control->stripes[STRIPE_INDEX(address)].holder;
     memcpy(&sum, origin, 8);

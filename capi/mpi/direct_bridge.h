@@ -20,6 +20,9 @@ struct direct_target {
     const struct lookups *const *lookups;
     gate_address lock_gate;
     int64_t lock_offset;
+    gate_address owner_gate;
+    uint64_t key;
+    uint32_t holder;
 };
 
 // One that is zeroed leaves every call to Go.

@@ -5,7 +5,7 @@
 INLINE int done(MPI_Request *request) { return request && complete(false) ? make_request(0, request) : MPI_SUCCESS; }
 
 static __attribute__((noinline)) int any_transfer(const char *routine, struct window *w, const struct transfer *t) {
-    return direct_transfer(w, t) ? done(t->request) : transfer(routine, w, t);
+    return direct_transfer(w, t) || fast_box_transfer(w, t) ? done(t->request) : transfer(routine, w, t);
 }
 
 // Every field is given, or the compiler would first clear them all with a string instruction.
@@ -100,6 +100,7 @@ APART int any_fetch_and_op(const void *origin, void *result, MPI_Datatype type, 
     struct window *w = window_of(win);
     if (UNLIKELY(!w)) return PMPI_Fetch_and_op(origin, result, type, rank, disp, op, win);
     if (LIKELY(direct_fetch_and_op(w, origin, result, type, rank, disp, op))) return MPI_SUCCESS;
+    if (op == MPI_SUM && fast_box_count(w, origin, result, type, rank, disp)) return MPI_SUCCESS;
     return transfer("MPI_Fetch_and_op", w,
                     &(struct transfer){VERB_FETCH_AND_OP, {origin, 1, type}, {result, 1, type}, {NULL, 1, type}, .rank = rank, .disp = disp, .op = op});
 }

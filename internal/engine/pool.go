@@ -125,7 +125,7 @@ func (p *Pool) start() error {
 		jobHooks.BeforeFailure = p.collector.atFailure
 	}
 	p.startDelaying()
-	loopHooks := progress.Hooks{Locate: p.describeAddress}
+	loopHooks := progress.Hooks{Locate: p.describeAddress, ExecuteFast: p.messages.ExecuteFast}
 	if p.observers.always = p.observers.list.Load() != nil; p.observers.always {
 		p.space.ShutGates()
 		loopHooks.Waited = func(began int64) { p.EndSync(began, Sync{Kind: SyncWait, Rank: AllRanks}) }

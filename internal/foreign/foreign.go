@@ -63,6 +63,11 @@ type Target struct {
 	Gate, LockGate     *direct.Gate
 	Offset, LockOffset int64
 	Size, Unit         uint64
+	// OwnerGate leads to the rank that has the part even if Gate does not, and so to its fast box.
+	// Key names the part there, and Holder is that rank's name for [Window.Stalled].
+	OwnerGate *direct.Gate
+	Key       uint64
+	Holder    uint32
 	// Lookups is nil unless the window is dynamic. It points to a pointer, which may be nil, to a [Lookups].
 	Lookups unsafe.Pointer
 }
@@ -82,4 +87,5 @@ type Attachment struct {
 	Start, End uint64 // in its owner
 	Gate       *direct.Gate
 	Offset     int64
+	Key        uint64
 }

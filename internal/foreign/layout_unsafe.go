@@ -22,15 +22,16 @@ struct attachment {
     uint64_t start, end;
     struct control *const *gate;
     int64_t offset;
+    uint64_t key;
 };
 struct lookups {
     uint64_t version;
     const struct attachment *latest;
 };
 _Static_assert(offsetof(struct attachment, start) == %d && offsetof(struct attachment, end) == %d &&
-               offsetof(struct attachment, gate) == %d && offsetof(struct attachment, offset) == %d &&
+               offsetof(struct attachment, gate) == %d && offsetof(struct attachment, offset) == %d && offsetof(struct attachment, key) == %d &&
                offsetof(struct lookups, version) == %d && offsetof(struct lookups, latest) == %d, "the look-ups differ from Go's");
-`, unsafe.Offsetof(a.Start), unsafe.Offsetof(a.End), unsafe.Offsetof(a.Gate), unsafe.Offsetof(a.Offset),
+`, unsafe.Offsetof(a.Start), unsafe.Offsetof(a.End), unsafe.Offsetof(a.Gate), unsafe.Offsetof(a.Offset), unsafe.Offsetof(a.Key),
 		unsafe.Offsetof(l.Version), unsafe.Offsetof(l.Latest))
 	return text.String()
 }

@@ -33,6 +33,7 @@ type Control struct {
 	_       [120]byte
 
 	stripes apply.Stripes
+	FastBox FastBox
 
 	// CPUs says which rank of the host last waited on each CPU. The ranks of a host share the table
 	// of one of them, and it is only a hint.

@@ -9,5 +9,6 @@
 //  2. It checks its bounds and executes one instruction or copy, at [View.At].
 //  3. If it wrote, it asks [View.Awaited] whether the owner sleeps on those bytes, and then wakes it.
 //
-// The package has no mutex. Every word that another process reads or writes is a sync/atomic one.
+// The package has no mutex. Every word that another process reads or writes is a sync/atomic one,
+// or is handed over by one in a [FastBox].
 package direct

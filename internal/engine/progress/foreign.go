@@ -45,6 +45,7 @@ func (l *Loop) PollForeign() (worked bool) {
 
 // After a request, the next is likely to follow within a round trip, and a turn of the other library's loop can take
 // many of those. So its thread stays for lingerSpins after each, until longestLinger has passed.
+// Meanwhile the rank's fast box is open.
 const lingerSpins, longestLinger = 160, 200 * time.Microsecond
 
 // PollForWaiter is one turn of a wait, for a thread that is spinning in the other library.
@@ -59,13 +60,25 @@ func (l *Loop) PollForWaiter() {
 func (l *Loop) linger() {
 	const worksPerLook = 8 // at the clock
 	end := sys.Nanotime() + int64(longestLinger)
+	l.control.FastBox.Open()
+	defer l.control.FastBox.Close()
 	for spun, worked := 0, 0; spun < min(l.waiting.spins, lingerSpins); {
-		if !l.Poll() {
+		if served := l.serveFastBox(); !l.Poll() && !served {
 			spun += int(l.pollCost.Load())
 		} else if spun, worked = 0, worked+1; worked%worksPerLook == 0 && sys.Nanotime() >= end {
 			return
 		}
 	}
+}
+
+func (l *Loop) serveFastBox() (served bool) {
+	if !l.control.FastBox.Posted() || l.wanted.Load() != 0 || !l.polling.TryLock() {
+		return false
+	}
+	l.control.FastBox.Serve(l.hooks.ExecuteFast)
+	l.polling.Unlock()
+	l.Notify()
+	return true
 }
 
 // AwaitEither returns when a or b is closed. It is for a caller whose wait another goroutine has taken over:

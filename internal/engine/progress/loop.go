@@ -18,6 +18,8 @@ type Hooks struct {
 	Waited func(began int64)
 	// Locate describes an address of this rank's for a status report, or returns "".
 	Locate func(addr uint64) string
+	// ExecuteFast executes a request from the rank's fast box, under the polling lock.
+	ExecuteFast func(r *direct.FastRequest, fetched *[direct.FastBytes]byte) bool
 }
 
 // Loop is one rank's progress engine. Its methods are safe for concurrent use.

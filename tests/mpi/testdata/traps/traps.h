@@ -5,7 +5,7 @@
 
 #define TRAPS(X) \
     X(attributes) X(handles) X(errors) X(communicators) X(progress) X(busy_target) X(requests) X(null_rank) X(datatypes) \
-    X(large_counts) X(threads) X(finalize)
+    X(large_counts) X(threads) X(lone_operations) X(finalize)
 
 #define DECLARE(name) void test_##name(void);
 TRAPS(DECLARE)
