@@ -154,7 +154,7 @@ struct span farside_build_id(void);
 const char *farside_launched_as(void);
 
 // farside_may_act_elsewhere reports that the program could still do something while one of its threads waits:
-// it has a second thread, or an alarm is due.
+// it has a second thread, a child process or a signal handler.
 bool farside_may_act_elsewhere(void);
 
 // farside_claim_exit returns only in the first thread to call it. The others sleep until the process has ended.

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/time.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -127,10 +127,20 @@ static unsigned long program_threads(void) {
     return threads - ours - (state == 'Z');
 }
 
-bool farside_may_act_elsewhere(void) {
-    struct itimerval alarm;
-    return program_threads() > 1 || getitimer(ITIMER_REAL, &alarm) != 0 || timerisset(&alarm.it_value);
+// These are the signals that Go handles. None of them comes from outside to a program that only waits.
+static bool is_gos(int number) { return number == SIGSEGV || number == SIGBUS || number == SIGFPE || number == SIGPIPE || number == SIGURG; }
+
+static bool handles_a_signal(void) {
+    struct sigaction action;
+    for (int number = 1; number < NSIG; number++)
+        if (!is_gos(number) && sigaction(number, NULL, &action) == 0 && action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN) return true;
+    return false;
 }
+
+// A forked child still shares the heap.
+static bool has_child(void) { return waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) == 0; }
+
+bool farside_may_act_elsewhere(void) { return program_threads() > 1 || has_child() || handles_a_signal(); }
 
 // Nothing reports the end of a thread that somebody else made, so this polls, ever less often.
 static void *watch_threads(void *unused) {

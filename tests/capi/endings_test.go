@@ -112,7 +112,7 @@ func TestAWaitFailsOnlyWhenNothingCanSatisfyIt(t *testing.T) {
 			})
 		}
 	}
-	for _, how := range []string{"own-thread", "closers-thread", "alarm"} {
+	for _, how := range []string{"own-thread", "closers-thread", "child", "alarm"} {
 		start(direct, how, func(t *testing.T, r scratch.Result) { require.Equal(t, scratch.Result{Stdout: "satisfied\n"}, r) })
 	}
 }
