@@ -51,6 +51,12 @@ func farside_go_mpi_wake(owner *C.struct_control, address C.uint64_t, bytes C.in
 	return C.CLASS_NONE
 }
 
+//export farside_go_mpi_map_owner
+func farside_go_mpi_map_owner(window C.go_handle, rank C.int) C.error_class {
+	foreignWindow(window).MapOwner(int(rank))
+	return C.CLASS_NONE
+}
+
 //export farside_go_mpi_wake_locker
 func farside_go_mpi_wake_locker(window C.go_handle, rank C.int, place C.uint32_t) C.error_class {
 	foreignWindow(window).WakeLocker(int(rank), uint32(place))

@@ -88,4 +88,10 @@ func (f foreignWindow) Stalled(holder uint32) (steal bool, err error) {
 	return f.w.pool.Space().Stall(holder)
 }
 
+func (f foreignWindow) MapOwner(rank int) {
+	if owner := f.w.nearby(rank).mem.Rank; f.w.pool.Direct(owner) {
+		_, _ = f.w.pool.ControlOf(owner)
+	}
+}
+
 func (f foreignWindow) WakeLocker(rank int, place uint32) { f.w.locks.Wake(rank, place) }

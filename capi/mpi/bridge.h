@@ -175,6 +175,7 @@ struct host {
     X(open_epoch, (go_handle window, enum sync, int *ranks, int count, int asserts))                 \
     X(open_direct, (go_handle window, struct direct_window *))                                          \
     X(wake, (struct control *owner, uint64_t address, int64_t bytes))                                   \
+    X(map_owner, (go_handle window, int rank))                                                          \
     X(wake_locker, (go_handle window, int rank, uint32_t place))                                        \
     X(stalled, (go_handle window, uint32_t holder, bool *steal))                                        \
     X(check_expect, (void *hooks)) /* this and the next four are for check.c */                      \

@@ -23,6 +23,7 @@ struct direct_target {
     gate_address owner_gate;
     uint64_t key;
     uint32_t holder;
+    uint32_t boxless; // C's own count of the operations that have found owner_gate shut
 };
 
 // One that is zeroed leaves every call to Go.

@@ -14,6 +14,17 @@ static bool first_since_flush(void) {
     return first;
 }
 
+// box_of returns NULL while the target's control words are not mapped. Mapping them costs as much as a hundred operations,
+// so that is done once the target has had that many.
+static struct fast_box *box_of(struct window *w, int rank) {
+    enum { EARNED = 100 };
+    struct direct_target *t = &w->direct.targets[(uint32_t)rank - w->direct.first];
+    struct control *owner = LOAD(t->owner_gate);
+    if (owner) return &owner->fast_box;
+    if (LOAD(&t->boxless) < EARNED && __atomic_add_fetch(&t->boxless, 1, __ATOMIC_RELAXED) == EARNED) GO(map_owner, w->go, rank);
+    return NULL;
+}
+
 // address_request fills in where the bytes are, if they are all in the window.
 static bool address_request(struct fast_request *r, const struct direct_target *t, MPI_Aint disp) {
     if (t->lookups) {
@@ -40,9 +51,9 @@ static enum fate await_reply(struct window *w, const struct direct_target *t, st
 // Accumulates keep their order, since none is in flight while the window is idle. data and result may be NULL.
 static bool ask(struct window *w, int rank, MPI_Aint disp, enum fast_op op, int64_t bytes, const void *data, void *result, uint32_t needs) {
     const struct direct_target *t = target_of(w, rank);
-    struct control *owner = t && bytes > 0 && bytes <= FAST_BYTES ? LOAD(t->owner_gate) : NULL;
-    if (!owner || !first_since_flush() || !idle(w) || !LOAD(&owner->fast_box.servers)) return false;
-    struct fast_box *box = &owner->fast_box;
+    if (!t || bytes <= 0 || bytes > FAST_BYTES || !first_since_flush() || !idle(w)) return false;
+    struct fast_box *box = box_of(w, rank);
+    if (!box || !LOAD(&box->servers)) return false;
     struct fast_request r = {.op = op, .length = bytes};
     if (!address_request(&r, t, disp) || !enter_epoch(w, t, needs) || !SWAP_IF(&box->claim, 0, 1)) return false;
 

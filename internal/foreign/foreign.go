@@ -37,6 +37,8 @@ type Window interface {
 	Targets() iter.Seq2[int, Target]
 	// Stalled is [apply.Guard.Stall].
 	Stalled(holder uint32) (steal bool, err error)
+	// MapOwner opens the OwnerGate of one of the targets, if that can be open. A failure is left for the next operation to report.
+	MapOwner(rank int)
 	// WakeLocker wakes whoever waits at a place in the queue for a rank's lock.
 	WakeLocker(rank int, place uint32)
 }
