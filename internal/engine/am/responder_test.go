@@ -40,15 +40,20 @@ const (
 	fuzzSize  = 8192
 )
 
-// execute runs a stream of requests against one region, between guard bytes.
-func execute(t *testing.T, stream []byte, piece int) (mem, replies []byte, failed bool) {
+// layerWithOneRegion returns the region between guard bytes.
+func layerWithOneRegion() (l *Layer, mem []byte) {
 	mem = apply.Bytes(make([]uint64, (fuzzSize+2*fuzzGuard)/8))
 	regions := map[uint64]*memory.Region{fuzzKey: memory.NewRegion(fuzzKey, mem[fuzzGuard:][:fuzzSize])}
-	l := &Layer{
+	return &Layer{
 		loop: new(progress.Loop), control: new(direct.Control), guard: apply.Guard{Table: new(apply.Stripes), Holder: 1},
 		find:     func(key uint64) *memory.Region { return regions[key] },
 		handlers: map[uint64]Handler{fuzzKey: func(_ int, request []byte) []byte { return request }},
-	}
+	}, mem
+}
+
+// execute runs a stream of requests against that region.
+func execute(t *testing.T, stream []byte, piece int) (mem, replies []byte, failed bool) {
+	l, mem := layerWithOneRegion()
 	conn := &script{incoming: stream, piece: piece}
 	in := &responder{layer: l, conn: conn}
 	for more := true; more && !failed; more = len(conn.incoming) > 0 || !in.out.empty() {
