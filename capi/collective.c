@@ -80,15 +80,21 @@ INLINE void post(struct call *c, const void **source) {
     *source = mine;
 }
 
-// Once all have met, nobody reads the last step's data. The next is likely to be as long, so this member fetches
-// its lines for that while it waits for the others' of this one.
-INLINE bool all_meet(const struct call *c) {
+#define EACH_LINE(line, data, n) for (const char *line = (const char *)(data) - (uintptr_t)(data) % CACHE_LINE; line < (const char *)(data) + (n); line += CACHE_LINE)
+
+// Once all have met, this member asks for the first few members' data all at once, and not a line at a time as it reads.
+// Nobody reads the last step's data any more. The next is likely to be as long, so it claims its lines for that meanwhile.
+INLINE bool all_meet(const struct call *c, bool all_post) {
+    enum { PREFETCHED_MEMBERS = 4 };
     const struct area_layout *l = &c->area->layout;
     if (!meet_in_step(&c->step, signature_of(c)->packed, farside_job.oversubscribed ? 0 : STEP_SPINS)) return false;
-    if (c->n > l->flag_data) {
-        const char *next = posted_in(c, c->step.number + 1, l->me);
-        for (const char *line = next - (uintptr_t)next % CACHE_LINE; line < next + c->n; line += CACHE_LINE) claim(line);
+    if (c->n <= l->flag_data) return true;
+    for (int member = 0; all_post && member < l->members && member < PREFETCHED_MEMBERS; member++) {
+        const void *data = posted(c, member);
+        EACH_LINE(line, data, c->n) __builtin_prefetch(line);
     }
+    const void *next = posted_in(c, c->step.number + 1, l->me);
+    EACH_LINE(line, next, c->n) claim(line);
     return true;
 }
 
@@ -114,7 +120,7 @@ static int after_go(struct call *c, int result) {
 
 int farside_sync(routine_name routine, struct group g) {
     struct call c = call_of(routine, g, SYNC, BYTES, 0, 0, true);
-    if (!begin(&c) || !all_meet(&c)) return IN_GO(&c, farside_go_sync(routine, g));
+    if (!begin(&c) || !all_meet(&c, false)) return IN_GO(&c, farside_go_sync(routine, g));
     leave_step(&c.step, true);
     return 0;
 }
@@ -125,7 +131,7 @@ int farside_broadcast(routine_name routine, struct group g, struct element e, vo
     if (begin(&c)) {
         bool is_root = c.area->layout.me == root;
         if (is_root) post(&c, &source);
-        if (all_meet(&c)) {
+        if (all_meet(&c, false)) {
             if (!is_root || !g.active_set) memcpy(dest, posted(&c, root), n);
             leave_step(&c.step, true);
             return 0;
@@ -136,7 +142,7 @@ int farside_broadcast(routine_name routine, struct group g, struct element e, vo
 
 int farside_fcollect(routine_name routine, struct group g, struct element e, void *dest, const void *source, size_t n) {
     struct call c = call_of(routine, g, FCOLLECT, e, 0, n, dest && source && n > 0);
-    if (!begin(&c) || (post(&c, &source), !all_meet(&c))) return IN_GO(&c, farside_go_fcollect(routine, g, e, dest, source, n));
+    if (!begin(&c) || (post(&c, &source), !all_meet(&c, true))) return IN_GO(&c, farside_go_fcollect(routine, g, e, dest, source, n));
     for (int member = 0; member < c.area->layout.members; member++) memcpy((char *)dest + member * n, posted(&c, member), n);
     leave_step(&c.step, true);
     return 0;
@@ -149,6 +155,7 @@ typedef bool operation(void *out, const void *a, const void *b, size_t n);
 #define OPERATION(name, T, result, certain)                                   \
     static bool name(void *out, const void *as, const void *bs, size_t n) { \
         int all_certain = 1;                                                  \
+        _Pragma("omp simd reduction(&:all_certain)")                          \
         for (size_t i = 0; i < n / sizeof(T); i++) {                          \
             T a = ((const T *)as)[i], b = ((const T *)bs)[i], r = (result);   \
             all_certain &= (certain);                                         \
@@ -191,7 +198,7 @@ int farside_reduce(routine_name routine, struct group g, void *dest, const void 
     bool ours = r.extent == TOTAL && r.number <= REAL && (r.size == 4 || r.size == 8) && n > 0 && n <= LONGEST;
     operation *op = ours ? operations[r.number][r.size == 8][r.op] : NULL;
     struct call c = call_of(routine, g, REDUCE, (struct element){r.size, r.number}, r.op, n * r.size, op && dest && source);
-    if (begin(&c) && (post(&c, &source), all_meet(&c))) {
+    if (begin(&c) && (post(&c, &source), all_meet(&c, true))) {
         _Alignas(16) char result[LONGEST];
         int members = c.area->layout.members, leaves = 1 << (31 - __builtin_clz(members));
         if (combine(&c, op, result, 0, leaves, members - leaves)) {

@@ -5,7 +5,7 @@
 // Go's runtime comes into the program's process.
 package main
 
-// #cgo CFLAGS: -std=gnu11 -O2 -g0 -Wall -fno-stack-protector -fno-strict-aliasing
+// #cgo CFLAGS: -std=gnu11 -O2 -g0 -Wall -fno-stack-protector -fno-strict-aliasing -fopenmp-simd
 // #cgo LDFLAGS: -ldl -Wl,--wrap=_cgo_wait_runtime_init_done -Wl,--wrap=pthread_create -Wl,--wrap=pthread_attr_init
 import "C"
 
