@@ -102,20 +102,18 @@ func combineVector(op Op, t Type, dst, a, b []byte) int {
 	return end
 }
 
-// combineRows combines the packed in into the blocks that r names in mem, which lie in one span.
+// combineRows combines the packed in into the disjoint blocks that r names in mem, which lie in one span.
 // It picks the kernel once for all of them, and reports false if there is none.
 func combineRows(op Op, t Type, mem []byte, r Run, in []byte) bool {
 	k, whole := kernels[t][op], r.Len&-vectorBlock
 	if k == noKernel || !cpu.X86.HasAVX2 || whole == 0 {
 		return false
 	}
-	for range r.Count {
-		row, operand := mem[r.Offset:][:r.Len], in[:r.Len]
-		combineAVX2(k, &row[0], &row[0], &operand[0], int(whole))
-		if whole < r.Len {
-			combineScalar(op, t, row[whole:], row[whole:], operand[whole:])
-		}
-		r.Offset, in = r.Offset+r.Stride, in[r.Len:]
+	first, _, _ := mem[r.Offset:][:r.Len], mem[r.Offset+(r.Count-1)*r.Stride:][:r.Len], in[:r.Count*r.Len] // the bounds
+	combineAVX2(k, &first[0], &first[0], &in[0], whole, r.Count, r.Stride, r.Len)
+	for i := int64(0); whole < r.Len && i < r.Count; i++ {
+		rest := mem[r.Offset+i*r.Stride:][whole:r.Len]
+		combineScalar(op, t, rest, rest, in[i*r.Len:][whole:r.Len])
 	}
 	return true
 }
@@ -123,9 +121,10 @@ func combineRows(op Op, t Type, mem []byte, r Run, in []byte) bool {
 // combinePiece is a real call so that its prologue lets the scheduler in.
 //
 //go:noinline
-func combinePiece(k kernel, dst, a, b *byte, n int) { combineAVX2(k, dst, a, b, n) }
+func combinePiece(k kernel, dst, a, b *byte, n int) { combineAVX2(k, dst, a, b, int64(n), 1, 0, 0) }
 
-// combineAVX2 runs k on n bytes, a multiple of vectorBlock.
+// combineAVX2 runs k on one row or more, each of n bytes, a multiple of vectorBlock.
+// Those of dst and a are stride apart, and those of b bStride.
 //
 //go:noescape
-func combineAVX2(k kernel, dst, a, b *byte, n int)
+func combineAVX2(k kernel, dst, a, b *byte, n, rows, stride, bStride int64)

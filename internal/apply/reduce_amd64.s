@@ -3,20 +3,22 @@
 #include "go_asm.h"
 #include "textflag.h"
 
-// Every kernel is entered with DI = dst, SI = a, DX = b, CX = n, AX = 0,
-// and these constants.
+// Every kernel is entered with DI = dst, SI = a, DX = b, CX = n, R9 = rows,
+// R10 = stride, R11 = bStride, and these constants.
 #define ZERO Y12
 #define ONES Y13
 #define SIGNS Y14 // the top bit of each 64
 
-// func combineAVX2(k kernel, dst, a, b *byte, n int)
-TEXT ·combineAVX2(SB), NOSPLIT|NOFRAME, $0-40
+// func combineAVX2(k kernel, dst, a, b *byte, n, rows, stride, bStride int64)
+TEXT ·combineAVX2(SB), NOSPLIT|NOFRAME, $0-64
 	MOVBLZX  k+0(FP), BX
 	MOVQ     dst+8(FP), DI
 	MOVQ     a+16(FP), SI
 	MOVQ     b+24(FP), DX
 	MOVQ     n+32(FP), CX
-	XORL     AX, AX
+	MOVQ     rows+40(FP), R9
+	MOVQ     stride+48(FP), R10
+	MOVQ     bStride+56(FP), R11
 	VPXOR    ZERO, ZERO, ZERO
 	VPCMPEQB ZERO, ZERO, ONES
 	VPSLLQ   $63, ONES, SIGNS
@@ -81,11 +83,13 @@ TEXT ·combineAVX2(SB), NOSPLIT|NOFRAME, $0-40
 	FORM(w, x, y, z);         \
 	VMOVDQU Y0, at(DI)(AX*1)
 
-// KERNEL defines a loop over four vectors at a time and then over one, and its entry.
+// KERNEL defines a loop over each row, four vectors at a time and then one, and its entry.
 #define KERNEL(name, number, FORM, w, x, y, z) \
 DATA entries<>+(8*number)(SB)/8, $name<>(SB); \
 TEXT name<>(SB), NOSPLIT|NOFRAME, $0; \
 	MOVQ CX, BX;                \
+row:                            \
+	XORL AX, AX;                \
 	ANDQ $-128, BX;             \
 	JZ   rest;                  \
 	PCALIGN $32;                \
@@ -104,6 +108,11 @@ one:                            \
 rest:                           \
 	CMPQ AX, CX;                \
 	JB   one;                   \
+	ADDQ R10, DI;               \
+	ADDQ R10, SI;               \
+	ADDQ R11, DX;               \
+	DECQ R9;                    \
+	JNZ  row;                   \
 	VZEROUPPER;                 \
 	RET
 
