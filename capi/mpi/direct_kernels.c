@@ -3,6 +3,10 @@
 // It is written in vectors, because compilers do not vectorise at -O2. The end of a row is done in vectors of one lane.
 #include "direct.h"
 
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
 // Each operation takes two vectors of type V, whose lanes are masks in type M.
 #define SELECT(mask, a, b) ((V)(((M)(mask) & (M)(a)) | (~(M)(mask) & (M)(b))))
 #define TRUTH(mask) ((V)(mask) & 1)
@@ -33,25 +37,29 @@
 #define FLOAT_MIN(a, b) SELECT(a < b, a, SELECT(b < a, b, SELECT(a == b, (M)a | (M)b, a + UNLESS_NAN(a, b))))
 #define FLOAT_MAX(a, b) SELECT(a > b, a, SELECT(b > a, b, SELECT(a == b, (M)a & (M)b, a + UNLESS_NAN(a, b))))
 
-#define STEPS(T, Mask, width, operation)                                   \
-    for (; at <= bytes - (int64_t)(width); at += (width)) {                \
-        typedef T V __attribute__((vector_size(width)));                   \
-        typedef Mask M __attribute__((vector_size(width), unused));        \
-        V a, b;                                                            \
-        memcpy(&a, target + at, width), memcpy(&b, operands + at, width);  \
-        a = operation(a, b);                                               \
-        memcpy(target + at, &a, width);                                    \
+#define WHOLE(vector, from) memcpy(&vector, from, sizeof vector)
+
+#define STEPS(T, Mask, width, operation, load)                      \
+    for (; at <= bytes - (int64_t)(width); at += (width)) {         \
+        typedef T V __attribute__((vector_size(width)));            \
+        typedef Mask M __attribute__((vector_size(width), unused)); \
+        V a, b;                                                     \
+        WHOLE(a, target + at), load(b, operands + at);              \
+        a = operation(a, b);                                        \
+        memcpy(target + at, &a, width);                             \
     }
 
-#define KERNEL_OF(name, T, Mask, operation, on_one_lane, width, unrolling)                                                       \
-    static void name(char *target, int64_t target_stride, const char *operands, int64_t stride, int64_t bytes, int64_t rows) { \
-        for (; rows > 0; rows--, target += target_stride, operands += stride) {                                               \
-            int64_t at = 0;                                                                                                   \
-            unrolling STEPS(T, Mask, width, operation)                                                                        \
-            STEPS(T, Mask, sizeof(T), on_one_lane)                                                                            \
-        }                                                                                                                     \
+#define KERNEL_PARAMETERS char *target, int64_t target_stride, const char *operands, int64_t stride, int64_t bytes, int64_t rows
+
+#define KERNEL_OF(name, T, Mask, operation, on_one_lane, width, load, unrolling) \
+    static void name(KERNEL_PARAMETERS) {                                        \
+        for (; rows > 0; rows--, target += target_stride, operands += stride) {  \
+            int64_t at = 0;                                                      \
+            unrolling STEPS(T, Mask, width, operation, load)                     \
+            STEPS(T, Mask, sizeof(T), on_one_lane, WHOLE)                        \
+        }                                                                        \
     }
-#define KERNEL(name, T, Mask, operation) KERNEL_OF(name, T, Mask, operation, operation, 16, )
+#define KERNEL(name, T, Mask, operation) KERNEL_OF(name, T, Mask, operation, operation, 16, WHOLE, )
 
 #define INTEGER_KERNELS(bits)                                      \
     KERNEL(sum##bits, uint##bits##_t, int##bits##_t, SUM)          \
@@ -97,7 +105,7 @@ kernel *direct_kernels[BASICS][RMA_OPS + 1] = {
 
 // The last vector of a row may overlap the one before it.
 #define COPY_KERNEL(name)                                                                                                     \
-    static void name(char *target, int64_t target_stride, const char *operands, int64_t stride, int64_t bytes, int64_t rows) { \
+    static void name(KERNEL_PARAMETERS) {                                                                                     \
         typedef char V __attribute__((vector_size(SHORT_ROW), aligned(1), may_alias));                                        \
         for (int64_t last = bytes - SHORT_ROW; rows > 0; rows--, target += target_stride, operands += stride) {               \
             int64_t at = 0;                                                                                                   \
@@ -116,9 +124,17 @@ kernel *direct_copy = copy;
 #ifdef __x86_64__
 __attribute__((target("avx2"))) COPY_KERNEL(copy_avx2)
 
+// malloc aligns to 16 bytes, so every other vector of its memory may straddle two cache lines. Loading the halves is quicker then.
+#define IN_HALVES(vector, from) \
+    (vector = (V)_mm256_insertf128_si256(_mm256_castsi128_si256(_mm_loadu_si128((const __m128i *)(from))), _mm_loadu_si128((const __m128i *)(from) + 1), 1))
+
 // Nearly all long accumulates are sums, so those are compiled for AVX2 too.
-#define AVX2_KERNEL(name, T, Mask, operation, on_one_lane) \
-    __attribute__((target("avx2"))) KERNEL_OF(name, T, Mask, operation, on_one_lane, 32, _Pragma("GCC unroll 4"))
+#define AVX2_KERNEL(name, T, Mask, operation, on_one_lane)                                                                          \
+    __attribute__((target("avx2"))) KERNEL_OF(name##_whole, T, Mask, operation, on_one_lane, 32, WHOLE, _Pragma("GCC unroll 4"))      \
+    __attribute__((target("avx2"))) KERNEL_OF(name##_halves, T, Mask, operation, on_one_lane, 32, IN_HALVES, _Pragma("GCC unroll 4")) \
+    static void name(KERNEL_PARAMETERS) {                                                                                           \
+        ((uintptr_t)operands % 32 == 16 ? name##_halves : name##_whole)(target, target_stride, operands, stride, bytes, rows);      \
+    }
 AVX2_KERNEL(sum32_avx2, uint32_t, int32_t, SUM, SUM)
 AVX2_KERNEL(sum64_avx2, uint64_t, int64_t, SUM, SUM)
 

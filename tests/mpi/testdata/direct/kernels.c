@@ -5,7 +5,8 @@
 
 enum { BYTES = 16 * 203 }; /* no whole number of long vectors */
 
-static unsigned char before[BYTES], operands[BYTES], fetched[2][BYTES + 16], after[2][BYTES];
+static unsigned char before[BYTES], *operands, fetched[2][BYTES + 16], after[2][BYTES];
+static _Alignas(32) unsigned char room[BYTES + 16]; /* operands have a kernel for each of these two alignments */
 static MPI_Datatype type;
 static MPI_Op op;
 static int count;
@@ -46,9 +47,10 @@ void check_kernels(void) {
         {MPI_C_FLOAT_COMPLEX, 4, COMPLEX}, {MPI_C_DOUBLE_COMPLEX, 8, COMPLEX}, {MPI_2INT, 4, ANY},         {MPI_LONG_DOUBLE, 8, ANY},
     };
     for (int i = 0; i < COUNT(cases); i++) {
-        for (int j = 0; j < COUNT(ops); j++) {
+        for (int turn = 0; turn < 2 * COUNT(ops); turn++) {
+            int j = turn / 2;
             if (!(cases[i].ops >> j & 1)) continue;
-            type = cases[i].type, op = ops[j], at = random() % (2 * SPAN);
+            type = cases[i].type, op = ops[j], at = random() % (2 * SPAN), operands = room + turn % 2 * 16;
             MPI_Type_size(type, &count);
             count = BYTES / count;
             fill(before, cases[i].width), fill(operands, cases[i].width);
