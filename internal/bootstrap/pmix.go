@@ -47,7 +47,7 @@ func (d discovery) joinPMIx() (*Session, error) {
 		return d.env.rendezvous(n)
 	}
 	slurm := d.env.stepServesPMIx()
-	client, err := pmix.Dial(d.pmixLibraries(), !slurm && d.env("PRTE_LAUNCHED")+d.env("OMPI_COMM_WORLD_RANK") != "")
+	client, err := pmix.Dial(d.pmixLibraries(), d.pmixDaemon())
 	if err == nil {
 		return newSession(client.Rank(), client.Size(), &pmixLauncher{client: client, rank: client.Rank(), slurm: slurm}), nil
 	}
@@ -63,6 +63,16 @@ func (d discovery) joinPMIx() (*Session, error) {
 		l.instead = fmt.Errorf("it cannot use its launcher's PMIx: %w", err)
 	}
 	return s, nil
+}
+
+func (d discovery) pmixDaemon() pmix.Daemon {
+	if d.env.stepServesPMIx() || d.env("PRTE_LAUNCHED")+d.env("OMPI_COMM_WORLD_RANK") == "" {
+		return pmix.NoDaemon
+	}
+	if depth := d.depth(pmixVariables); depth < len(d.ancestors()) {
+		return pmix.Daemon(d.ancestors()[depth].pid)
+	}
+	return pmix.UnseenDaemon
 }
 
 // pmixLibraries lists where libpmix may be. The launcher's own copy goes first: it is sure to suit the server, and is

@@ -27,9 +27,15 @@ const Library = "libpmix.so.2"
 // wholeJob is the rank under which PMIx keeps what is true of all.
 const wholeJob = math.MaxUint32 - 1
 
+// A Daemon is the process id of the daemon of mpirun or prterun that holds the server.
+type Daemon int
+
+// NoDaemon is for another launcher's server, and UnseenDaemon for one that is no ancestor of this process.
+const NoDaemon, UnseenDaemon Daemon = 0, -1
+
 // Client is one rank's connection to its PMIx server. Abort may overlap other calls, and Disconnect any but Pick; nothing else may.
 type Client struct {
-	openMPI     bool
+	daemon      Daemon
 	namespace   string
 	rank, size  int
 	program     int  // how many processes have been this rank before
@@ -42,12 +48,11 @@ type Client struct {
 }
 
 // Dial opens the first of the libraries that loads, unless the process has one already, and connects to the server.
-// openMPI says that the server is in a daemon of mpirun or prterun.
-func Dial(libraries []string, openMPI bool) (*Client, error) {
+func Dial(libraries []string, daemon Daemon) (*Client, error) {
 	if err := load(libraries); err != nil {
 		return nil, err
 	}
-	c := &Client{openMPI: openMPI}
+	c := &Client{daemon: daemon}
 	return c, c.connect()
 }
 
@@ -81,7 +86,7 @@ const smallJob = 256
 // another has them share a rank, so the keys of earlier processes are skipped. Every rank skips the same number.
 // A server that has taken a disconnection for a death (see share) no longer finds that rank's keys, but the name service does.
 func (c *Client) claimProgram() bool {
-	if !c.openMPI || c.size > smallJob {
+	if c.daemon == NoDaemon || c.size > smallJob {
 		return !hasOwn(c.key(0))
 	}
 	name := c.name(fmt.Sprint("farside-", c.program), c.rank)
@@ -147,7 +152,8 @@ func (c *Client) Pick(dst, src []byte, of []int) error {
 //
 // A fence depends on the server's count of its local ranks. In Open MPI's daemons the server acknowledges a finalize
 // before it records it (OpenPMIx 4.2 and 5.0), so it may take the disconnection for a death, and lower that count for
-// good. A fence of the whole job then ends too early, and once the count is 0 no fence on that host ever ends. So:
+// good. A fence of the whole job then ends too early, and once the count is 0 no fence on that host ever ends.
+// This package's own finalize guards against that (shim.c), but an MPI's does not. So:
 //
 //   - After a connection that it knows of, a rank uses the launcher's name service, and no fence.
 //   - One of an MPI's leaves no trace, so a small job's fence lists its ranks, which a low count does not disturb.
@@ -156,11 +162,11 @@ func (c *Client) share(key, text string) (read func(rank int) (string, error), e
 	if err := put(key, text); err != nil { // either way, since that is how a later program of a large job knows of this one
 		return nil, err
 	}
-	if c.openMPI && c.reconnected {
+	if c.daemon != NoDaemon && c.reconnected {
 		return func(rank int) (string, error) { return await(c.name(key, rank)) }, publish(c.name(key, c.rank), text)
 	}
 	listed := 0
-	if c.openMPI && c.size <= smallJob {
+	if c.daemon != NoDaemon && c.size <= smallJob {
 		listed = c.size
 	}
 	return func(rank int) (string, error) { return get(rank, key) }, fence(listed)
@@ -202,7 +208,7 @@ func (c *Client) Disconnect() error {
 		return nil
 	}
 	c.open = false
-	return finalize()
+	return finalize(c.daemon)
 }
 
 // Abort asks the server to end the job with status, and waits for it to answer. It connects if need be.

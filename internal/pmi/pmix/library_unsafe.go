@@ -51,7 +51,7 @@ func initialize() (namespace string, rank, size int, err error) {
 	}
 	var n C.uint32_t
 	if err := check("Get of the job's size", C.fs_pmix_size(&n)); err != nil {
-		_ = finalize()
+		_ = finalize(NoDaemon) // no fence will follow
 		return "", 0, 0, err
 	}
 	return C.GoString(C.fs_pmix_namespace()), int(C.fs_pmix_rank()), int(n), nil
@@ -103,5 +103,5 @@ func get(rank int, key string) (string, error) {
 	return C.GoString(text), err
 }
 
-func finalize() error        { return check("Finalize", C.fs_pmix_finalize()) }
-func abort(status int) error { return check("Abort", C.fs_pmix_abort(C.int(status))) }
+func finalize(daemon Daemon) error { return check("Finalize", C.fs_pmix_finalize(C.long(daemon))) }
+func abort(status int) error       { return check("Abort", C.fs_pmix_abort(C.int(status))) }

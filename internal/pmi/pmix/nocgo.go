@@ -14,5 +14,5 @@ func fence(int) error                       { return errNoCgo }
 func publish(string, string) error          { return errNoCgo }
 func lookUp(string) (string, error)         { return "", errNoCgo }
 func get(int, string) (string, error)       { return "", errNoCgo }
-func finalize() error                       { return errNoCgo }
+func finalize(Daemon) error                 { return errNoCgo }
 func abort(int) error                       { return errNoCgo }

@@ -4,13 +4,12 @@
 #include "shim.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <pthread.h>
-#include <sched.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
+#include <string.h>
 #include <unistd.h>
 
 // The ABI of libpmix.so.2, which has been the same from version 2 on.
@@ -53,6 +52,7 @@ static struct {
     int (*Commit)(void);
     int (*Fence)(const struct proc *, size_t, const struct info *, size_t);
     int (*Get)(const struct proc *, const char *, const struct info *, size_t, struct value **);
+    int (*Get_nb)(const struct proc *, const char *, const struct info *, size_t, void (*)(int, struct value *, void *), void *);
     int (*Publish)(const struct info *, size_t);
     int (*Lookup)(struct pdata *, size_t, const struct info *, size_t);
     const char *(*Error_string)(int);
@@ -65,7 +65,7 @@ int fs_pmix_load(const char *name, int only_loaded, char *why, size_t why_size) 
     void *library = dlopen(name, RTLD_NOW | RTLD_GLOBAL | (only_loaded ? RTLD_NOLOAD : 0));
 #define FIND(call) (*(void **)&pmix.call = dlsym(library, "PMIx_" #call))
     if (library && FIND(Init) && FIND(Finalize) && FIND(Abort) && FIND(Put) && FIND(Commit) && FIND(Fence) && FIND(Get) &&
-        FIND(Publish) && FIND(Lookup) && FIND(Error_string))
+        FIND(Get_nb) && FIND(Publish) && FIND(Lookup) && FIND(Error_string))
         return 0;
     const char *message = dlerror();
     snprintf(why, why_size, "%s", message ? message : name);
@@ -158,22 +158,52 @@ int fs_pmix_lookup(const char *name, char **text) {
     return status == ERR_NOT_FOUND ? 0 : status;
 }
 
-static void *finalize_slowly(void *status) {
-    struct sched_param none = {0};
-    pthread_setschedparam(pthread_self(), SCHED_BATCH, &none);
-    setpriority(PRIO_PROCESS, syscall(SYS_gettid), 19);
-    *(int *)status = pmix.Finalize(NULL, 0);
-    return NULL;
+// Open MPI's daemon acknowledges a finalize first and records it afterwards, on its main thread (OpenPMIx 4.2 and 5.0).
+// If another of its threads sees the connection close in between, it takes that for a death, and later fences of the
+// job end too early or never. So the connection must stay open until that main thread has slept.
+//
+// PMIx_Finalize gets the acknowledgement, joins the library's progress thread, and then closes. So the wait is the
+// destructor of a key, which a callback sets on that thread.
+
+static pthread_key_t daemon_key;
+
+// process_state returns the letter of a process's main thread, or 0 if it cannot be seen.
+static char process_state(long pid) {
+    char path[32], stat[128] = {0};
+    snprintf(path, sizeof path, "/proc/%ld/stat", pid);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) return 0;
+    const char *name_end = read(fd, stat, sizeof stat - 3) > 0 ? strrchr(stat, ')') : NULL;
+    close(fd);
+    return name_end ? name_end[2] : 0;
 }
 
-// The server must record a finalize before it sees the connection close (see Client.share), and fails to only if its
-// thread is waiting for a CPU. So the closing is done by a thread that lets every other go first.
-int fs_pmix_finalize(void) {
-    int status;
-    pthread_t thread;
-    if (pthread_create(&thread, NULL, finalize_slowly, &status) != 0) return pmix.Finalize(NULL, 0);
-    pthread_join(thread, NULL);
-    return status;
+// A daemon that cannot be seen, as from a container, can only be given a head start. One that never sleeps has moved on.
+static void await_daemon(void *pid) {
+    enum { PAUSE_US = 200, MOST_PAUSES = 5000, BLIND_PAUSES = 100 };
+    for (int pauses = 0; pauses < MOST_PAUSES; pauses++) {
+        char state = process_state((long)pid);
+        if (state == 'S' || (!state && pauses >= BLIND_PAUSES)) return;
+        usleep(PAUSE_US);
+    }
+}
+
+static void make_daemon_key(void) { pthread_key_create(&daemon_key, await_daemon); }
+
+static void on_progress_thread(int status, struct value *value, void *pid) {
+    (void)status, (void)value;
+    pthread_setspecific(daemon_key, pid);
+}
+
+int fs_pmix_finalize(long daemon) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static struct proc job; // the library reads it later
+    if (daemon != 0) {
+        pthread_once(&once, make_daemon_key);
+        job = peer(RANK_WILDCARD);
+        pmix.Get_nb(&job, "pmix.job.size", NULL, 0, on_progress_thread, (void *)daemon);
+    }
+    return pmix.Finalize(NULL, 0);
 }
 
 int fs_pmix_abort(int status) { return pmix.Abort(status, NULL, NULL, 0); }

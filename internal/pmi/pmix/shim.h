@@ -25,5 +25,6 @@ int fs_pmix_get(uint32_t rank, const char *key, char **text);
 int fs_pmix_publish(const char *name, const char *text);
 int fs_pmix_lookup(const char *name, char **text);
 
-int fs_pmix_finalize(void);
+// daemon is the process id of Open MPI's, or negative if that is unknown. It is 0 for another server.
+int fs_pmix_finalize(long daemon);
 int fs_pmix_abort(int status);
