@@ -50,6 +50,12 @@ library=(atomics memhooks osc pgas shmem wpool internal/{apply,auth,coll,engine,
 # compile_tests [FLAG...] PACKAGE... fills Go's cache with all that their tests need, and links nothing.
 compile_tests() { go list -export -deps -test "$@" >/dev/null; }
 
+# compile_c_library does the same for the C library, with the flags with which the farside command builds it.
+compile_c_library() {
+	CC=cc CXX=c++ go list -export -deps -buildmode=c-shared -trimpath ./capi >/dev/null
+	rm -f .h # Go writes the header of a library that has no name here
+}
+
 # prebuild COMMAND... names the compiling that a rig's own build flags will cost. Run by itself, a rig skips it.
 # .ci/run first runs each rig that has a line starting with "prebuild " only as far as that line,
 # on CPU time that earlier tests leave idle. So nothing above that line may run a test.
