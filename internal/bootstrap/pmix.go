@@ -69,10 +69,27 @@ func (d discovery) pmixDaemon() pmix.Daemon {
 	if d.env.stepServesPMIx() || d.env("PRTE_LAUNCHED")+d.env("OMPI_COMM_WORLD_RANK") == "" {
 		return pmix.NoDaemon
 	}
-	if depth := d.depth(pmixVariables); depth < len(d.ancestors()) {
-		return pmix.Daemon(d.ancestors()[depth].pid)
+	if pid, libraries := d.pmixServer(); len(libraries) > 0 {
+		return pmix.Daemon(pid)
 	}
 	return pmix.UnseenDaemon
+}
+
+// pmixServer finds the ancestor that brought PMIx's variables, and the copies of libpmix that it has mapped.
+// One with none has only passed the variables on, as a container's runtime does.
+func (d discovery) pmixServer() (pid int, libraries []string) {
+	depth := d.depth(pmixVariables)
+	if depth == len(d.ancestors()) {
+		return 0, nil
+	}
+	pid = d.ancestors()[depth].pid
+	mappings, _ := os.ReadFile(fmt.Sprintf("/proc/%d/maps", pid))
+	for line := range strings.Lines(string(mappings)) {
+		if _, path, ok := strings.Cut(strings.TrimSpace(line), " /"); ok && strings.HasPrefix(filepath.Base(path), pmix.Library) {
+			libraries = append(libraries, "/"+path)
+		}
+	}
+	return pid, libraries
 }
 
 // pmixLibraries lists where libpmix may be. The launcher's own copy goes first: it is sure to suit the server, and is
@@ -82,15 +99,8 @@ func (d discovery) pmixLibraries() []string {
 	if dir := d.env("OMPI_LIBDIR_LOC"); dir != "" {
 		libraries = append(libraries, filepath.Join(dir, pmix.Library))
 	}
-	if depth := d.depth(pmixVariables); depth < len(d.ancestors()) {
-		mappings, _ := os.ReadFile(fmt.Sprintf("/proc/%d/maps", d.ancestors()[depth].pid))
-		for line := range strings.Lines(string(mappings)) {
-			if _, path, ok := strings.Cut(strings.TrimSpace(line), " /"); ok && strings.HasPrefix(filepath.Base(path), pmix.Library) {
-				libraries = append(libraries, "/"+path)
-			}
-		}
-	}
-	return append(slices.Compact(libraries), pmix.Library)
+	_, mapped := d.pmixServer()
+	return append(slices.Compact(append(libraries, mapped...)), pmix.Library)
 }
 
 // pmixLauncher is a job under a launcher that serves PMIx. A rank is connected during start-up, and again to abort.

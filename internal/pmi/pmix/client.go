@@ -30,8 +30,12 @@ const wholeJob = math.MaxUint32 - 1
 // A Daemon is the process id of the daemon of mpirun or prterun that holds the server.
 type Daemon int
 
-// NoDaemon is for another launcher's server, and UnseenDaemon for one that is no ancestor of this process.
-const NoDaemon, UnseenDaemon Daemon = 0, -1
+const (
+	// NoDaemon is for another launcher's server.
+	NoDaemon Daemon = 0
+	// UnseenDaemon is for one that is no ancestor of this process.
+	UnseenDaemon Daemon = -1
+)
 
 // Client is one rank's connection to its PMIx server. Abort may overlap other calls, and Disconnect any but Pick; nothing else may.
 type Client struct {
