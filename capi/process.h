@@ -26,6 +26,8 @@ bool farside_owns_process(void);
 
 // farside_prepare_threads must precede the first of Go's threads.
 void farside_prepare_threads(void);
+// farside_program_threads counts the threads that are not the library's. It may count too many, but never too few.
+unsigned long farside_program_threads(void);
 // farside_exit_after_last_thread ends the process once no thread of the program's is left.
 void farside_exit_after_last_thread(void);
 

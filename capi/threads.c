@@ -9,12 +9,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "process.h"
-#include "shared.h"
 
 int __real_pthread_attr_init(pthread_attr_t *attr);
 int __real_pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*run)(void *), void *arg);
@@ -113,9 +111,8 @@ __attribute__((visibility("hidden"))) int __wrap_pthread_create(pthread_t *threa
     return error;
 }
 
-// program_threads counts the threads that are not the library's. It may count too many, but never too few.
 // The first thread of a process stays in the kernel's count after it has ended, as a zombie.
-static unsigned long program_threads(void) {
+unsigned long farside_program_threads(void) {
     unsigned long ours = __atomic_load_n(&begun, __ATOMIC_SEQ_CST), threads;
     char stat[1024] = {0}, state;
     int fd = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
@@ -127,26 +124,11 @@ static unsigned long program_threads(void) {
     return threads - ours - (state == 'Z');
 }
 
-// These are the signals that Go handles. None of them comes from outside to a program that only waits.
-static bool is_gos(int number) { return number == SIGSEGV || number == SIGBUS || number == SIGFPE || number == SIGPIPE || number == SIGURG; }
-
-static bool handles_a_signal(void) {
-    struct sigaction action;
-    for (int number = 1; number < NSIG; number++)
-        if (!is_gos(number) && sigaction(number, NULL, &action) == 0 && action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN) return true;
-    return false;
-}
-
-// A forked child still shares the heap.
-static bool has_child(void) { return waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) == 0; }
-
-bool farside_may_act_elsewhere(void) { return program_threads() > 1 || has_child() || handles_a_signal(); }
-
 // Nothing reports the end of a thread that somebody else made, so this polls, ever less often.
 static void *watch_threads(void *unused) {
     (void)unused;
     enum { FIRST_PAUSE = 1000 * 1000, LONGEST_PAUSE = 512 * FIRST_PAUSE };
-    for (long pause = FIRST_PAUSE; program_threads() > 0; pause += pause < LONGEST_PAUSE ? pause : 0)
+    for (long pause = FIRST_PAUSE; farside_program_threads() > 0; pause += pause < LONGEST_PAUSE ? pause : 0)
         nanosleep(&(struct timespec){0, pause}, NULL);
     exit(0); // as the C library does for the last thread
 }

@@ -14,8 +14,8 @@ static bool first_since_flush(void) {
     return first;
 }
 
-// box_of returns NULL while the target's control words are not mapped. Mapping them costs as much as a hundred operations,
-// so that is done once the target has had that many.
+// box_of returns NULL while the target's control words are not mapped. Mapping them takes system calls and address
+// space, so that is left until the target has had a hundred operations.
 static struct fast_box *box_of(struct window *w, int rank) {
     enum { EARNED = 100 };
     struct direct_target *t = &w->direct.targets[(uint32_t)rank - w->direct.first];

@@ -104,14 +104,20 @@ func TestAWaitFailsOnlyWhenNothingCanSatisfyIt(t *testing.T) {
 			t.Run(p.name+"/"+how, func(t *testing.T) { check(t, scratch.Run(t, p.command(t, program, how)...)) })
 		})
 	}
-	for _, p := range []placement{direct, tcp} {
-		for how, routine := range map[string]string{"never": "shmem_long_wait_until", "signal": "shmem_signal_wait_until"} {
-			start(p, how, func(t *testing.T, r scratch.Result) {
-				require.Equal(t, 1, r.Status, r.Stderr)
-				require.Regexp(t, oneLine(routine+" on PE 0: ", "nothing can satisfy the wait any more"), r.Stderr)
-			})
-		}
+	fails := func(p placement, how, routine string) {
+		start(p, how, func(t *testing.T, r scratch.Result) {
+			require.Equal(t, 1, r.Status, r.Stderr)
+			require.Regexp(t, oneLine(routine+" on PE 0: ", "nothing can satisfy the wait any more"), r.Stderr)
+		})
 	}
+	for _, p := range []placement{direct, tcp} {
+		fails(p, "never", "shmem_long_wait_until")
+		fails(p, "signal", "shmem_signal_wait_until")
+	}
+	fails(direct, "ended-child", "shmem_long_wait_until")
+	fails(direct, "crash-handler", "shmem_long_wait_until")
+	// Debian's libfabric links PSM, whose library sets handlers for SIGINT and SIGTERM as it loads. They must not stay.
+	fails(placement{name: "ofi", hosts: []int{2}, settings: []string{"transports=ofi", "ofi.provider=tcp", "ofi.domain=lo"}}, "never", "shmem_long_wait_until")
 	for _, how := range []string{"own-thread", "closers-thread", "child", "alarm"} {
 		start(direct, how, func(t *testing.T, r scratch.Result) { require.Equal(t, scratch.Result{Stdout: "satisfied\n"}, r) })
 	}

@@ -31,6 +31,8 @@ int main(int argc, char **argv) {
     if (shmem_my_pe() == 0) {
         WHEN("own-thread") pthread_create(&thread, NULL, store_late, word);
         WHEN("child") if (fork() == 0) store_late(word), _exit(0);
+        WHEN("ended-child") if (fork() == 0) _exit(0);
+        WHEN("crash-handler") signal(SIGABRT, store_now);
         WHEN("alarm") signal(SIGALRM, store_now), alarm(LATE_SECONDS);
         WHEN("signal") shmem_signal_wait_until((uint64_t *)word, SHMEM_CMP_EQ, 1);
         shmem_long_wait_until(word, SHMEM_CMP_EQ, 1);

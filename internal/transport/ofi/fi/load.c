@@ -6,6 +6,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <link.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -42,14 +43,27 @@ static void save(struct host *h) {
 	h->has_cpus = sched_getaffinity(0, sizeof h->cpus, &h->cpus) == 0;
 }
 
+static struct link_map *object_of(void *code) {
+	Dl_info info;
+	struct link_map *object;
+	return dladdr1(code, &info, (void **)&object, RTLD_DL_LINKMAP) ? object : NULL;
+}
+
+// is_programs tells what another thread has set meanwhile from what a library has. All that Go sets has SA_ONSTACK.
+// Farside's C library gives that flag to every handler, so a handler must also be Go's or the executable's, which has no name.
+static int is_programs(const struct sigaction *action) {
+	if (!(action->sa_flags & SA_ONSTACK))
+		return 0;
+	struct link_map *object = object_of(action->sa_handler);
+	return !object || !*object->l_name || object == object_of(is_programs);
+}
+
 static void restore(const struct host *h) {
 	struct host now;
 	save(&now);
-	for (int s = 1; s <= SIGSYS; s++) {
-		// Go's handlers all have SA_ONSTACK, so one of those is the work of another goroutine.
-		if (now.actions[s].sa_handler != h->actions[s].sa_handler && !(now.actions[s].sa_flags & SA_ONSTACK))
+	for (int s = 1; s <= SIGSYS; s++)
+		if (now.actions[s].sa_handler != h->actions[s].sa_handler && !is_programs(&now.actions[s]))
 			sigaction(s, &h->actions[s], NULL);
-	}
 	if (h->has_cpus && !CPU_EQUAL(&now.cpus, &h->cpus))
 		sched_setaffinity(0, sizeof h->cpus, &h->cpus);
 }
