@@ -47,7 +47,8 @@ func (d discovery) joinPMIx() (*Session, error) {
 		return d.env.rendezvous(n)
 	}
 	slurm := d.env.stepServesPMIx()
-	client, err := pmix.Dial(d.pmixLibraries(), d.pmixDaemon())
+	server := d.findPMIxServer()
+	client, err := pmix.Dial(d.pmixLibraries(server), d.pmixDaemon(server))
 	if err == nil {
 		return newSession(client.Rank(), client.Size(), &pmixLauncher{client: client, rank: client.Rank(), slurm: slurm}), nil
 	}
@@ -65,42 +66,46 @@ func (d discovery) joinPMIx() (*Session, error) {
 	return s, nil
 }
 
-func (d discovery) pmixDaemon() pmix.Daemon {
+func (d discovery) pmixDaemon(server pmixServer) pmix.Daemon {
 	if d.env.stepServesPMIx() || d.env("PRTE_LAUNCHED")+d.env("OMPI_COMM_WORLD_RANK") == "" {
 		return pmix.NoDaemon
 	}
-	if pid, libraries := d.pmixServer(); len(libraries) > 0 {
-		return pmix.Daemon(pid)
+	if len(server.libraries) > 0 {
+		return pmix.Daemon(server.pid)
 	}
 	return pmix.UnseenDaemon
 }
 
-// pmixServer finds the ancestor that brought PMIx's variables, and the copies of libpmix that it has mapped.
+// A pmixServer is the ancestor that brought PMIx's variables, and the copies of libpmix that it has mapped.
 // One with none has only passed the variables on, as a container's runtime does.
-func (d discovery) pmixServer() (pid int, libraries []string) {
+type pmixServer struct {
+	pid       int
+	libraries []string
+}
+
+func (d discovery) findPMIxServer() pmixServer {
 	depth := d.depth(pmixVariables)
 	if depth == len(d.ancestors()) {
-		return 0, nil
+		return pmixServer{}
 	}
-	pid = d.ancestors()[depth].pid
-	mappings, _ := os.ReadFile(fmt.Sprintf("/proc/%d/maps", pid))
+	server := pmixServer{pid: d.ancestors()[depth].pid}
+	mappings, _ := os.ReadFile(fmt.Sprintf("/proc/%d/maps", server.pid))
 	for line := range strings.Lines(string(mappings)) {
 		if _, path, ok := strings.Cut(strings.TrimSpace(line), " /"); ok && strings.HasPrefix(filepath.Base(path), pmix.Library) {
-			libraries = append(libraries, "/"+path)
+			server.libraries = append(server.libraries, "/"+path)
 		}
 	}
-	return pid, libraries
+	return server
 }
 
 // pmixLibraries lists where libpmix may be. The launcher's own copy goes first: it is sure to suit the server, and is
 // often in no directory that the loader searches. mpirun says where it is, and prterun shows it in its mappings.
-func (d discovery) pmixLibraries() []string {
+func (d discovery) pmixLibraries(server pmixServer) []string {
 	var libraries []string
 	if dir := d.env("OMPI_LIBDIR_LOC"); dir != "" {
 		libraries = append(libraries, filepath.Join(dir, pmix.Library))
 	}
-	_, mapped := d.pmixServer()
-	return append(slices.Compact(append(libraries, mapped...)), pmix.Library)
+	return append(slices.Compact(append(libraries, server.libraries...)), pmix.Library)
 }
 
 // pmixLauncher is a job under a launcher that serves PMIx. A rank is connected during start-up, and again to abort.

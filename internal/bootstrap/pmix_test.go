@@ -18,8 +18,9 @@ func TestOnlyAnAncestorWithLibpmixIsTheDaemon(t *testing.T) {
 		env:       environmentOf(strings.Fields(mpirun)),
 		ancestors: func() []process { return []process{{os.Getpid(), environmentOf(nil)}} },
 	}
-	require.Equal(t, pmix.UnseenDaemon, d.pmixDaemon())
-	require.Equal(t, []string{pmix.Library}, d.pmixLibraries())
+	server := d.findPMIxServer()
+	require.Equal(t, pmix.UnseenDaemon, d.pmixDaemon(server))
+	require.Equal(t, []string{pmix.Library}, d.pmixLibraries(server))
 
 	dir, err := filepath.EvalSymlinks(t.TempDir())
 	require.NoError(t, err)
@@ -28,6 +29,7 @@ func TestOnlyAnAncestorWithLibpmixIsTheDaemon(t *testing.T) {
 	mapping, err := unix.Mmap(int(library.Fd()), 0, os.Getpagesize(), unix.PROT_READ, unix.MAP_PRIVATE)
 	require.NoError(t, err)
 	t.Cleanup(func() { _, _ = unix.Munmap(mapping), library.Close() })
-	require.Equal(t, pmix.Daemon(os.Getpid()), d.pmixDaemon())
-	require.Equal(t, []string{library.Name(), pmix.Library}, d.pmixLibraries())
+	server = d.findPMIxServer()
+	require.Equal(t, pmix.Daemon(os.Getpid()), d.pmixDaemon(server))
+	require.Equal(t, []string{library.Name(), pmix.Library}, d.pmixLibraries(server))
 }
