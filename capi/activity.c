@@ -25,7 +25,7 @@ static bool is_internal(int number) {
 static bool handles_a_signal(void) {
     struct sigaction action;
     for (int number = 1; number < NSIG; number++)
-        if (!is_internal(number) && sigaction(number, NULL, &action) == 0 && action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN) return true;
+        if (!is_internal(number) && sigaction(number, NULL, &action) == 0 && has_handler(&action)) return true;
     return false;
 }
 

@@ -33,6 +33,8 @@ void farside_exit_after_last_thread(void);
 
 // signals.c
 
+static inline bool has_handler(const struct sigaction *action) { return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN; }
+
 // farside_keeping_handlers runs start, and then puts back every disposition of the program's that it replaced.
 void farside_keeping_handlers(void (*start)(void));
 // farside_intercept_signal_calls makes every object, loaded now or later, call the library's sigaction and its relatives.

@@ -18,8 +18,6 @@ typedef int sigaction_function(int, const struct sigaction *, struct sigaction *
 extern sigaction_function libc_sigaction __asm__("__sigaction");
 static sigaction_function *next_sigaction = libc_sigaction;
 
-static bool has_handler(const struct sigaction *action) { return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN; }
-
 static int safe_sigaction(int number, const struct sigaction *action, struct sigaction *old) {
     if (!action || !has_handler(action) || action->sa_flags & SA_ONSTACK) return next_sigaction(number, action, old);
     struct sigaction safe = *action;
